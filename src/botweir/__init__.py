@@ -1,0 +1,31 @@
+"""A traffic and spend guard for chat bots."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .budget.usage import Usage
+    from .caller import Caller
+    from .decorator import RateLimited, rate_limit
+    from .rate.limiter import Limiter
+    from .refusal import Refused
+    from .weir import Weir
+
+__all__ = ["Caller", "Limiter", "RateLimited", "Refused", "Usage", "Weir", "rate_limit"]
+
+# Loaded on first use, so that `from botweir import Limiter` needs only the standard library.
+_MODULES = {
+    "Caller": ".caller",
+    "Limiter": ".rate.limiter",
+    "RateLimited": ".decorator",
+    "Refused": ".refusal",
+    "Usage": ".budget.usage",
+    "Weir": ".weir",
+    "rate_limit": ".decorator",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name], __name__), name)

@@ -1,0 +1,1 @@
+"""Periods, verdicts, usage, prices and context trimming. No I/O."""

@@ -1,0 +1,92 @@
+"""What is counted: calls, and meters over them.
+
+Times are milliseconds since the epoch. Money is in billionths of the currency, so it adds exactly.
+"""
+
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+Unit = Literal["tokens", "cost", "calls"]
+
+NANO = 10**9
+
+
+class Purpose(StrEnum):
+    CHAT = "chat"
+    TOOL = "tool"
+    COMPRESSION = "compression"
+    CAPTION = "caption"
+    SUBAGENT = "subagent"
+    CRON = "cron"
+    PLUGIN = "plugin"
+    EMBEDDING = "embedding"
+    IMPORTED = "imported"
+
+
+class Call(NamedTuple):
+    """One line of the ledger."""
+
+    id: str
+    at: int  # when it started
+    day_start: int  # of the budget day that holds `at`; hourly totals are also cut there
+    account: str  # a group, PRIVATE or UNATTRIBUTED
+    user: str
+    model: str
+    purpose: str
+    input: int  # without the cached part
+    cached: int
+    output: int
+    cost: int | None  # None: the model has no price
+    estimated: bool = False
+    trimmed: int = 0  # estimated tokens that the context cap saved
+    excerpt: str = ""
+    nickname: str = ""
+    group_name: str = ""
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.cached + self.output
+
+    def amount(self, unit: Unit) -> int:
+        if unit == "tokens":
+            return self.tokens
+        return 1 if unit == "calls" else self.cost or 0
+
+
+class Meter(NamedTuple):
+    """A sum over the ledger. An empty filter matches everything; models are in lower case.
+
+    The limit is no part of it, so changing a limit keeps the count. Any other change makes a new
+    meter, which the store counts afresh from the ledger.
+    """
+
+    accounts: tuple[str, ...]
+    users: tuple[str, ...]
+    models: tuple[str, ...]
+    unit: Unit
+    start: int
+    end: int
+
+    def counts(self, call: Call) -> bool:
+        return (
+            self.start <= call.at < self.end
+            and (not self.accounts or call.account in self.accounts)
+            and (not self.users or call.user in self.users)
+            and (not self.models or call.model.lower() in self.models)
+        )
+
+
+class Level(NamedTuple):
+    """A meter's reading."""
+
+    used: int = 0
+    held: int = 0  # ceilings of the calls in flight
+    granted: int = 0  # extra allowance from grants and resets
+
+
+class Claim(NamedTuple):
+    """A hold of `amount`, on condition that `used + held - granted < below`. None: no condition."""
+
+    meter: Meter
+    amount: int
+    below: int | None

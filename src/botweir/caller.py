@@ -1,0 +1,74 @@
+"""Who is behind an event or a model call."""
+
+from typing import Literal
+
+# Accounts for spend outside any group. Hosts refuse group ids that start with "@".
+PRIVATE = "@private"
+UNATTRIBUTED = "@unattributed"
+
+EXCERPT_LENGTH = 20
+_NAME_LENGTH = 64
+# These share QQ's ids, so a group keeps its account when the bot changes adapter or host.
+_QQ_PLATFORMS = frozenset({"", "aiocqhttp", "qq_official", "qq_official_webhook"})
+
+RateScope = Literal["user", "channel", "global"]
+
+
+class Caller:
+    """A member of a group, someone in a private chat (no group), or nobody (neither id).
+
+    `account` and `user` are the ids that botweir keeps. Outside QQ they start with the platform
+    (`telegram:123`), since the same number on two platforms is two chats.
+    """
+
+    __slots__ = ("account", "excerpt", "group_name", "is_admin", "nickname", "platform", "role", "user")
+
+    def __init__(
+        self,
+        group_id: str | int | None = None,
+        user_id: str | int | None = None,
+        *,
+        platform: str = "",
+        is_admin: bool = False,
+        role: str = "member",
+        nickname: str = "",
+        group_name: str = "",
+        text: str = "",
+    ) -> None:
+        """`is_admin` marks an admin of the bot, `role` is the rank in the group, `text` what was typed."""
+        self.user = qualified(user_id, platform)
+        self.account = qualified(group_id, platform) or (PRIVATE if self.user else UNATTRIBUTED)
+        self.platform = platform
+        self.is_admin = is_admin
+        self.role = role
+        self.nickname = nickname[:_NAME_LENGTH]
+        self.group_name = group_name[:_NAME_LENGTH]
+        self.excerpt = text.lstrip()[:EXCERPT_LENGTH]
+
+    @property
+    def in_group(self) -> bool:
+        return is_group(self.account)
+
+    @property
+    def chat(self) -> str:
+        """The group, or this person's private chat."""
+        return f"{PRIVATE}/{self.user}" if self.account == PRIVATE else self.account
+
+    def key(self, scope: RateScope) -> str:
+        """Whose bucket this caller draws from."""
+        if scope == "global":
+            return ""
+        return self.user if scope == "user" else self.chat
+
+    def __repr__(self) -> str:
+        return f"Caller({self.account!r}, {self.user!r})"
+
+
+def qualified(host_id: str | int | None, platform: str) -> str:
+    if host_id is None or host_id == "":
+        return ""
+    return str(host_id) if platform in _QQ_PLATFORMS else f"{platform}:{host_id}"
+
+
+def is_group(account: str) -> bool:
+    return account not in (PRIVATE, UNATTRIBUTED)

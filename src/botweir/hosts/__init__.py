@@ -1,0 +1,1 @@
+"""Hosts translate, ask the core, and act on its answer."""

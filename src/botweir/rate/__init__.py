@@ -1,0 +1,1 @@
+"""Token buckets and the rules built on them. No I/O."""

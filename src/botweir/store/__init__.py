@@ -1,0 +1,1 @@
+"""Where counters and the ledger live. Stores hold no policy."""

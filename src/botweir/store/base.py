@@ -1,0 +1,149 @@
+"""The interface that both stores implement. Times are milliseconds since the epoch."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal, NamedTuple, Protocol, TypeVar
+
+from ..budget.meters import Call, Claim, Level, Meter
+
+R = TypeVar("R")
+
+# A hold that nobody renews for this long belongs to a dead process or a lost task.
+HOLD_LIFE_MS = 30_000
+
+
+class Cell(NamedTuple):
+    """A small piece of state, such as a bucket or a mark that an alert was sent."""
+
+    value: str
+    expires: int
+
+
+# Old values (None: absent or expired) and the store's time -> new cells (None: no change) and a result.
+Step = Callable[[Sequence[str | None], int], tuple[Sequence[Cell] | None, R]]
+
+
+class Note(NamedTuple):
+    """A line of activity: a refusal, a switch, a grant."""
+
+    at: int  # of the latest occurrence
+    kind: str
+    rule: str
+    account: str
+    user: str
+    until: int  # 0: not timed
+    times: int
+    detail: str  # a JSON object
+    folds: bool = True  # merges with a recent note of the same kind, rule, account and user
+
+
+class Totals(NamedTuple):
+    calls: int = 0
+    input: int = 0
+    cached: int = 0
+    output: int = 0
+    cost: int = 0
+    estimated: int = 0  # tokens
+    trimmed: int = 0
+    unpriced: int = 0  # calls
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.cached + self.output
+
+
+class Retention(NamedTuple):
+    """Detail older than these times may go. Hourly totals per account stay."""
+
+    calls_before: int  # single calls and their excerpts
+    members_before: int  # totals per member, and nicknames
+
+
+class Reports(Protocol):
+    """Read-only views of the ledger, for people. They never block the event loop or a decision."""
+
+    async def totals(
+        self, by: Literal["account", "user", "model", "purpose"], start: int, end: int, account: str = ""
+    ) -> dict[str, Totals]:
+        """Spend in [start, end), of one account or of all."""
+
+    async def series(
+        self, by: Literal["model", "purpose"], edges: Sequence[int], account: str = ""
+    ) -> list[dict[str, Totals]]:
+        """Spend between each pair of neighbouring edges, which are whole hours or starts of days."""
+
+    async def calls(
+        self,
+        account: str,
+        user: str | None,
+        start: int,
+        *,
+        order: Literal["time", "tokens"] = "time",
+        descending: bool = True,
+        limit: int = 100,
+        offset: int = 0,
+    ) -> list[Call]: ...
+
+    async def notes(self, *, account: str = "", user: str = "", limit: int = 200) -> list[Note]:
+        """Newest first."""
+
+    async def note_counts(self, start: int) -> dict[str, int]:
+        """Occurrences per kind since `start`, including those whose notes were since dropped."""
+
+    async def group_names(self) -> dict[str, str]: ...
+
+    async def nicknames(self, account: str) -> dict[str, str]: ...
+
+    async def span(self) -> tuple[int, int] | None:
+        """The times of the earliest and the latest spend."""
+
+
+class Store(Protocol):
+    """Nothing here raises once the store is open: a fault becomes a problem and limits stay in force."""
+
+    reports: Reports
+    shared: bool  # other processes use it too
+    on_change: Callable[[Iterable[Meter]], None]  # called when these meters' holds or grants changed
+
+    @property
+    def healthy(self) -> bool: ...
+
+    async def open(self) -> None: ...
+
+    async def close(self) -> None: ...
+
+    async def levels(self, meters: Sequence[Meter]) -> list[Level]: ...
+
+    async def hold(self, call_id: str, claims: Sequence[Claim]) -> tuple[bool, list[Level]]:
+        """Take every claim or none. Returns whether it did, and the levels that it judged by."""
+
+    async def renew(self, call_ids: Sequence[str]) -> None: ...
+
+    async def release(self, call_id: str) -> None:
+        """Drop the call's holds and pledge. Safe to repeat, and after a cancelled `hold`."""
+
+    def pledge(self, estimate: Call) -> None:
+        """Book this estimate at the next start, should the process die before the call ends."""
+
+    async def settle(self, call: Call, meters: Sequence[Meter]) -> list[Level]:
+        """Swap the call's holds for its real cost, once, and return the new levels of `meters`.
+
+        Returns when the call would survive `kill -9`. Takes effect even if the caller is cancelled.
+        """
+
+    async def book(self, batch_id: str, calls: Sequence[Call]) -> bool:
+        """Add past calls, all or none. False: that batch is already in the ledger.
+
+        Unlike the other methods this raises BotweirError when the calls cannot be stored.
+        """
+
+    async def grant(self, meter: Meter, amount: int) -> None: ...
+
+    async def grants(self, at: int) -> dict[Meter, int]:
+        """The total granted on each meter whose period holds `at`."""
+
+    async def update(self, keys: Sequence[str], step: Step[R]) -> R:
+        """Apply `step` to these cells atomically. It must be pure, since it may run again."""
+
+    def note(self, notes: Sequence[Note]) -> None: ...
+
+    async def purge(self, retention: Retention) -> None: ...
