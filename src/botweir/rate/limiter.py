@@ -1,0 +1,188 @@
+"""Keyed token buckets in this process's memory."""
+
+import math
+import time
+from collections.abc import Callable, Hashable
+from datetime import timedelta
+from threading import Lock
+from typing import NamedTuple
+
+from .bucket import Bucket, Refill, require_positive
+
+SECOND = 1_000_000_000
+
+# Up to this many keys none is forgotten, so interval buckets keep their phase.
+_ALWAYS_KEPT = 1000
+# The pause between sweeps grows with the keys that a sweep must visit, which bounds its share of time.
+_SWEEP_PAUSE_PER_KEY = 50_000
+
+
+class Decision(NamedTuple):
+    """`retry_after` is in seconds: 0 if allowed, and infinite if the cost can never fit."""
+
+    allowed: bool
+    remaining: int
+    retry_after: float
+
+    def __bool__(self) -> bool:
+        return self.allowed
+
+
+# Skips the generated constructor, which costs as much as the decision.
+_new = tuple.__new__
+
+
+class Limiter:
+    """One token bucket a key, safe to share between threads.
+
+    A bucket holds `capacity` tokens and gains `refill_tokens` every `refill_period` (seconds or a
+    timedelta): smoothly if `refill` is "greedy", all at once if it is "interval". `clock` returns
+    integer nanoseconds. Full buckets are forgotten as calls go by; any other is always kept.
+    """
+
+    __slots__ = (
+        "_burst",
+        "_clock",
+        "_greedy",
+        "_lock",
+        "_scale",
+        "_states",
+        "_step",
+        "_sweep_at",
+        "_sweep_size",
+        "bucket",
+    )
+
+    def __init__(
+        self,
+        capacity: int,
+        refill_tokens: int,
+        refill_period: float | timedelta,
+        refill: Refill = "greedy",
+        clock: Callable[[], int] = time.monotonic_ns,
+    ) -> None:
+        self.bucket = Bucket(capacity, refill_tokens, _period_ns(refill_period), refill)
+        self._greedy = refill == "greedy"
+        self._scale = self.bucket.scale
+        self._step = self.bucket.step
+        self._burst = capacity * self._step
+        self._clock = clock if clock is time.monotonic_ns else _never_backwards(clock)
+        self._lock = Lock()
+        self._states: dict[Hashable, int] = {}
+        self._sweep_at = 0
+        self._sweep_size = _ALWAYS_KEPT
+
+    @property
+    def key_count(self) -> int:
+        """How many buckets are in memory."""
+        return len(self._states)
+
+    def allow(self, key: Hashable, cost: int = 1) -> bool:
+        """Take `cost` tokens if they are there."""
+        if cost != 1:
+            return self.decide(key, cost)[1] == 0
+        # `decide` for one token, without the figures: calls and `with` would double the time.
+        clock = self._clock
+        self._lock.acquire()
+        try:
+            now = clock()
+            state = self._states.get(key)
+            if now >= self._sweep_at or (state is None and len(self._states) > self._sweep_size):
+                self._sweep(now)
+            if not self._greedy:
+                gauge = self.bucket.interval_gauge(now if state is None else state, now)
+            elif self._scale == 1:
+                gauge = now
+            else:
+                gauge = now * self._scale
+            if state is None or state <= gauge:
+                self._states[key] = gauge + self._step
+                return True
+            state += self._step
+            if state - gauge > self._burst:
+                return False
+            self._states[key] = state
+            return True
+        finally:
+            self._lock.release()
+
+    def take(self, key: Hashable, cost: int = 1) -> Decision:
+        """Like `allow`, and also say how many tokens are left and how long to wait."""
+        remaining, wait = self.decide(key, cost)
+        if wait == 0:
+            return _new(Decision, (True, remaining, 0.0))
+        return _new(Decision, (False, remaining, math.inf if wait is None else wait / SECOND))
+
+    def reserve(self, key: Hashable, max_wait: float) -> float | None:
+        """Book the next token and return the seconds until it is there, so callers go in order.
+
+        If that is more than `max_wait` seconds away, book nothing and return None.
+        """
+        if not max_wait >= 0:
+            raise ValueError(f"max_wait must be 0 or more seconds, not {max_wait!r}")
+        wait = self.decide(key, 1, max_wait)[1]
+        return None if wait is None or wait / SECOND > max_wait else wait / SECOND
+
+    def decide(self, key: Hashable, cost: int = 1, max_wait: float = 0) -> tuple[int, int | None]:
+        """The tokens left and the wait in ns, as `Bucket.take` gives them.
+
+        The tokens are taken, on credit if need be, when the wait is at most `max_wait` seconds.
+        """
+        if cost != 1 or type(cost) is not int:
+            require_positive("cost", cost)
+        clock = self._clock
+        self._lock.acquire()
+        try:
+            now = clock()
+            state = self._states.get(key)
+            if now >= self._sweep_at or (state is None and len(self._states) > self._sweep_size):
+                self._sweep(now)
+            state, remaining, wait = self.bucket.take(state, now, cost)
+            if max_wait and wait and wait / SECOND <= max_wait:
+                state += cost * self._step
+            self._states[key] = state
+            return remaining, wait
+        finally:
+            self._lock.release()
+
+    def _sweep(self, now: int) -> None:
+        """Forget full buckets. It runs when the keys have doubled or after a pause: O(1) a call."""
+        if len(self._states) > _ALWAYS_KEPT:
+            if self._greedy:
+                gauge = now * self._scale
+                self._states = {key: state for key, state in self._states.items() if state > gauge}
+            else:
+                full_at = self.bucket.full_at
+                self._states = {key: state for key, state in self._states.items() if full_at(state) > now}
+        self._sweep_size = max(_ALWAYS_KEPT, 2 * len(self._states))
+        self._sweep_at = now + max(SECOND, len(self._states) * _SWEEP_PAUSE_PER_KEY)
+
+
+def _period_ns(period: float | timedelta) -> int:
+    if isinstance(period, timedelta):
+        nanoseconds = period // timedelta(microseconds=1) * 1000
+    elif isinstance(period, int | float) and not isinstance(period, bool):
+        nanoseconds = round(period * SECOND) if math.isfinite(period) else 0
+    else:
+        raise TypeError(f"refill_period must be seconds or a timedelta, not {period!r}")
+    if nanoseconds < 1:
+        raise ValueError(f"refill_period must be finite and above zero, not {period!r}")
+    return nanoseconds
+
+
+def _never_backwards(clock: Callable[[], int]) -> Callable[[], int]:
+    """After a step back, time stands still until the clock has caught up."""
+    if not callable(clock):
+        raise TypeError(f"clock must be a function that returns nanoseconds, not {clock!r}")
+    latest: int | None = None
+
+    def read() -> int:
+        nonlocal latest
+        now = clock()
+        if not isinstance(now, int):
+            raise TypeError(f"clock must return whole nanoseconds, as time.monotonic_ns does, not {now!r}")
+        if latest is None or now > latest:
+            latest = now
+        return latest
+
+    return read
