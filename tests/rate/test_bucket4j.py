@@ -25,11 +25,13 @@ if RECORDING.exists():
         bucket, state, now = Bucket(*size, period, refill), None, 0
         taking, allowing = (Limiter(*size, period / 1e9, refill, clock=lambda: now) for _ in range(2))
         for now, cost, allowed, remaining, wait in trace["steps"]:
-            state, *answer = bucket.take(state, now, cost)
-            assert answer == [remaining, None if wait == NEVER else wait]
-            assert taking.take("key", cost) == (
-                allowed,
-                remaining,
-                math.inf if wait == NEVER else wait / 10**9,
-            )
+            state, left, our_wait = bucket.take(state, now, cost)
+            assert left == remaining
+            if wait == NEVER:
+                assert our_wait is None
+            else:
+                # Bucket4j drops a fraction of a nanosecond. We round up, so that the wait is enough.
+                assert our_wait == wait or (bucket.scale > 1 and refill == "greedy" and our_wait == wait + 1)
+            retry_after = math.inf if our_wait is None else our_wait / 10**9
+            assert taking.take("key", cost) == (allowed, remaining, retry_after)
             assert allowing.allow("key", cost) == allowed

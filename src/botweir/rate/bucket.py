@@ -44,11 +44,14 @@ class Bucket:
         object.__setattr__(self, "step", self.period_ns // common)
         object.__setattr__(self, "scale", self.refill_tokens // common)
 
-    def take(self, state: int | None, now: int, cost: int = 1) -> tuple[int, int, int | None]:
+    def take(
+        self, state: int | None, now: int, cost: int = 1, keep_debt: bool = False
+    ) -> tuple[int, int, int | None]:
         """Try to take `cost` tokens. A state of None is a new, full bucket.
 
         Returns the new state, the tokens left, and the wait in ns: 0 if the tokens were taken,
-        None if they never fit. A clock that steps back lengthens the wait and never adds a token.
+        None if they never fit. A clock that steps back looks like debt. Unless `keep_debt` is set,
+        that is written off, so however far it steps the bucket is at worst empty.
         """
         step = self.step
         if self.refill == "greedy":
@@ -60,10 +63,14 @@ class Bucket:
         left = self.capacity - cost + (gauge - state) // step
         if left >= 0:
             return state + cost * step, left, 0
+        left += cost
+        if left < 0:
+            left = 0
+            if not keep_debt:
+                state = gauge + self.capacity * step
         if cost > self.capacity:
-            return state, max(left + cost, 0), None
-        wait = self.full_at(state - (self.capacity - cost) * step) - now
-        return state, left + cost if left > -cost else 0, wait
+            return state, left, None
+        return state, left, self.full_at(state - (self.capacity - cost) * step) - now
 
     def full_at(self, state: int) -> int:
         """When the bucket is full again, and may be forgotten."""

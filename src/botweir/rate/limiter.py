@@ -137,7 +137,7 @@ class Limiter:
             state = self._states.get(key)
             if now >= self._sweep_at or (state is None and len(self._states) > self._sweep_size):
                 self._sweep(now)
-            state, remaining, wait = self.bucket.take(state, now, cost)
+            state, remaining, wait = self.bucket.take(state, now, cost, True)
             if max_wait and wait and wait / SECOND <= max_wait:
                 state += cost * self._step
             self._states[key] = state
