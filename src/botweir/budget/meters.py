@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Literal, NamedTuple
 
 Unit = Literal["tokens", "cost", "calls"]
+Period = Literal["day", "week", "month"]
 
 NANO = 10**9
 

@@ -1,0 +1,115 @@
+"""Messages to the bot's admins: a budget running low, a change of state, the day's summary."""
+
+import logging
+from collections import deque
+from collections.abc import Sequence
+
+from ..budget.meters import Call
+from ..budget.periods import DAY_MS
+from ..budget.rules import PERSONAL
+from ..budget.verdict import Reading
+from ..core import Core
+from ..store.base import Totals
+from ..text import Text
+from . import wording
+
+log = logging.getLogger("botweir")
+
+_MOST_WAITING = 200
+_LINES_A_MESSAGE = 20
+_RETRY_MS = 15_000
+# Problems that stop a group, and so cannot wait until someone opens the dashboard.
+_URGENT = ("fallback", "unpriced/")
+
+_LOW = Text(
+    "{who} has reached {percent}% of its allowance: {level}.", "{who} 的额度已用到 {percent}%：{level}。"
+)
+_CHANGED = Text("{who}: {level}. Resets at {reset}.", "{who}：{level}。将于 {reset} 恢复。")
+_OBSERVED = Text(
+    "{who} is over a limit that only observes: {level}.", "{who} 已超过一项仅观察的额度：{level}。"
+)
+_PERSON = Text("{account}, {person}", "{account}，{person}")
+_SUMMARY = Text(
+    "LLM spend on {day}: {spend}, {calls:,} calls", "{day} 的 LLM 用量：{spend}，共 {calls:,} 次调用"
+)
+
+
+class Alerts:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._due: dict[str, tuple[Call, Reading]] = {}
+        self._outbox: deque[Text] = deque(maxlen=_MOST_WAITING)
+        self._retry_at = 0
+
+    def on_settled(self, call: Call, readings: Sequence[Reading]) -> None:
+        """Only notes what is due; a reply never waits for an alert."""
+        settings = self._core.settings
+        if not (settings.enabled and settings.alerts.enabled):
+            return
+        for reading in readings:
+            budget = reading.budget
+            # A grant, or a reset, moves the mark with it.
+            is_low = (
+                reading.level.used - reading.level.granted
+            ) * 100 >= budget.limit * settings.alerts.percent
+            if is_low and budget.limit and (settings.alerts.people or budget.scope not in PERSONAL):
+                self._due[f"alert/{budget.rule}/{tuple(budget.meter)}/{reading.state}"] = call, reading
+
+    async def deliver(self) -> None:
+        core, now = self._core, self._core.clock.now()
+        due, self._due = self._due, {}
+        for key, (call, reading) in due.items():
+            if await core.marks.first(key, max(0, reading.budget.meter.end - now) + DAY_MS):
+                self._post(self._alert(call, reading))
+        if core.settings.alerts.enabled:
+            today = core.rules.calendar.window("day", now).start
+            for key, text in list(core.problems.current.items()):
+                if key.startswith(_URGENT) and await core.marks.first(f"alert/{key}/{today}", 2 * DAY_MS):
+                    self._outbox.append(text)
+            if core.settings.alerts.daily_summary:
+                await self._summarise(today)
+        if self._outbox and now >= self._retry_at:
+            await self._send(now)
+
+    def _post(self, text: Text) -> None:
+        log.info("%s", text)
+        self._outbox.append(text)
+
+    async def _send(self, now: int) -> None:
+        batch = list(self._outbox)[:_LINES_A_MESSAGE]
+        self._retry_at = now + _RETRY_MS
+        if await self._core.host.tell_admins(
+            f"[botweir] {wording.lines(batch).pick(self._core.settings.language)}"
+        ):
+            self._retry_at = 0
+            for _ in batch:
+                self._outbox.popleft()
+
+    def _alert(self, call: Call, reading: Reading) -> Text:
+        core, budget = self._core, reading.budget
+        who = wording.account_name(
+            core, "" if budget.scope in ("global", "user") else call.account, call.group_name
+        )
+        if budget.scope in PERSONAL:
+            who = _PERSON.format(account=who, person=wording.named(call.user, call.nickname))
+        text = _LOW if reading.state == "normal" else _OBSERVED if budget.mode == "observed" else _CHANGED
+        enforced = (
+            reading if budget.mode == "observed" else Reading(budget._replace(mode="enforced"), reading.level)
+        )
+        return text.format(
+            who=who,
+            percent=core.settings.alerts.percent,
+            level=wording.level(core, enforced),
+            reset=core.rules.calendar.show(budget.meter.end),
+        )
+
+    async def _summarise(self, today: int) -> None:
+        core, calendar = self._core, self._core.rules.calendar
+        day = calendar.day_of(today - 1)
+        if not await core.marks.first(f"summary/{day}", 3 * DAY_MS):
+            return
+        accounts = await core.store.reports.totals("account", calendar.start_of(day), today)
+        if accounts:
+            total = Totals(*map(sum, zip(*accounts.values(), strict=True)))
+            head = _SUMMARY.format(day=day, spend=wording.spend(core, total), calls=total.calls)
+            self._post(wording.lines([head, *await wording.top_accounts(core, accounts)]))

@@ -1,0 +1,220 @@
+"""Lets model calls through, one hold each, so that a burst bills no more than a queue would."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .budget.meters import Claim, Meter, Unit
+from .budget.queues import Queues, Waiter
+from .budget.rules import PERSONAL
+from .budget.verdict import Budget, Reading, Verdict, claims, read, strictest
+from .caller import Caller
+from .core import Core
+from .headrooms import Headrooms
+from .refusal import Reason, Refused
+from .text import Text
+
+_NOTICE_EVERY_MS = 60_000
+_NO_FALLBACK = Text(
+    "The fallback provider {provider!r} does not exist, so groups stop at their daily limit. "
+    "Check over_limit_policy.fallback_provider_id.",
+    "回退供应商 {provider!r} 不存在，群达到每日上限后将直接停止。"
+    "请检查 over_limit_policy.fallback_provider_id。",
+)
+_UNPRICED = Text(
+    "The model {model!r} has no price, so the money budget {rule} cannot count it and lets none of its "
+    "calls through. Add a row to prices (0 if it is free).",
+    "模型 {model!r} 没有价格，金额额度 {rule} 无法计量，因此不放行它的调用。"
+    "请在 prices 中添加一行（免费则填 0）。",
+)
+
+
+class Request(NamedTuple):
+    id: str
+    caller: Caller
+    model: str
+    weight: int
+    max_output: int | None
+    # In place of the host's fallback provider: a model's name, or False if the call cannot be moved.
+    fallback: str | bool
+
+
+class Admitted(NamedTuple):
+    at: int
+    model: str
+    fallback: bool
+    budgets: Sequence[Budget]
+
+
+class Admission:
+    def __init__(self, core: Core, headrooms: Headrooms) -> None:
+        self._core = core
+        self._headrooms = headrooms
+        self.queues = Queues()
+        self.closed = False
+        core.store.on_change = self.queues.wake
+
+    async def admit(self, request: Request) -> Admitted:
+        """Take the call's holds, waiting in turn if calls in flight may use up a budget."""
+        outcome = await self._attempt(request, defer=bool(self.queues.waiting))
+        if isinstance(outcome, Admitted):
+            return outcome
+        caller = request.caller
+        waiter = Waiter(caller.user)
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + self._core.settings.admission.wait_seconds
+        try:
+            while not isinstance(outcome, Admitted):
+                limits = self._core.settings.admission
+                meter = outcome.budget.meter
+                if not self.queues.join(waiter, meter, limits.max_waiters, limits.max_waiters_per_member):
+                    raise self._refuse("busy", caller, outcome)
+                try:
+                    async with asyncio.timeout_at(deadline):
+                        await waiter.turn.wait()
+                except TimeoutError:
+                    raise self._refuse("busy", caller, outcome) from None
+                waiter.turn.clear()
+                if self.closed:
+                    raise self._refuse("busy", caller, outcome)
+                outcome = await self._attempt(request, defer=False)
+            return outcome
+        finally:
+            self.queues.leave(waiter)
+
+    async def readings(self, caller: Caller) -> list[Reading]:
+        """Every budget that covers the caller, narrowest first."""
+        return await self._core.read(self._core.rules.budgets(caller, self._core.clock.now()))
+
+    async def precheck(self, caller: Caller) -> Refused | None:
+        """The refusal that any call by this caller would meet now, before anything is spent on it."""
+        readings = [reading for reading in await self.readings(caller) if not reading.budget.meter.models]
+        deciding = strictest(readings)
+        if deciding and deciding.state == "stopped":
+            return self._refuse("spent", caller, deciding)
+        ladder = _in_fallback(readings)
+        if ladder and self.fallback_model() is None:
+            return self._refuse("no_fallback", caller, ladder)
+        return None
+
+    async def notice(self, refused: Refused) -> str | None:
+        """What to say, if anything, to someone who addressed the bot and was refused."""
+        is_busy, caller = refused.reason == "busy", refused.caller
+        # A member's own limit is silent, so that it cannot be used to make the bot flood the group.
+        is_silent = refused.reason == "spent" and caller.in_group and refused.reading.budget.scope in PERSONAL
+        if is_silent or not (is_busy or self._core.settings.send_block_message):
+            return None
+        key = f"{'busy' if is_busy else 'stop'}/{caller.chat}"
+        return refused.message if await self._core.marks.first(key, _NOTICE_EVERY_MS) else None
+
+    def fallback_model(self) -> str | None:
+        provider = self._core.settings.over_limit_policy.fallback_provider_id
+        model = self._core.host.fallback_model(provider)
+        if model is None:
+            self._core.problems.report("fallback", _NO_FALLBACK.format(provider=provider))
+        else:
+            self._core.problems.clear("fallback")
+        return model
+
+    async def _attempt(self, request: Request, *, defer: bool) -> Admitted | Reading:
+        """The admitted call, or the reading to wait on. With `defer`, overtake nobody who is waiting."""
+        core, caller = self._core, request.caller
+        now, model, fallback = core.clock.now(), request.model, False
+        while True:
+            budgets = core.rules.budgets(caller, now, model)
+            if not budgets:
+                return Admitted(now, model, fallback, budgets)
+            wanted, unpriced = self._claims(request, model, budgets, fallback)
+            queued = self._queued(wanted) if defer else None
+            meters = [claim.meter for claim in wanted]
+            if queued or unpriced:
+                taken, levels = False, await core.store.levels(meters)
+            else:
+                taken, levels = await core.store.hold(request.id, wanted)
+            readings = read(budgets, dict(zip(meters, levels, strict=True)))
+            if taken:
+                self._note_passage(caller, readings, model if fallback else None)
+                return Admitted(now, model, fallback, budgets)
+
+            # The ladder goes first: the fallback model answers to other budgets than the main one.
+            if not fallback and (ladder := _in_fallback(readings)):
+                model, fallback = self._fallback_for(request, ladder), True
+                continue
+            deciding = strictest(readings)
+            if deciding and deciding.verdict == Verdict.STOP:
+                raise self._refuse("spent", caller, deciding)
+            if unpriced:
+                reading = next(reading for reading in readings if reading.budget is unpriced)
+                core.problems.report(f"unpriced/{model}", _UNPRICED.format(model=model, rule=unpriced.rule))
+                raise self._refuse("unpriced", caller, reading, model=model)
+            if deciding and deciding.verdict == Verdict.WAIT:
+                return deciding
+            return next(reading for reading in readings if queued in (None, reading.budget.meter))
+
+    def _claims(
+        self, request: Request, model: str, budgets: Sequence[Budget], fallback: bool
+    ) -> tuple[list[Claim], Budget | None]:
+        """The holds to ask for, and the money budget that forbids them if the model has no price."""
+        headroom = self._headrooms.of(model)
+        most = headroom.ceiling(
+            request.weight, request.max_output, self._core.settings.admission.output_allowance
+        )
+        amounts: dict[Unit, int] = {"tokens": most.tokens, "calls": 1, "cost": 0}
+        unpriced = None
+        if money := [budget for budget in budgets if budget.meter.unit == "cost"]:
+            cost = self._core.rules.prices.ceiling(model, most)
+            amounts["cost"] = cost or 0
+            if cost is None:
+                unpriced = next((budget for budget in money if budget.mode == "enforced"), None)
+        return claims(budgets, amounts, fallback=fallback), unpriced
+
+    def _queued(self, wanted: Sequence[Claim]) -> Meter | None:
+        return next((c.meter for c in wanted if c.below is not None and c.meter in self.queues.waiting), None)
+
+    def _fallback_for(self, request: Request, ladder: Reading) -> str:
+        model = self.fallback_model() if request.fallback is True else request.fallback
+        if not isinstance(model, str):
+            raise self._refuse("no_fallback", request.caller, ladder)
+        return model
+
+    def _note_passage(self, caller: Caller, readings: Sequence[Reading], fallback_model: str | None) -> None:
+        for reading in readings:
+            budget = reading.budget
+            if budget.mode == "exempt" or (state := reading.state) == "normal":
+                continue
+            self._core.activity.add(
+                "spent" if state == "stopped" else "fallback",
+                budget.rule,
+                caller.account,
+                caller.user,
+                until=budget.meter.end,
+                observed=budget.mode == "observed",
+                detail={**_figures(reading), "model": fallback_model},
+            )
+
+    def _refuse(self, reason: Reason, caller: Caller, reading: Reading, **detail: object) -> Refused:
+        refused = Refused(reason, caller, reading, self._core.rules)
+        self._core.activity.add(
+            reason,
+            reading.budget.rule,
+            caller.account,
+            caller.user,
+            until=refused.until,
+            detail=_figures(reading) | detail,
+        )
+        return refused
+
+
+def _in_fallback(readings: Sequence[Reading]) -> Reading | None:
+    return next((r for r in readings if r.budget.mode == "enforced" and r.state == "fallback"), None)
+
+
+def _figures(reading: Reading) -> dict[str, object]:
+    budget = reading.budget
+    return {
+        "scope": budget.scope,
+        "period": budget.period,
+        "unit": budget.meter.unit,
+        "used": reading.level.used,
+        "limit": reading.hard if reading.state == "stopped" else reading.limit,
+    }

@@ -1,0 +1,28 @@
+"""How much to hold for a call."""
+
+from typing import NamedTuple
+
+from .usage import Usage
+
+
+class Headroom(NamedTuple):
+    """What a model has been seen to bill beyond what a request shows. It only grows."""
+
+    prompt: int = 1024  # chat templates and tool preambles that the provider adds
+    output: int = 0  # the largest output that outgrew the default allowance
+    beyond_cap: int = 0  # some providers bill thinking on top of `max_tokens`
+
+    def ceiling(self, weight: int, max_output: int | None, allowance: int) -> Usage:
+        output = max(allowance, self.output) if max_output is None else max_output + self.beyond_cap
+        return Usage(weight + self.prompt, 0, output)
+
+    def after(self, usage: Usage, weight: int, max_output: int | None, allowance: int) -> "Headroom":
+        seen = Headroom(
+            usage.input + usage.cached - weight,
+            usage.output if usage.output > allowance else 0,
+            0 if max_output is None else usage.output - max_output,
+        )
+        return self.merge(seen)
+
+    def merge(self, other: "Headroom") -> "Headroom":
+        return Headroom(*map(max, self, other))

@@ -1,0 +1,162 @@
+"""Which budgets cover a caller: the daily limits and `budgets` rows, as one kind of thing."""
+
+from collections.abc import Collection
+
+from ..caller import PRIVATE, UNATTRIBUTED, Caller, is_group
+from ..settings.budgets import BudgetRow, GroupRow
+from ..settings.model import Settings
+from .meters import NANO, Meter
+from .periods import Calendar
+from .prices import Prices
+from .verdict import Budget, Mode, Scope
+
+GROUP_RULE = "daily_token_limit"
+MEMBER_RULE = "user_daily_token_limit"
+PRIVATE_RULE = "private_daily_token_limit"
+UNATTRIBUTED_RULE = "unattributed_daily_token_limit"
+
+PERSONAL: tuple[Scope, ...] = ("member", "private", "user")
+_NARROWEST_FIRST: tuple[Scope, ...] = (*PERSONAL, "group", "unattributed", "global")
+_CONTEXT_SHARE = 200  # 0.5%
+
+
+class Rules:
+    """Settings, indexed for decisions. Replaced whole when they change."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.calendar = Calendar(settings.timezone, settings.refresh_time)
+        self.prices = Prices(settings)
+        self._groups = {row.group_id: row for row in settings.groups}
+        self._limited = frozenset(settings.limited_groups)
+        self._admins = frozenset(settings.admins)
+        self._exempt = frozenset(settings.exempt_users)
+        self._rows = [
+            (row.name or f"budgets[{index}]", row, tuple(sorted({model.lower() for model in row.models})))
+            for index, row in enumerate(settings.budgets)
+        ]
+
+    def is_admin(self, caller: Caller) -> bool:
+        return caller.is_admin or caller.user in self._admins
+
+    def group(self, account: str) -> GroupRow | None:
+        return self._groups.get(account) or self._groups.get(_bare(account))
+
+    def group_budget(self, account: str, now: int) -> Budget | None:
+        """A group's daily limit, or the unattributed account's. None: it has none."""
+        if account == UNATTRIBUTED:
+            limit = self.settings.unattributed_daily_token_limit
+            return self._daily(UNATTRIBUTED_RULE, "unattributed", account, "", limit, now)
+        budget = self._daily(GROUP_RULE, "group", account, "", self._group_limit(account), now)
+        policy = self.settings.over_limit_policy
+        if budget is None or budget.limit == 0 or policy.action != "fallback_provider":
+            return budget
+        extra = policy.fallback_token_limit
+        return budget._replace(hard=None if extra < 0 else budget.limit + extra)
+
+    def member_budget(self, account: str, user: str, now: int) -> Budget | None:
+        """One person's daily limit in a group, or in their private chat."""
+        if account == PRIVATE:
+            limit = self.settings.private_daily_token_limit
+            return self._daily(PRIVATE_RULE, "private", account, user, limit, now)
+        if not user or not self._is_limited(account):
+            return None
+        return self._daily(MEMBER_RULE, "member", account, user, self.settings.user_daily_token_limit, now)
+
+    def budgets(self, caller: Caller, now: int, model: str | None = None) -> list[Budget]:
+        """All that cover this caller, narrowest first; given a model, only those that count it."""
+        daily: list[Budget | None] = []
+        if self._has_daily_limits(caller):
+            if caller.account != PRIVATE or not self.is_admin(caller):
+                daily.append(self.member_budget(caller.account, caller.user, now))
+            daily.append(self.group_budget(caller.account, now))
+        found = [budget for budget in daily if budget]
+        if self._rows:
+            found += (
+                self._from_row(rule, row, models, caller, now)
+                for rule, row, models in self._rows
+                if _covers(row, caller) and (model is None or not models or model.lower() in models)
+            )
+            found.sort(key=lambda budget: _NARROWEST_FIRST.index(budget.scope))
+        if self.is_exempt(caller):
+            return [budget._replace(mode="exempt") for budget in found]
+        return found
+
+    def pools(self, now: int) -> list[Budget]:
+        """The budgets of global scope, which belong to no one caller."""
+        return [
+            self._from_row(rule, row, models, Caller(), now)
+            for rule, row, models in self._rows
+            if row.scope == "global"
+        ]
+
+    def is_exempt(self, caller: Caller) -> bool:
+        roles = self.settings.exempt_roles
+        return (
+            caller.user in self._exempt
+            or (caller.role in roles and caller.role != "bot_admin" and caller.in_group)
+            or ("bot_admin" in roles and self.is_admin(caller))
+        )
+
+    def context_cap(self, caller: Caller) -> int | None:
+        """In tokens. None: no cap."""
+        row = self.group(caller.account)
+        if not (row and row.context_limit_05 and self.settings.enabled and self._has_daily_limits(caller)):
+            return None
+        limit = self._group_limit(caller.account)
+        return max(1, limit // _CONTEXT_SHARE) if limit > 0 else None
+
+    def _has_daily_limits(self, caller: Caller) -> bool:
+        return not caller.platform or caller.platform in self.settings.qq_platform_names
+
+    def _is_limited(self, account: str) -> bool:
+        if not is_group(account):
+            return False
+        row = self.group(account)
+        has_own_limit = row is not None and row.daily_token_limit is not None
+        return has_own_limit or not self._limited or _is_named(account, self._limited)
+
+    def _group_limit(self, account: str) -> int:
+        row = self.group(account)
+        if row and row.daily_token_limit is not None:
+            return row.daily_token_limit
+        return self.settings.daily_token_limit if self._is_limited(account) else -1
+
+    def _mode(self, observe: bool) -> Mode:
+        return "exempt" if not self.settings.enabled else "observed" if observe else "enforced"
+
+    def _daily(self, rule: str, scope: Scope, account: str, user: str, limit: int, now: int) -> Budget | None:
+        if limit < 0:
+            return None
+        meter = Meter((account,), (user,) if user else (), (), "tokens", *self.calendar.window("day", now))
+        return Budget(
+            rule, scope, "day", meter, limit, limit, self._mode(getattr(self.settings.observe, rule))
+        )
+
+    def _from_row(
+        self, rule: str, row: BudgetRow, models: tuple[str, ...], caller: Caller, now: int
+    ) -> Budget:
+        accounts = (caller.account,) if row.scope in ("group", "member", "private") else row.groups
+        users = (caller.user,) if row.scope in PERSONAL else row.users
+        meter = Meter(accounts, users, models, row.unit, *self.calendar.window(row.period, now))
+        limit = int(row.limit * NANO if row.unit == "cost" else row.limit)
+        return Budget(rule, row.scope, row.period, meter, limit, limit, self._mode(row.observe))
+
+
+def _covers(row: BudgetRow, caller: Caller) -> bool:
+    if (row.groups and caller.account not in row.groups) or (row.users and caller.user not in row.users):
+        return False
+    if row.scope in PERSONAL and not caller.user:
+        return False
+    if row.scope == "private":
+        return caller.account == PRIVATE
+    return caller.in_group or row.scope in ("global", "user")
+
+
+def _bare(account: str) -> str:
+    """`telegram:123` as the operator may have typed it."""
+    return account.partition(":")[2]
+
+
+def _is_named(account: str, names: Collection[str]) -> bool:
+    return account in names or _bare(account) in names

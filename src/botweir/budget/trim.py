@@ -1,0 +1,66 @@
+"""The context cap: leave old turns out of the copy that is sent.
+
+Cutting one turn per request would change the start of every prompt and defeat the provider's cache.
+So the conversation is replayed from its beginning, and cut to half the cap each time it outgrows
+it. A longer conversation replays the same cuts, so no state is kept.
+"""
+
+from collections.abc import Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+from .weight import estimate, weigh
+
+M = TypeVar("M")
+
+KEPT_TURNS = 3  # besides the current one
+
+
+class Trimmed(NamedTuple, Generic[M]):
+    messages: list[M]
+    saved: int  # estimated tokens left out
+    weight: int  # of what is sent, `fixed` included
+
+
+def trim(messages: Sequence[M], cap: int, fixed: int = 0) -> Trimmed[M]:
+    """Fit chat, Responses or Anthropic messages to `cap` tokens. `fixed` weighs tools and instructions."""
+    weights = [weigh(message) for message in messages]
+    roles = [_role(message) for message in messages]
+    pinned = fixed + sum(weight for weight, role in zip(weights, roles, strict=True) if role == "system")
+    # Rounded up, so that a system prompt whose length wobbles does not move the cuts.
+    grain = max(1, cap // 4)
+    room = cap * 4 - -(-pinned // grain) * grain
+
+    turns: list[tuple[int, int]] = []  # each one's first message, and the weight before it
+    first = total = 0
+    previous = ""
+    for index, (weight, role) in enumerate(zip(weights, roles, strict=True)):
+        if role == "system":
+            continue
+        # A user message straight after a tool result, such as an image that it returned, is mid-turn.
+        if not turns or (role == "user" and previous != "tool"):
+            turns.append((index, total))
+        previous = role
+        total += weight
+        if total - turns[first][1] > room:
+            while first < len(turns) - 1 - KEPT_TURNS and total - turns[first][1] > room // 2:
+                first += 1
+
+    cut, dropped = turns[first] if first else (0, 0)
+    kept = [message for message, role in zip(messages[:cut], roles, strict=False) if role == "system"]
+    return Trimmed([*kept, *messages[cut:]], estimate(dropped), pinned + total - dropped)
+
+
+def _field(item: object, name: str) -> object:
+    return item.get(name) if isinstance(item, dict) else getattr(item, name, None)
+
+
+def _role(message: object) -> str:
+    """system, user, assistant, or tool for a tool's result and anything else that is mid-turn."""
+    role = _field(message, "role")
+    if role in ("system", "developer"):
+        return "system"
+    if role == "user":
+        content = _field(message, "content")
+        is_result = isinstance(content, list) and any(_field(p, "type") == "tool_result" for p in content)
+        return "tool" if is_result else "user"
+    return "assistant" if role == "assistant" else "tool"

@@ -1,0 +1,82 @@
+"""The budget rule: from budgets and their levels to main, fallback, wait or stop."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from enum import IntEnum
+from typing import Literal, NamedTuple
+
+from .meters import Claim, Level, Meter, Period, Unit
+
+State = Literal["normal", "fallback", "stopped"]
+Scope = Literal["global", "group", "member", "user", "private", "unattributed"]
+Mode = Literal["enforced", "observed", "exempt"]
+
+
+class Verdict(IntEnum):
+    """Across budgets, the greater wins."""
+
+    MAIN = 0
+    FALLBACK = 1
+    WAIT = 2
+    STOP = 3
+
+
+class Budget(NamedTuple):
+    """A limit on a meter, as it applies to one caller now."""
+
+    rule: str  # the setting that it comes from
+    scope: Scope
+    period: Period
+    meter: Meter
+    limit: int
+    hard: int | None  # where the fallback ends: `limit` if there is none, None if it is endless
+    mode: Mode
+
+
+class Reading(NamedTuple):
+    budget: Budget
+    level: Level
+
+    @property
+    def limit(self) -> int:
+        """With grants."""
+        return self.budget.limit + self.level.granted
+
+    @property
+    def hard(self) -> int | None:
+        return None if self.budget.hard is None else self.budget.hard + self.level.granted
+
+    @property
+    def state(self) -> State:
+        """By settled spend alone: holds never say that a quota is spent."""
+        if self.level.used < self.limit:
+            return "normal"
+        return "fallback" if self.hard is None or self.level.used < self.hard else "stopped"
+
+    @property
+    def verdict(self) -> Verdict:
+        state, committed = self.state, self.level.used + self.level.held
+        if state == "stopped":
+            return Verdict.STOP
+        if state == "normal":
+            return Verdict.MAIN if committed < self.limit else Verdict.WAIT
+        return Verdict.FALLBACK if self.hard is None or committed < self.hard else Verdict.WAIT
+
+
+def read(budgets: Iterable[Budget], levels: Mapping[Meter, Level]) -> list[Reading]:
+    return [Reading(budget, levels[budget.meter]) for budget in budgets]
+
+
+def strictest(readings: Iterable[Reading]) -> Reading | None:
+    """The enforced reading that decides. Of equals the first wins, and budgets come narrowest first."""
+    enforced = (reading for reading in readings if reading.budget.mode == "enforced")
+    return max(enforced, key=lambda reading: reading.verdict, default=None)
+
+
+def claims(budgets: Sequence[Budget], amounts: Mapping[Unit, int], *, fallback: bool) -> list[Claim]:
+    """Holds that succeed exactly when no verdict is worse than main (or fallback). One per meter."""
+    bounds: dict[Meter, int | None] = {}
+    for budget in budgets:
+        bound = (budget.hard if fallback else budget.limit) if budget.mode == "enforced" else None
+        known = bounds.get(budget.meter)
+        bounds[budget.meter] = bound if known is None else known if bound is None else min(known, bound)
+    return [Claim(meter, amounts[meter.unit], bound) for meter, bound in bounds.items()]

@@ -1,0 +1,95 @@
+"""Buckets that live in the store, so that they outlast a restart and are shared between nodes."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from .budget.amounts import duration
+from .caller import Caller
+from .core import Core
+from .rate.bucket import Bucket
+from .rate.commands import CommandLimit, CommandTable
+from .settings.typed import fill
+from .store.base import Cell
+from .text import Text
+
+_MS = 1_000_000
+_WAIT = Text("{command} is cooling down. Try again in {wait}.", "{command} 冷却中，请在 {wait}后再试。")
+
+
+class Cooldown(NamedTuple):
+    retry_after: float  # seconds
+    notice: str | None  # None when it has been said already, or is switched off
+
+
+def take_all(
+    buckets: Sequence[tuple[Bucket, bool]], values: Sequence[str | None], now_ms: int
+) -> tuple[Sequence[Cell] | None, list[tuple[int, int]]]:
+    """A store step: one token from every bucket, or from none if one that is enforced is empty.
+
+    Takes (bucket, enforced) pairs. The result is each bucket's remaining tokens and wait in ns.
+    """
+    taken, untouched, outcomes = [], [], []
+    refused = moved = False
+    for (bucket, enforced), value in zip(buckets, values, strict=True):
+        state, remaining, wait = bucket.take(int(value) if value else None, now_ms * _MS)
+        cell = Cell(str(state), bucket.full_at(state) // _MS + 1)
+        taken.append(cell)
+        outcomes.append((remaining, wait or 0))
+        if wait:
+            refused |= enforced
+            # An empty bucket moves only if the clock has stepped back; unsaved, it would never refill.
+            moved |= cell.value != value
+            untouched.append(cell)
+        else:
+            untouched.append(Cell(value, cell.expires) if value else Cell("", now_ms))
+    return (taken if not refused else untouched if moved else None), outcomes
+
+
+class Cooldowns:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self.configure()
+
+    def configure(self) -> None:
+        self.table = CommandTable(self._core.settings.commands, self._core.settings.command_prefixes)
+
+    async def check(self, caller: Caller, names: Iterable[str]) -> Cooldown | None:
+        """Charge a command, given its name and aliases, to the `commands` rows. None: it may run."""
+        return await self.charge(caller, self.table.limits(names))
+
+    async def charge(self, caller: Caller, limits: Sequence[CommandLimit]) -> Cooldown | None:
+        core = self._core
+        if not limits or not core.settings.enabled:
+            return None
+        # Of two equal rules, one only observed, the enforced one stands.
+        by_key = {limit.key(caller): limit for limit in sorted(limits, key=lambda limit: not limit.observe)}
+        buckets = [(limit.bucket, not limit.observe) for limit in by_key.values()]
+        outcomes = await core.store.update(list(by_key), partial(take_all, buckets))
+        waits = [
+            (not limit.observe, wait, key)
+            for (key, limit), (_, wait) in zip(by_key.items(), outcomes, strict=True)
+            if wait
+        ]
+        if not waits:
+            return None
+        enforced, wait_ns, key = max(waits)
+        name, wait_ms = by_key[key].name, -(-wait_ns // _MS)
+        until = core.clock.now() + wait_ms
+        core.activity.add("command", name, caller.account, caller.user, until=until, observed=not enforced)
+        if not enforced:
+            return None
+        is_news = core.settings.send_cooldown_message and await core.marks.first(
+            f"{key}/{caller.chat}", wait_ms
+        )
+        return Cooldown(wait_ns / 1e9, self._notice(name, wait_ns / 1e9) if is_news else None)
+
+    def _notice(self, command: str, seconds: float) -> str:
+        settings = self._core.settings
+        return fill(
+            settings.cooldown_message or _WAIT.pick(settings.language),
+            command=command,
+            wait=duration(seconds).pick(settings.language),
+            seconds=math.ceil(seconds),
+        )

@@ -1,0 +1,42 @@
+"""What the core may ask of the program that runs it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from .text import Text
+
+
+class Choice(NamedTuple):
+    """Something that the host really has, for a form to offer."""
+
+    id: str
+    label: str = ""
+    aliases: tuple[str, ...] = ()
+
+
+class Host:
+    """The defaults suit a program that uses botweir as a library. Hosts override what they can do."""
+
+    name = "library"
+    # Shown once calls arrive that name no caller.
+    unattributed_hint: Text | None = None
+
+    def fallback_model(self, provider_id: str) -> str | None:
+        """The model behind `fallback_provider_id`. None: there is no such provider."""
+        return provider_id or None
+
+    async def providers(self) -> Sequence[Choice]:
+        return ()
+
+    async def groups(self) -> Sequence[Choice]:
+        return ()
+
+    async def commands(self) -> Sequence[Choice]:
+        return ()
+
+    async def save_settings(self, changed: Mapping[str, Any]) -> None:
+        """Keep these top-level keys (JSON values) in the host's own settings, or raise BotweirError."""
+
+    async def tell_admins(self, message: str) -> bool:
+        """Send plain text to the bot's admins. False: not now, try again later."""
+        return True

@@ -1,0 +1,1 @@
+"""The one settings model, and the ways in which it is read, described and kept."""

@@ -1,0 +1,186 @@
+"""Settings of the LLM budgets."""
+
+from typing import Annotated, Literal
+
+from pydantic import ValidationInfo, field_validator
+
+from ..budget.meters import Period, Unit
+from ..text import Text
+from . import typed
+from .fields import About, ChatId, ChatIds, Count, Limit, Line, Name, Names, Number, Section, Switch, one_of
+from .rates import Observe
+
+BudgetScope = Literal["global", "group", "member", "user", "private"]
+Action = Literal["stop_llm", "fallback_provider"]
+
+_LARGEST_COST = 10**9
+_TOO_COSTLY = Text("{value} is too large for a sum of money", "{value} 作为金额太大了")
+_NO_GROUPS = Text("private chats belong to no group", "私聊不属于任何群，不能指定群号")
+
+
+class OverLimitPolicy(Section):
+    action: Annotated[
+        Action,
+        one_of(Action),
+        About(
+            "Action",
+            "处理方式",
+            "stop_llm stops the group; fallback_provider first moves it to a cheaper model.",
+            "stop_llm：停止调用；fallback_provider：先改用更便宜的模型。",
+        ),
+    ] = "stop_llm"
+    fallback_provider_id: Annotated[
+        Line,
+        About(
+            "Fallback provider",
+            "回退的模型供应商",
+            "If it is missing, the group stops.",
+            "如果该供应商不存在，该群会停止调用。",
+            source="provider",
+        ),
+    ] = ""
+    fallback_token_limit: Annotated[
+        Limit,
+        About(
+            "Fallback tokens",
+            "回退模型的用量上限",
+            "On top of the group's daily limit. -1: no limit.",
+            "在群每日上限之外还可使用的 token。-1 表示不限。",
+        ),
+    ] = 0
+    block_wake_words_after_limit: Annotated[
+        Switch,
+        About(
+            "Ignore wake words over the limit",
+            "超限后不再响应唤醒词",
+            "Mentions and commands still work.",
+            "@机器人 和指令不受影响。",
+        ),
+    ] = False
+
+
+class GroupRow(Section):
+    group_id: Annotated[ChatId, About("Group", "群号", source="group")]
+    remark: Annotated[Line, About("Remark", "备注")] = ""
+    daily_token_limit: Annotated[
+        Limit | None,
+        About(
+            "Daily limit",
+            "本群每日上限",
+            "Empty: the global limit. -1: no limit. 0: no LLM.",
+            "留空则沿用全局上限。-1 表示不限，0 表示禁用 LLM。",
+        ),
+    ] = None
+    only_at_bot_llm: Annotated[
+        Switch | None,
+        About(
+            "Only @bot reaches the LLM",
+            "仅通过 @bot 触发 LLM 回复",
+            "Wake words are ignored; commands still work.",
+            "唤醒词不再触发 LLM，指令不受影响。",
+        ),
+    ] = None
+    context_limit_05: Annotated[
+        Switch | None,
+        About(
+            "Cap the context at 0.5% of the limit",
+            "上下文上限设为额度的 0.5%",
+            "Old turns are left out of requests. Stored history keeps them.",
+            "请求中会省略较早的对话，已保存的历史不受影响。",
+        ),
+    ] = None
+
+
+class BudgetRow(Section):
+    name: Annotated[Line, About("Name", "名称", "Shown in notices and activity.", "显示在通知和动态中。")] = (
+        ""
+    )
+    scope: Annotated[
+        BudgetScope,
+        one_of(BudgetScope),
+        About(
+            "Scope",
+            "范围",
+            "global: one pool. group: each group. member: each person in each group. "
+            "user: each person everywhere. private: each private chat.",
+            "global：整体共用；group：每个群；member：每个群里的每个人；user：每个人（跨群合计）；private：每个私聊。",
+        ),
+    ]
+    period: Annotated[
+        Period,
+        one_of(Period),
+        About(
+            "Period",
+            "周期",
+            "Weeks start on Monday and months on the 1st, at the reset time.",
+            "每周从周一、每月从 1 日的刷新时间开始。",
+        ),
+    ] = "day"
+    unit: Annotated[Unit, one_of(Unit), About("Unit", "单位")] = "tokens"
+    limit: Annotated[Number, About("Limit", "上限")]
+    groups: Annotated[
+        ChatIds, About("Only these groups", "仅限这些群", "Empty: all.", "留空表示全部。", source="group")
+    ] = ()
+    users: Annotated[ChatIds, About("Only these users", "仅限这些用户", "Empty: all.", "留空表示全部。")] = ()
+    models: Annotated[Names, About("Only these models", "仅限这些模型", "Empty: all.", "留空表示全部。")] = ()
+    observe: Observe = False
+
+    @field_validator("limit", mode="before")
+    @classmethod
+    def _fits_the_unit(cls, value: object, info: ValidationInfo) -> object:
+        if info.data.get("unit", "cost") != "cost":
+            return typed.whole(value)
+        if typed.number(value) > _LARGEST_COST:
+            raise typed.Unreadable(_TOO_COSTLY, value)
+        return value
+
+    @field_validator("groups")
+    @classmethod
+    def _fits_the_scope(cls, groups: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        if groups and info.data.get("scope") == "private":
+            raise typed.Unreadable(_NO_GROUPS)
+        return groups
+
+
+class PriceRow(Section):
+    model: Annotated[
+        Name, About("Model", "模型", "* matches anything, as in gpt-4o*.", "* 可匹配任意字符，如 gpt-4o*。")
+    ]
+    input: Annotated[Number, About("Input", "输入")]
+    cached: Annotated[
+        Number | None, About("Cached input", "缓存命中的输入", "Empty: as input.", "留空则按输入价格。")
+    ] = None
+    cache_write: Annotated[
+        Number | None, About("Cache writes", "写入缓存", "Empty: as input.", "留空则按输入价格。")
+    ] = None
+    output: Annotated[Number, About("Output", "输出")]
+
+
+class ObservedLimits(Section):
+    daily_token_limit: Annotated[Switch, About("Group limit", "群上限")] = False
+    user_daily_token_limit: Annotated[Switch, About("Member limit", "成员上限")] = False
+    private_daily_token_limit: Annotated[Switch, About("Private chat limit", "私聊上限")] = False
+    unattributed_daily_token_limit: Annotated[Switch, About("Unattributed limit", "未归属上限")] = False
+
+
+class Admission(Section):
+    wait_seconds: Annotated[
+        Count,
+        About(
+            "Longest wait (s)",
+            "最长等待（秒）",
+            "Near a limit, calls take turns. One that waits longer is told that the bot is busy.",
+            "接近上限时调用会排队，等待超过此时长则提示繁忙。",
+        ),
+    ] = 120
+    max_waiters: Annotated[Count, About("Waiting calls per budget", "每项额度的排队上限")] = 2000
+    max_waiters_per_member: Annotated[Count, About("Waiting calls per person", "每人的排队上限")] = 128
+    output_allowance: Annotated[
+        Count,
+        About(
+            "Output allowance",
+            "输出预留",
+            "Tokens held for a call that sets no output cap. Grows to the largest output seen.",
+            "为未设置输出上限的调用预留的 token，会自动增长到出现过的最大输出。",
+        ),
+    ] = 8192

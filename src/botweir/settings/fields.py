@@ -1,0 +1,112 @@
+"""The kinds of field that the settings model is built from."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
+
+from ..text import Text
+from . import typed
+
+Kind = Literal[
+    "switch", "whole", "amount", "decimal", "text", "message", "time", "choice", "list", "section", "rows"
+]
+# What a form may offer to pick from.
+Source = Literal["", "provider", "group", "command"]
+
+MOST_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Shape:
+    """How a form shows a field. `amount` is a whole number that people type as `10M`."""
+
+    kind: Kind
+    choices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class About:
+    """A field's label and help, in English and Chinese."""
+
+    title_en: str
+    title_zh: str
+    help_en: str = ""
+    help_zh: str = ""
+    source: Source = ""
+    gateway_only: bool = False
+    local: bool = False  # belongs to this node: never shared, and not changed from the dashboard
+
+    @property
+    def title(self) -> Text:
+        return Text(self.title_en, self.title_zh)
+
+    @property
+    def help(self) -> Text:
+        return Text(self.help_en, self.help_zh)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, value: object) -> object:
+        if value is None:
+            return {}
+        if not isinstance(value, dict):
+            return value
+        # Blank means "inherit" only where a field may be absent; a blank limit elsewhere is an error.
+        optional = {name for name, field in cls.model_fields.items() if field.default is None}
+        return {
+            key: item
+            for key, item in value.items()
+            if key != "__template_key" and not (key in optional and typed.is_blank(item))
+        }
+
+
+def one_of(choices: Any) -> BeforeValidator:
+    """Reads a Literal in any letter case."""
+    return BeforeValidator(lambda value: typed.choice(value, get_args(choices)))
+
+
+def list_of(choices: Any) -> BeforeValidator:
+    return BeforeValidator(
+        lambda value: [typed.choice(item, get_args(choices)) for item in typed.items(value)]
+    )
+
+
+def message(*variables: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: typed.template(value, variables))
+
+
+def _rows(value: object) -> object:
+    return () if typed.is_blank(value) else value
+
+
+def _decimal_text(value: Decimal) -> str:
+    return f"{value.normalize():f}"
+
+
+ROWS = BeforeValidator(_rows)
+ROW_COUNT = Field(max_length=MOST_ROWS)
+
+Switch = Annotated[bool, BeforeValidator(typed.switch), Shape("switch")]
+Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(typed.whole), Shape("whole")]
+Whole = Annotated[int, Field(ge=0, le=10**9), BeforeValidator(typed.whole), Shape("whole")]
+Limit = Annotated[int, Field(ge=-1), BeforeValidator(typed.whole), Shape("amount")]
+Number = Annotated[
+    Decimal,
+    Field(ge=0),
+    BeforeValidator(typed.number),
+    PlainSerializer(_decimal_text, when_used="json"),
+    Shape("decimal"),
+]
+Positive = Annotated[Number, Field(ge=Decimal("0.000001"), le=10**9)]
+Line = Annotated[str, Field(max_length=1000), BeforeValidator(typed.text), Shape("text")]
+Name = Annotated[str, Field(min_length=1, max_length=200), BeforeValidator(typed.text), Shape("text")]
+Message = Annotated[str, Field(max_length=2000), Shape("message")]
+ChatId = Annotated[str, BeforeValidator(typed.chat_id), Shape("text")]
+ChatIds = Annotated[tuple[str, ...], BeforeValidator(typed.chat_ids), Shape("list")]
+Names = Annotated[tuple[Name, ...], BeforeValidator(typed.items), Shape("list")]

@@ -1,0 +1,358 @@
+"""The settings model. It gives validation, AstrBot's form, the dashboard's forms and the reference."""
+
+from collections import Counter
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from ..text import Language, Text
+from . import typed
+from .budgets import Admission, BudgetRow, GroupRow, ObservedLimits, OverLimitPolicy, PriceRow
+from .fields import (
+    ROW_COUNT,
+    ROWS,
+    About,
+    ChatIds,
+    Count,
+    Limit,
+    Line,
+    Message,
+    Name,
+    Names,
+    Positive,
+    Section,
+    Shape,
+    Switch,
+    list_of,
+    message,
+    one_of,
+)
+from .gateway import Gateway, ProviderRow
+from .rates import CommandRow, Enabled, EventLimit, HttpLimit, LoopBreaker, SendLimit
+
+Role = Literal["bot_admin", "owner", "admin"]
+TimeOfDay = Annotated[str, BeforeValidator(typed.time_of_day), Shape("time")]
+
+_STORE_SCHEMES = ("redis", "rediss", "redis+")
+_TWICE = Text("group {value} has two rows; keep one", "群 {value} 有两行设置，请只保留一行")
+_NO_PLATFORM = Text("name at least one platform, such as aiocqhttp", "请至少填写一个平台，如 aiocqhttp")
+_NOT_A_STORE = Text("leave it empty, or give a redis:// address", "请留空，或填写 redis:// 地址")
+
+
+def _one_row_a_group(rows: tuple[GroupRow, ...]) -> tuple[GroupRow, ...]:
+    for group_id, count in Counter(row.group_id for row in rows).items():
+        if count > 1:
+            raise typed.Unreadable(_TWICE, group_id)
+    return rows
+
+
+def _platforms(names: tuple[str, ...]) -> tuple[str, ...]:
+    if not names:
+        raise typed.Unreadable(_NO_PLATFORM)
+    return tuple(typed.plain(name).lower() for name in names)
+
+
+def _store(url: str) -> str:
+    # The value is never quoted back: it may hold a password.
+    if url and not (url.startswith(_STORE_SCHEMES) and "://" in url):
+        raise typed.Unreadable(_NOT_A_STORE)
+    return url
+
+
+class Alerts(Section):
+    enabled: Enabled = True
+    percent: Annotated[Count, Field(le=100), About("Warn at (%)", "预警阈值（%）")] = 80
+    people: Annotated[
+        Switch,
+        About(
+            "Also for single people",
+            "个人额度也提醒",
+            "Off: only for groups, the whole bot and unattributed calls.",
+            "关闭时只提醒群、整体和未归属调用的额度。",
+        ),
+    ] = False
+    daily_summary: Annotated[
+        Switch, About("Daily summary", "每日汇总", "Sent after each reset.", "每次刷新后发送前一天的汇总。")
+    ] = False
+
+
+class Settings(Section):
+    enabled: Annotated[
+        Switch,
+        About(
+            "Enabled",
+            "启用",
+            "Off: nothing is limited; metering goes on.",
+            "关闭后不做任何限制，但仍会计量。",
+        ),
+    ] = True
+    language: Annotated[Language, one_of(Language), About("Language in chat", "聊天消息的语言")] = "zh"
+    timezone: Annotated[
+        str,
+        BeforeValidator(typed.zone),
+        Shape("text"),
+        About(
+            "Time zone",
+            "时区",
+            "Such as Asia/Shanghai. Empty: the host's.",
+            "如 Asia/Shanghai。留空则用本机时区。",
+        ),
+    ] = ""
+    refresh_time: Annotated[TimeOfDay, About("Reset time", "刷新时间", "HH:MM", "HH:MM")] = "00:00"
+    limited_groups: Annotated[
+        ChatIds,
+        About(
+            "Limited groups",
+            "限流的群",
+            "Empty: every group. A group with its own limit also counts. All usage is metered.",
+            "留空表示所有群。单独设置了上限的群也算在内。所有用量都会计量。",
+            source="group",
+        ),
+    ] = ()
+    daily_token_limit: Annotated[
+        Limit,
+        About(
+            "Daily tokens per group",
+            "每个群的每日 token 上限",
+            "Such as 1M or 50万. -1: no limit. 0: no LLM.",
+            "如 1M 或 50万。-1 表示不限，0 表示禁用 LLM。",
+        ),
+    ] = 1_000_000
+    user_daily_token_limit: Annotated[
+        Limit,
+        About(
+            "Daily tokens per member",
+            "每个成员的每日 token 上限",
+            "Within one limited group. Stops them silently. -1: no limit.",
+            "在单个限流群内计算，超限后静默拦截。-1 表示不限。",
+        ),
+    ] = -1
+    private_daily_token_limit: Annotated[
+        Limit,
+        About(
+            "Daily tokens per private chat",
+            "每个私聊的每日 token 上限",
+            "Bot admins aside. -1: no limit.",
+            "机器人管理员除外。-1 表示不限。",
+        ),
+    ] = 1_000_000
+    unattributed_daily_token_limit: Annotated[
+        Limit,
+        About(
+            "Daily tokens with no caller",
+            "未归属调用的每日 token 上限",
+            "All calls that name no group or user, together. -1: no limit.",
+            "所有不属于任何群或用户的调用合计。-1 表示不限。",
+        ),
+    ] = 10_000_000
+    over_limit_policy: Annotated[OverLimitPolicy, About("Over a group's limit", "群超限策略")] = (
+        OverLimitPolicy()
+    )
+    send_block_message: Annotated[
+        Switch,
+        About(
+            "Send the stop message",
+            "发送超限提示",
+            "At most once a minute per chat, to someone who addressed the bot.",
+            "每个会话每分钟最多一次，且只回应呼叫机器人的人。",
+        ),
+    ] = True
+    block_message: Annotated[
+        Message,
+        message("group_id", "used", "limit", "refresh_time", "window_start", "window_end"),
+        About(
+            "Stop message",
+            "超限提示",
+            "For a group's daily limit. Empty: the built-in text. "
+            "Variables: {group_id} {used} {limit} {refresh_time} {window_start} {window_end}",
+            "用于群每日上限。留空则用内置文本。"
+            "变量：{group_id} {used} {limit} {refresh_time} {window_start} {window_end}",
+        ),
+    ] = ""
+    qq_platform_names: Annotated[
+        Names,
+        AfterValidator(_platforms),
+        About(
+            "Platforms under the daily limits",
+            "受每日上限约束的平台",
+            "AstrBot adapter types. Others are metered, and bound only by the extra budgets.",
+            "AstrBot 适配器类型。其他平台只计量，仅受“更多额度”约束。",
+        ),
+    ] = ("aiocqhttp", "qq_official", "qq_official_webhook")
+    match_unique_session: Annotated[
+        Switch,
+        About(
+            "Read per-member sessions",
+            "兼容会话隔离",
+            "When reading AstrBot's own past statistics.",
+            "读取 AstrBot 的历史统计时，计入 unique_session 下的记录。",
+        ),
+    ] = True
+    groups: Annotated[
+        tuple[GroupRow, ...], ROW_COUNT, ROWS, AfterValidator(_one_row_a_group), About("Groups", "单群设置")
+    ] = ()
+    budgets: Annotated[
+        tuple[BudgetRow, ...],
+        ROW_COUNT,
+        ROWS,
+        About(
+            "More budgets",
+            "更多额度",
+            "A call must fit every budget that covers it.",
+            "调用必须满足所有适用的额度。",
+        ),
+    ] = ()
+    exempt_users: Annotated[
+        ChatIds,
+        About(
+            "Exempt users",
+            "豁免的用户",
+            "No budget stops them; their spend counts.",
+            "不受额度限制，用量仍会计入。",
+        ),
+    ] = ()
+    exempt_roles: Annotated[
+        tuple[Role, ...],
+        list_of(Role),
+        Shape("list", ("bot_admin", "owner", "admin")),
+        About(
+            "Exempt roles",
+            "豁免的角色",
+            "bot_admin, or a group's owner or admin.",
+            "bot_admin（机器人管理员）、owner（群主）、admin（群管理员）。",
+        ),
+    ] = ()
+    observe: Annotated[
+        ObservedLimits,
+        About(
+            "Observe only",
+            "仅观察",
+            "Record who would be stopped; stop nobody.",
+            "只记录谁会被拦下，不实际拦截。",
+        ),
+    ] = ObservedLimits()
+    currency: Annotated[
+        Name, About("Currency", "货币", "Of prices and money budgets.", "价格和金额额度所用的货币。")
+    ] = "CNY"
+    usd_rate: Annotated[
+        Positive | None,
+        About(
+            "Price of one US dollar",
+            "美元汇率",
+            "Set it to use the genai-prices table for models that have no price row.",
+            "填写后，没有价格行的模型将按 genai-prices 的价格表计价。",
+        ),
+    ] = None
+    prices: Annotated[
+        tuple[PriceRow, ...],
+        ROW_COUNT,
+        ROWS,
+        About("Prices", "价格", "Per million tokens.", "每百万 token 的价格。"),
+    ] = ()
+    admission: Annotated[Admission, About("Waiting near a limit", "接近上限时的排队")] = Admission()
+    commands: Annotated[tuple[CommandRow, ...], ROW_COUNT, ROWS, About("Command limits", "指令限流")] = ()
+    cooldown_message: Annotated[
+        Message,
+        message("command", "wait", "seconds"),
+        About(
+            "Cooldown notice",
+            "冷却提示",
+            "Sent once per cooldown. Empty: the built-in text. Variables: {command} {wait} {seconds}",
+            "每次冷却只发送一次。留空则用内置文本。变量：{command} {wait} {seconds}",
+        ),
+    ] = ""
+    send_cooldown_message: Annotated[Switch, About("Send the cooldown notice", "发送冷却提示")] = True
+    event_limit: Annotated[EventLimit, About("Flood limit", "刷屏限流")] = EventLimit()
+    send_limit: Annotated[
+        SendLimit, About("Send pacing", "发送限速", "Per bot account.", "按机器人账号分别计算。")
+    ] = SendLimit()
+    loop_breaker: Annotated[
+        LoopBreaker,
+        About(
+            "Loop breaker",
+            "机器人互聊熔断",
+            "Ends an endless exchange with another bot.",
+            "终止与其他机器人的无尽对话。",
+        ),
+    ] = LoopBreaker()
+    http_limit: Annotated[
+        HttpLimit,
+        About(
+            "HTTP limit",
+            "HTTP 限流",
+            "Per IP, in the gateway and NoneBot.",
+            "按 IP 计算，用于网关和 NoneBot。",
+        ),
+    ] = HttpLimit()
+    admins: Annotated[
+        ChatIds,
+        About(
+            "Bot admins",
+            "机器人管理员",
+            "Besides AstrBot's or NoneBot's own.",
+            "AstrBot 或 NoneBot 自己的管理员无需填写。",
+        ),
+    ] = ()
+    alerts: Annotated[Alerts, About("Alerts to admins", "管理员提醒")] = Alerts()
+    quota_command: Annotated[Switch, About("Answer /quota", "启用 /quota 指令")] = True
+    detail_hours: Annotated[
+        Count,
+        Field(le=24 * 3660),
+        About(
+            "Keep call detail (hours)",
+            "明细保留时长（小时）",
+            "Single calls and members' totals. Hourly group totals stay.",
+            "单次调用和成员用量的保留时长。各群的每小时合计永久保留。",
+        ),
+    ] = 48
+    store: Annotated[
+        Line,
+        AfterValidator(_store),
+        About(
+            "Store",
+            "存储",
+            "Empty: embedded SQLite. Or redis://…",
+            "留空则用内置 SQLite，或填写 redis://…",
+            local=True,
+        ),
+    ] = ""
+    command_prefixes: Annotated[
+        tuple[Line, ...],
+        BeforeValidator(typed.prefixes),
+        Shape("list"),
+        About("Command prefixes", "指令前缀", gateway_only=True),
+    ] = ("/",)
+    wake_words: Annotated[
+        Names,
+        About(
+            "Wake words",
+            "唤醒词",
+            "A message that starts with one, and is no known command, is meant for the LLM.",
+            "以唤醒词开头且不是已知指令的消息，视为发给 LLM。",
+            gateway_only=True,
+        ),
+    ] = ()
+    plain_commands: Annotated[
+        Names,
+        About(
+            "Other commands",
+            "其他指令",
+            "Known commands that have no limit.",
+            "不需要限流的已知指令。",
+            gateway_only=True,
+        ),
+    ] = ()
+    providers: Annotated[
+        tuple[ProviderRow, ...],
+        ROW_COUNT,
+        ROWS,
+        About(
+            "Providers",
+            "模型供应商",
+            "Upstreams besides the default one.",
+            "默认上游之外的上游。",
+            gateway_only=True,
+            local=True,
+        ),
+    ] = ()
+    gateway: Annotated[Gateway, About("Gateway", "网关", gateway_only=True, local=True)] = Gateway()

@@ -1,0 +1,154 @@
+"""Settings of the rate limits."""
+
+from decimal import Decimal
+from ipaddress import ip_network
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from ..caller import RateScope
+from ..text import Text
+from . import typed
+from .fields import About, Count, Name, Names, Positive, Section, Switch, Whole, one_of
+
+TimeUnit = Literal["milliseconds", "seconds", "minutes", "hours", "days"]
+_NS = {
+    "milliseconds": 10**6,
+    "seconds": 10**9,
+    "minutes": 60 * 10**9,
+    "hours": 3600 * 10**9,
+    "days": 86_400 * 10**9,
+}
+
+_NOT_A_NETWORK = Text("{value} is not an IP address or network", "{value} 不是 IP 地址或网段")
+
+
+def _networks(values: tuple[str, ...]) -> tuple[str, ...]:
+    for value in values:
+        try:
+            ip_network(value, strict=False)
+        except ValueError:
+            raise typed.Unreadable(_NOT_A_NETWORK, value) from None
+    return values
+
+
+Enabled = Annotated[Switch, About("Enabled", "启用")]
+Observe = Annotated[
+    Switch,
+    BeforeValidator(lambda value: False if typed.is_blank(value) else value),
+    About(
+        "Observe only",
+        "仅观察",
+        "Record who would be stopped; stop nobody.",
+        "只记录谁会被拦下，不实际拦截。",
+    ),
+]
+Burst = Annotated[
+    Count, About("Burst", "突发容量", "How many may pass at once.", "一次最多可以连续通过多少个。")
+]
+Scope = Annotated[
+    RateScope,
+    one_of(RateScope),
+    About(
+        "Scope",
+        "范围",
+        "One bucket per user, per chat (channel), or for everyone (global).",
+        "每个用户（user）、每个会话（channel）各用一个令牌桶，或所有人共用（global）。",
+    ),
+]
+
+
+class CommandRow(Section):
+    name: Annotated[
+        Name, About("Command", "指令", "Without its prefix.", "不含前缀的指令名。", source="command")
+    ]
+    aliases: Annotated[
+        Names,
+        About(
+            "Aliases",
+            "别名",
+            "They share the command's bucket. AstrBot and NoneBot supply their own.",
+            "与指令共用一个令牌桶。AstrBot 和 NoneBot 中已注册的别名无需填写。",
+        ),
+    ] = ()
+    capacity: Burst
+    refill_tokens: Annotated[Count, About("Uses regained", "每次恢复次数")] = 1
+    refill_period: Annotated[Positive, About("Every", "恢复间隔")]
+    unit: Annotated[TimeUnit, one_of(TimeUnit), About("Unit", "时间单位")] = "seconds"
+    scope: Scope = "global"
+    observe: Observe = False
+
+    @property
+    def period_ns(self) -> int:
+        return int(self.refill_period * _NS[self.unit])
+
+
+class EventLimit(Section):
+    enabled: Enabled = True
+    rate: Annotated[Positive, About("Events a second", "每秒事件数")] = Decimal(10)
+    capacity: Burst = 30
+    await_task: Annotated[
+        Switch,
+        About("Wait before dropping", "丢弃前先等待", "Off: drop at once.", "关闭后，超出的事件立即丢弃。"),
+    ] = True
+    timeout_ms: Annotated[Whole, Field(le=60_000), About("Longest wait (ms)", "最长等待（毫秒）")] = 10
+    scope: Scope = "channel"
+    observe: Observe = False
+
+
+class HttpLimit(Section):
+    enabled: Enabled = True
+    capacity: Burst = 24
+    refill: Annotated[Count, About("Requests a minute", "每分钟请求数")] = 8
+    trusted_proxies: Annotated[
+        Names,
+        AfterValidator(_networks),
+        About(
+            "Trusted proxies",
+            "可信代理",
+            "Addresses or networks whose X-Forwarded-For is believed.",
+            "只采信这些地址或网段发来的 X-Forwarded-For。",
+        ),
+    ] = ()
+    observe: Observe = False
+
+
+class SendLimit(Section):
+    enabled: Enabled = True
+    rate: Annotated[Positive, About("Messages a second", "每秒消息数")] = Decimal(10)
+    capacity: Burst = 30
+    max_wait_seconds: Annotated[
+        Whole,
+        Field(le=600),
+        About(
+            "Longest wait (s)",
+            "最长等待（秒）",
+            "A message that would wait longer is dropped.",
+            "需要等待更久的消息会被丢弃。",
+        ),
+    ] = 25
+    observe: Observe = False
+
+
+class LoopBreaker(Section):
+    enabled: Enabled = True
+    fast_turns: Annotated[
+        Count,
+        About(
+            "Machine-speed turns",
+            "机器速度的轮数",
+            "Answers to the bot in a row, each within a second or faster than anyone types.",
+            "连续多少次在一秒内、或以超过人类打字的速度回应机器人。",
+        ),
+    ] = 20
+    tireless_turns: Annotated[
+        Count,
+        About(
+            "Turns without a break",
+            "不间断的轮数",
+            "Answers to the bot in a row, at any speed, with no minute's pause.",
+            "不论快慢，连续多少次回应机器人而没有一分钟的停顿。",
+        ),
+    ] = 200
+    pause_seconds: Annotated[Count, About("Ignore the sender for (s)", "忽略对方的时长（秒）")] = 120
+    observe: Observe = False

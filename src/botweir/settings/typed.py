@@ -1,0 +1,199 @@
+"""Values as people type them: `10M`, `50万`, `04：30`, `10001，10002`."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Collection
+from decimal import Decimal
+from zoneinfo import available_timezones
+
+from ..text import Text
+
+LARGEST = 10**15
+
+_MULTIPLIERS = {
+    "": 1,
+    "k": 10**3,
+    "千": 10**3,
+    "w": 10**4,
+    "万": 10**4,
+    "萬": 10**4,
+    "十万": 10**5,
+    "m": 10**6,
+    "百万": 10**6,
+    "千万": 10**7,
+    "亿": 10**8,
+    "億": 10**8,
+    "b": 10**9,
+}
+_NUMBER = re.compile(
+    r"[¥$€£]? ?(?P<sign>[-+−]?)(?P<whole>[1-9][0-9]{0,2}(?:[,_' ][0-9]{3})+|[0-9]*)(?P<rest>\.[0-9]+)?"
+    rf"(?P<exponent>e[-+]?[0-9]{{1,2}})? ?(?P<multiplier>{'|'.join(_MULTIPLIERS)}) ?(?:元|tokens?)?"
+)
+_DOTTED_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
+_TIME = re.compile(r"([0-9]{1,2})(?: ?[:点时] ?(?:([0-9]{2})分?(?::00)?)?|(?= ?[ap]m))? ?([ap]m)?")
+_ID = re.compile(r"[\w\-:.@!#=+/]{1,128}", re.ASCII)
+_ROUNDED_ID = re.compile(r"[0-9]+\.[0-9]+(e\+?[0-9]+)?", re.IGNORECASE)
+_VARIABLE = re.compile(r"\{(\w+)\}")
+_SWITCH = {
+    **dict.fromkeys(("true", "yes", "y", "on", "1", "是", "开", "开启", "启用"), True),
+    **dict.fromkeys(("false", "no", "n", "off", "0", "否", "关", "关闭", "禁用"), False),
+}
+
+_NOT_A_NUMBER = Text(
+    "{value} is not a number; write it like 1000000, 1.5M or 50万",
+    "{value} 不是数字；请写成 1000000、1.5M 或 50万 这样的形式",
+)
+_NOT_WHOLE = Text("{value} is not a whole number", "{value} 不是整数")
+_AMBIGUOUS = Text(
+    "{value} could be a decimal or thousands; write it without the dot",
+    "{value} 既可能是小数也可能是千位分隔，请去掉小数点",
+)
+_TOO_LARGE = Text("{value} is too large", "{value} 太大了")
+_NOT_A_TIME = Text(
+    "{value} is not a time of day; write it like 04:30", "{value} 不是时间；请写成 04:30 这样的形式"
+)
+_NOT_A_SWITCH = Text("{value} is neither true nor false", "{value} 应为 true 或 false")
+_NOT_AN_ID = Text("{value} is not a group or user id", "{value} 不是有效的群号或用户号")
+_NOT_TEXT = Text("{value} should be text; put it in quotes", "{value} 应为文本；请加上引号")
+_NOT_A_CHOICE = Text("{value} is not one of: {choices}", "{value} 不在可选值中：{choices}")
+_NOT_A_ZONE = Text(
+    "{value} is not a time zone; use a name such as {near}", "{value} 不是时区；请使用 {near} 这样的名称"
+)
+_NOT_A_VARIABLE = Text("{value} is not a variable; use {choices}", "{value} 不是可用的变量；可用：{choices}")
+
+
+class Unreadable(ValueError):
+    def __init__(self, text: Text, value: object = None, **fields: object) -> None:
+        shown = Text("an empty value", "空值") if is_blank(value) else repr(str(value)[:60])
+        self.text = text.format(value=shown, **fields)
+        super().__init__(str(self.text))
+
+
+def plain(text: str) -> str:
+    """Without full-width forms, invisible characters and outer spaces."""
+    if not text.isascii():
+        text = "".join(c for c in unicodedata.normalize("NFKC", text) if not _is_invisible(c))
+    return text.strip()
+
+
+def _is_invisible(character: str) -> bool:
+    # Format characters, then the variation selectors and fillers that are filed under other categories.
+    return (
+        unicodedata.category(character) == "Cf"
+        or "\ufe00" <= character <= "\ufe0f"
+        or character in "\u034f\u115f\u1160\u2800"
+    )
+
+
+def is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not plain(value))
+
+
+def number(value: object) -> Decimal:
+    typed = plain(str(value)).lower()
+    found = _NUMBER.fullmatch(typed) if len(typed) <= 40 else None
+    if not found or not (found["whole"] or found["rest"]):
+        raise Unreadable(_NOT_A_NUMBER, value)
+    digits = re.sub(r"\D", "", found["whole"]) + (found["rest"] or "") + (found["exponent"] or "")
+    size = Decimal(digits) * _MULTIPLIERS[found["multiplier"]]
+    if size > LARGEST:
+        raise Unreadable(_TOO_LARGE, value)
+    return -size if found["sign"] in ("-", "−") else size
+
+
+def whole(value: object) -> int:
+    if isinstance(value, str) and _DOTTED_THOUSANDS.fullmatch(plain(value)):
+        raise Unreadable(_AMBIGUOUS, value)
+    size = number(value)
+    if size != int(size):
+        raise Unreadable(_NOT_WHOLE, value)
+    return int(size)
+
+
+def time_of_day(value: object) -> str:
+    """As HH:MM."""
+    typed = plain(str(value)).lower()
+    found = _TIME.fullmatch(typed)
+    if not found or typed.isdigit() or typed.endswith(":"):
+        raise Unreadable(_NOT_A_TIME, value)
+    hour, minute, half = int(found[1]), int(found[2] or 0), found[3]
+    if minute > 59 or hour * 60 + minute > 24 * 60 or (half and not 1 <= hour <= 12):
+        raise Unreadable(_NOT_A_TIME, value)
+    if half:
+        hour = hour % 12 + (12 if half == "pm" else 0)
+    return f"{hour % 24:02}:{minute:02}"
+
+
+def zone(value: object) -> str:
+    """An IANA name in its proper case, or "" for the host's zone."""
+    if is_blank(value):
+        return ""
+    typed = plain(str(value)).replace(" ", "_").lower()
+    names = {name.lower(): name for name in available_timezones()}
+    if typed not in names:
+        near = difflib.get_close_matches(typed, names, 1, 0.8)
+        raise Unreadable(_NOT_A_ZONE, value, near=names[near[0]] if near else "Asia/Shanghai")
+    return names[typed]
+
+
+def switch(value: object) -> bool:
+    answer = _SWITCH.get(plain(str(value)).lower())
+    if answer is None:
+        raise Unreadable(_NOT_A_SWITCH, value)
+    return answer
+
+
+def choice(value: object, choices: Collection[str]) -> str:
+    typed = plain(str(value)).lower()
+    for form in (typed, typed + "s", typed.removesuffix("s")):
+        if form in choices:
+            return form
+    raise Unreadable(_NOT_A_CHOICE, value, choices=", ".join(choices))
+
+
+def text(value: object) -> str:
+    if isinstance(value, dict | list | tuple):
+        raise Unreadable(_NOT_TEXT, value)
+    return "" if value is None else str(value).strip()
+
+
+def chat_id(value: object) -> str:
+    """A group's or user's id, in its own case."""
+    typed = plain(text(value))
+    if isinstance(value, bool) or not _ID.fullmatch(typed) or _ROUNDED_ID.fullmatch(typed):
+        raise Unreadable(_NOT_AN_ID, value)
+    return typed
+
+
+def items(value: object) -> list[object]:
+    """A list, from a list or from text with any usual separator."""
+    found: list[object] = []
+    for item in value if isinstance(value, list | tuple) else [value]:
+        found += re.split(r"[,，;；、\n]", item) if isinstance(item, str) else [item]
+    return [item for item in found if not is_blank(item)]
+
+
+def prefixes(value: object) -> list[object]:
+    """Not split, since a comma can be a prefix; an empty one means that commands need none."""
+    if value is None:
+        return []
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def chat_ids(value: object) -> tuple[str, ...]:
+    parts = (part for item in items(value) for part in (item.split() if isinstance(item, str) else [item]))
+    return tuple(dict.fromkeys(map(chat_id, parts)))
+
+
+def template(value: object, variables: Collection[str]) -> str:
+    message = text(value)
+    for found in _VARIABLE.finditer(message):
+        if found[1] not in variables:
+            raise Unreadable(_NOT_A_VARIABLE, found[0], choices=" ".join(f"{{{v}}}" for v in variables))
+    return message
+
+
+def fill(message: str, **values: object) -> str:
+    """Fill in a checked template. Other braces stay as they are."""
+    return _VARIABLE.sub(lambda found: str(values[found[1]]), message)

@@ -1,0 +1,207 @@
+"""The object that hosts talk to."""
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from .admin.alerts import Alerts
+from .admission import Admission, Request
+from .budget.meters import Purpose
+from .budget.periods import HOUR_MS
+from .budget.trim import Trimmed, trim
+from .budget.weight import weigh
+from .caller import Caller
+from .cooldowns import Cooldowns
+from .core import Core
+from .grants import Grants
+from .headrooms import Headrooms
+from .host import Host
+from .metering import MeteredCall, Metering
+from .settings.model import Settings
+from .settings.parse import dump, parse
+from .settings.shared import SharedSettings
+from .store.base import HOLD_LIFE_MS, Retention
+from .text import BotweirError, Text
+from .traffic import Traffic
+
+log = logging.getLogger("botweir")
+
+M = TypeVar("M")
+
+_NOT_OPEN = Text(
+    "Open the weir first: async with Weir(...) as weir", "请先打开 Weir：async with Weir(...) as weir"
+)
+_NEEDS_RESTART = Text(
+    "The new `store` takes effect at the next start.", "新的 store 设置将在下次启动时生效。"
+)
+_NOT_TAKEN = Text(
+    "Settings from another node could not be applied: {error}", "无法应用来自其他节点的配置：{error}"
+)
+
+
+class Weir(Core):
+    """Guards one bot. Use it on one event loop, between `open` and `close` or in `async with`."""
+
+    def __init__(
+        self,
+        settings: Settings | Mapping[str, Any] | None = None,
+        data_dir: str | os.PathLike[str] = "botweir-data",
+        *,
+        host: Host | None = None,
+        clock: Callable[[], int] = time.time_ns,
+    ) -> None:
+        """`settings` has the keys of `botweir.yaml`; `clock` gives nanoseconds since the epoch."""
+        super().__init__(parse(settings), Path(data_dir), host or Host(), clock)
+        self._headrooms = Headrooms(self.store)
+        self.admission = Admission(self, self._headrooms)
+        self.metering = Metering(self, self.admission, self._headrooms)
+        self.traffic = Traffic(self)
+        self.cooldowns = Cooldowns(self)
+        self.grants = Grants(self)
+        self.alerts = Alerts(self)
+        self.metering.listeners.append(self.alerts.on_settled)
+        self._store_url = self.settings.store
+        self._shared_settings = SharedSettings(self.store, self.data_dir)
+        self._saving = asyncio.Lock()
+        self._chores: list[asyncio.Task[None]] = []
+
+    async def __aenter__(self) -> Self:
+        await self.open()
+        return self
+
+    async def __aexit__(self, *exc: object) -> None:
+        await self.close()
+
+    async def open(self) -> None:
+        await self.store.open()
+        if span := await self.store.reports.span():
+            self.clock.resume(span[1])
+        await self._headrooms.sync()
+        self.admission.closed = False
+        chores: list[tuple[float, Callable[[], Awaitable[None]]]] = [
+            (1, self._tick),
+            (1, self.alerts.deliver),
+            (HOLD_LIFE_MS / 3000, self.metering.renew),
+            (10, self._headrooms.sync),
+            (600, self._purge),
+        ]
+        if self.store.shared:
+            chores.append((1, self._take_shared_settings))
+        self._chores = [asyncio.create_task(_repeat(*chore)) for chore in chores]
+
+    async def close(self, drain: float = 0) -> None:
+        """Give calls in flight `drain` seconds to end; those that do not are booked as estimates."""
+        if not self._chores:
+            return
+        await self.metering.drain(drain)
+        chores, self._chores = self._chores, []
+        for chore in chores:
+            chore.cancel()
+        await asyncio.wait(chores)
+        self.activity.flush()
+        await self._headrooms.sync()
+        await self.store.close()
+
+    def meter(
+        self,
+        caller: Caller,
+        model: str,
+        prompt: object = None,
+        *,
+        max_output: int | None = None,
+        purpose: str = Purpose.CHAT,
+        weight: int = 0,
+        trimmed: int = 0,
+        fallback: str | bool = True,
+    ) -> MeteredCall:
+        """Guard one model call: `async with weir.meter(caller, model, messages) as call`.
+
+        `prompt` is all that is sent, as text or messages; a host that knows its size passes `weight`
+        instead. `trimmed` is what `trim` saved. `fallback` is False for a call that cannot move to
+        another model, or names the model to move to in place of `fallback_provider_id`.
+        """
+        if not self._chores:
+            raise BotweirError(_NOT_OPEN)
+        cap = max_output if max_output is not None and max_output >= 0 else None
+        request = Request(self.metering.new_id(), caller, model, weight + weigh(prompt), cap, fallback)
+        return MeteredCall(self.metering, request, purpose, trimmed)
+
+    def trim(self, caller: Caller, messages: Sequence[M], also_sent: object = None) -> Trimmed[M] | None:
+        """A copy of `messages` within the group's context cap. None: the group has no cap."""
+        cap = self.rules.context_cap(caller)
+        return None if cap is None else trim(messages, cap, weigh(also_sent))
+
+    def configure(self, settings: Settings | Mapping[str, Any]) -> None:
+        """Apply settings at once. A mistake raises SettingsError and changes nothing."""
+        self._adopt(parse(settings))
+        self.traffic.configure()
+        self.cooldowns.configure()
+        self.admission.queues.wake_all()
+        for key in [key for key in self.problems.current if key.startswith(("unpriced/", "fallback"))]:
+            self.problems.clear(key)
+        if self.settings.store == self._store_url:
+            self.problems.clear("restart")
+        else:
+            self.problems.report("restart", _NEEDS_RESTART)
+
+    async def change_settings(self, edit: Callable[[dict[str, Any]], None]) -> None:
+        """Let `edit` change the settings (as JSON values); keep, apply and share the result."""
+        changed = await self._change(edit)
+        if changed and self.store.shared:
+            await self._shared_settings.publish(changed)
+
+    async def _change(self, edit: Callable[[dict[str, Any]], None]) -> dict[str, Any]:
+        async with self._saving:
+            before, values = dump(self.settings), dump(self.settings)
+            edit(values)
+            settings = parse(values)
+            changed = {key: value for key, value in dump(settings).items() if value != before[key]}
+            if changed:
+                await self.host.save_settings(changed)
+                self.configure(settings)
+            return changed
+
+    async def _take_shared_settings(self) -> None:
+        news, stamp = await self._shared_settings.news()
+        if not news:
+            return
+        try:
+            await self._change(lambda values: values.update(news))
+        except BotweirError as error:
+            self.problems.report("shared-settings", _NOT_TAKEN.format(error=error.text))
+        else:
+            self._shared_settings.taken(stamp)
+            self.problems.clear("shared-settings")
+
+    async def _tick(self) -> None:
+        self.clock.watch()
+        self.activity.flush()
+        # Nothing announces that a hold has lapsed or that a new period has begun.
+        self.admission.queues.wake_all()
+
+    async def _purge(self) -> None:
+        now, calendar = self.clock.now(), self.rules.calendar
+        calls_before = now - self.settings.detail_hours * HOUR_MS
+        # People's totals outlive the detail for as long as a budget still counts them. The two days
+        # more allow for a change of zone or reset time.
+        periods = {
+            row.period for row in self.settings.budgets if row.users or row.scope not in ("global", "group")
+        }
+        counted_from = (
+            min(calendar.window(period, now - 48 * HOUR_MS).start for period in periods) if periods else now
+        )
+        today = calendar.window("day", now).start
+        await self.store.purge(Retention(calls_before, min(calls_before, counted_from, today)))
+
+
+async def _repeat(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await chore()
+        except Exception:  # a fault in one round, or in a host's hook, must not end the chore
+            log.exception("botweir: %s failed", chore.__qualname__)
+        await asyncio.sleep(seconds)
