@@ -12,6 +12,7 @@ from .marks import Marks
 from .problems import Problems
 from .settings.model import Settings
 from .store.connect import make_store
+from .text import Text
 
 
 class Core:
@@ -20,6 +21,7 @@ class Core:
         self.data_dir = data_dir
         self.host = host
         self.problems = Problems()
+        self.progress: dict[str, tuple[Text, int, int]] = {}  # background work: what, done, total
         self.clock = Clock(wall_ns, self.problems)
         self.store = make_store(settings.store, data_dir, self.problems, self.clock.wall)
         self.activity = Activity(self.store, self.clock.now)

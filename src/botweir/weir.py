@@ -87,7 +87,7 @@ class Weir(Core):
             (1, self.alerts.deliver),
             (HOLD_LIFE_MS / 3000, self.metering.renew),
             (10, self._headrooms.sync),
-            (600, self._purge),
+            (600, self.purge),
         ]
         if self.store.shared:
             chores.append((1, self._take_shared_settings))
@@ -183,7 +183,8 @@ class Weir(Core):
         # Nothing announces that a hold has lapsed or that a new period has begun.
         self.admission.queues.wake_all()
 
-    async def _purge(self) -> None:
+    async def purge(self) -> None:
+        """Drop detail that is past its time."""
         now, calendar = self.clock.now(), self.rules.calendar
         calls_before = now - self.settings.detail_hours * HOUR_MS
         # People's totals outlive the detail for as long as a budget still counts them. The two days

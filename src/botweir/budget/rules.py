@@ -1,6 +1,7 @@
 """Which budgets cover a caller: the daily limits and `budgets` rows, as one kind of thing."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 from ..caller import PRIVATE, UNATTRIBUTED, Caller, is_group
 from ..settings.budgets import BudgetRow, GroupRow
@@ -20,6 +21,32 @@ _NARROWEST_FIRST: tuple[Scope, ...] = (*PERSONAL, "group", "unattributed", "glob
 _CONTEXT_SHARE = 200  # 0.5%
 
 
+class _Row(NamedTuple):
+    rule: str
+    row: BudgetRow
+    models: tuple[str, ...]
+    limit: int
+
+    @classmethod
+    def of(cls, index: int, row: BudgetRow) -> "_Row":
+        models = tuple(sorted({model.lower() for model in row.models}))
+        limit = int(row.limit * NANO if row.unit == "cost" else row.limit)
+        return cls(row.name or f"budgets[{index}]", row, models, limit)
+
+    def covers(self, caller: Caller, model: str | None) -> bool:
+        """Given that the row names this user, or names none."""
+        row = self.row
+        if row.groups and caller.account not in row.groups:
+            return False
+        if self.models and model is not None and model.lower() not in self.models:
+            return False
+        if row.scope in PERSONAL and not caller.user:
+            return False
+        if row.scope == "private":
+            return caller.account == PRIVATE
+        return caller.in_group or row.scope in ("global", "user")
+
+
 class Rules:
     """Settings, indexed for decisions. Replaced whole when they change."""
 
@@ -31,10 +58,13 @@ class Rules:
         self._limited = frozenset(settings.limited_groups)
         self._admins = frozenset(settings.admins)
         self._exempt = frozenset(settings.exempt_users)
-        self._rows = [
-            (row.name or f"budgets[{index}]", row, tuple(sorted({model.lower() for model in row.models})))
-            for index, row in enumerate(settings.budgets)
-        ]
+        self._rows = [_Row.of(index, row) for index, row in enumerate(settings.budgets)]
+        # Filed under whom they name, so that a row for each of many groups costs a call nothing.
+        self._rows_for: dict[tuple[str, str], list[_Row]] = {}
+        for row in self._rows:
+            keys = [("", user) for user in row.row.users] or [(group, "") for group in row.row.groups]
+            for key in keys or [("", "")]:
+                self._rows_for.setdefault(key, []).append(row)
 
     def is_admin(self, caller: Caller) -> bool:
         return caller.is_admin or caller.user in self._admins
@@ -73,9 +103,10 @@ class Rules:
         found = [budget for budget in daily if budget]
         if self._rows:
             found += (
-                self._from_row(rule, row, models, caller, now)
-                for rule, row, models in self._rows
-                if _covers(row, caller) and (model is None or not models or model.lower() in models)
+                self._from_row(row, caller, now)
+                for key in dict.fromkeys([("", caller.user), (caller.account, ""), ("", "")])
+                for row in self._rows_for.get(key, ())
+                if row.covers(caller, model)
             )
             found.sort(key=lambda budget: _NARROWEST_FIRST.index(budget.scope))
         if self.is_exempt(caller):
@@ -84,11 +115,7 @@ class Rules:
 
     def pools(self, now: int) -> list[Budget]:
         """The budgets of global scope, which belong to no one caller."""
-        return [
-            self._from_row(rule, row, models, Caller(), now)
-            for rule, row, models in self._rows
-            if row.scope == "global"
-        ]
+        return [self._from_row(row, Caller(), now) for row in self._rows if row.row.scope == "global"]
 
     def is_exempt(self, caller: Caller) -> bool:
         roles = self.settings.exempt_roles
@@ -133,24 +160,12 @@ class Rules:
             rule, scope, "day", meter, limit, limit, self._mode(getattr(self.settings.observe, rule))
         )
 
-    def _from_row(
-        self, rule: str, row: BudgetRow, models: tuple[str, ...], caller: Caller, now: int
-    ) -> Budget:
+    def _from_row(self, indexed: _Row, caller: Caller, now: int) -> Budget:
+        rule, row, models, limit = indexed
         accounts = (caller.account,) if row.scope in ("group", "member", "private") else row.groups
         users = (caller.user,) if row.scope in PERSONAL else row.users
         meter = Meter(accounts, users, models, row.unit, *self.calendar.window(row.period, now))
-        limit = int(row.limit * NANO if row.unit == "cost" else row.limit)
         return Budget(rule, row.scope, row.period, meter, limit, limit, self._mode(row.observe))
-
-
-def _covers(row: BudgetRow, caller: Caller) -> bool:
-    if (row.groups and caller.account not in row.groups) or (row.users and caller.user not in row.users):
-        return False
-    if row.scope in PERSONAL and not caller.user:
-        return False
-    if row.scope == "private":
-        return caller.account == PRIVATE
-    return caller.in_group or row.scope in ("global", "user")
 
 
 def _bare(account: str) -> str:

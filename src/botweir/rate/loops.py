@@ -22,6 +22,7 @@ _MOST_TRACKED = 20_000
 @dataclass(slots=True)
 class _Sender:
     spoke_at: int
+    heard: int  # the number of our latest message when they last spoke
     fast: int = 0
     tireless: int = 0
     paused_until: int | None = None
@@ -29,11 +30,13 @@ class _Sender:
 
 class Loops:
     def __init__(self) -> None:
-        self._sends: OrderedDict[str, deque[int]] = OrderedDict()
+        self._sends: OrderedDict[str, deque[tuple[int, int]]] = OrderedDict()  # numbers and times
+        self._sent = 0
         self._senders: OrderedDict[tuple[str, str], _Sender] = OrderedDict()
 
     def sent(self, chat: str, now: int) -> None:
-        self._sends.setdefault(chat, deque(maxlen=_SENDS_A_CHAT)).append(now)
+        self._sent += 1
+        self._sends.setdefault(chat, deque(maxlen=_SENDS_A_CHAT)).append((self._sent, now))
         self._sends.move_to_end(chat)
         if len(self._sends) > _MOST_TRACKED:
             self._sends.popitem(last=False)
@@ -43,18 +46,19 @@ class Loops:
         sends = self._sends.get(chat)
         if not sends:
             return 0
-        sender = self._senders.setdefault((chat, user), _Sender(now))
+        sender = self._senders.setdefault((chat, user), _Sender(now, self._sent))
         self._senders.move_to_end((chat, user))
         if len(self._senders) > _MOST_TRACKED:
             self._senders.popitem(last=False)
-        previous, sender.spoke_at = sender.spoke_at, now
+        previous, heard = sender.spoke_at, sender.heard
+        sender.spoke_at, sender.heard = now, self._sent
         if sender.paused_until is not None and now < sender.paused_until:
             return sender.paused_until - now
-        if sends[-1] < previous or previous == now:
+        if sends[-1][0] <= heard:
             return 0
 
         # Our first message since theirs: in a busy group, later ones were meant for other people.
-        gap = now - next(at for at in sends if at >= previous)
+        gap = now - next(at for number, at in sends if number > heard)
         is_fast = gap < _INSTANT_MS or length * 1000 > _FASTEST_TYPING * (now - previous)
         sender.fast = sender.fast + 1 if is_fast else 0
         sender.tireless = sender.tireless + addressed if gap < _BREAK_MS else 0

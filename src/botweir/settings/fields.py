@@ -4,7 +4,15 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    model_validator,
+)
 
 from ..text import Text
 from . import typed
@@ -16,6 +24,7 @@ Kind = Literal[
 Source = Literal["", "provider", "group", "command"]
 
 MOST_ROWS = 10_000
+_NOT_POSITIVE = Text("must be above 0, and at most a billion", "必须大于 0，且不超过十亿")
 
 
 @dataclass(frozen=True)
@@ -85,6 +94,12 @@ def _rows(value: object) -> object:
     return () if typed.is_blank(value) else value
 
 
+def _positive(value: Decimal) -> Decimal:
+    if not Decimal("0.000001") <= value <= 10**9:
+        raise typed.Unreadable(_NOT_POSITIVE, value)
+    return value
+
+
 def _decimal_text(value: Decimal) -> str:
     return f"{value.normalize():f}"
 
@@ -103,7 +118,7 @@ Number = Annotated[
     PlainSerializer(_decimal_text, when_used="json"),
     Shape("decimal"),
 ]
-Positive = Annotated[Number, Field(ge=Decimal("0.000001"), le=10**9)]
+Positive = Annotated[Number, AfterValidator(_positive)]
 Line = Annotated[str, Field(max_length=1000), BeforeValidator(typed.text), Shape("text")]
 Name = Annotated[str, Field(min_length=1, max_length=200), BeforeValidator(typed.text), Shape("text")]
 Message = Annotated[str, Field(max_length=2000), Shape("message")]

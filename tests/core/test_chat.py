@@ -1,0 +1,131 @@
+import pytest
+
+from botweir import Caller
+from botweir.admin.chat import quota
+from tests.support.weirs import LADDER, spend, spent
+
+ADMIN = Caller(1, 99, is_admin=True)
+
+
+async def test_quota_shows_my_usage_and_my_groups(start):
+    weir = await start(language="en", daily_token_limit=10_000)
+    await spend(weir, Caller(1, 7))
+    await spend(weir, Caller(1, 8))
+    assert await quota(weir, Caller(1, 7), "") == (
+        "You, in this group: today 1,000 tokens\n"
+        "This group: today 2,000/10,000 tokens\n"
+        "Resets at 2027-03-11 00:00 (in 12 h)."
+    )
+    weir = await start(user_daily_token_limit=1000)
+    assert "你在本群：今日 1,000/1,000 token，已停止" in await quota(weir, Caller(1, 7), "")
+    assert await spent(weir) == {"1": 2000}
+
+
+async def test_quota_is_rate_limited(start):
+    weir = await start(language="en")
+    replies = [await quota(weir, Caller(1, 7), "") for _ in range(20)]
+    assert "cooling down" in replies[3]
+    assert replies[4:] == [None] * 16
+
+
+@pytest.mark.parametrize("words", ["top", "why", "set 1", "grant 1M", "reset"])
+async def test_members_cannot_use_the_admin_verbs(start, words):
+    weir = await start(language="en")
+    assert await quota(weir, Caller(1, 7, role="owner"), words) == "Only the bot's admins can do that."
+
+
+async def test_top_ranks_members_in_a_group_and_groups_in_private(start):
+    weir = await start(language="en", groups=[{"group_id": 1, "remark": "Games"}])
+    await spend(weir, Caller(1, 7, nickname="two\n1. lines {x}"), 500)
+    await spend(weir, Caller(1, 8), 900)
+    assert (await quota(weir, ADMIN, "TOP")).splitlines()[1:] == [
+        "1. 8: 900 tokens",
+        "2. two 1. lines {x} (7): 500 tokens",
+    ]
+    assert "1. Group Games (1): 1,400 tokens" in await quota(weir, Caller(None, 99, is_admin=True), "top")
+
+
+async def test_set_applies_at_once_and_is_kept_by_the_host(start):
+    weir = await start(language="en")
+    assert await quota(weir, ADMIN, "set 0.1万") == "Group 1: the daily limit is now 1,000."
+    assert [await spend(weir), await spend(weir)] == ["main", "spent"]
+    assert weir.host.saved["groups"][0]["daily_token_limit"] == 1000
+    await quota(weir, Caller(None, 99, is_admin=True), "set default group=1")
+    assert await spend(weir) == "main"
+
+
+@pytest.mark.parametrize(
+    "words", ["set lots", "set -5", "set 5 7", "set", "grant 0", "grant 5 万", "grant 5元", "reset 1 2"]
+)
+async def test_a_mistyped_verb_changes_nothing(start, words):
+    weir = await start(language="en")
+    assert not (await quota(weir, ADMIN, words)).startswith(("Done", "Group"))
+    assert weir.host.saved == {}
+    assert await weir.store.grants(weir.clock.now()) == {}
+
+
+@pytest.mark.parametrize(
+    ("words", "mentioned"),
+    [("grant 1k", ["7"]), ("grant 1k 7", []), ("grant user=7 1k", []), ("reset", ["7"])],
+)
+async def test_a_grant_for_one_member(start, words, mentioned):
+    weir = await start(language="en", user_daily_token_limit=1000)
+    await spend(weir)
+    assert "1,000/2,000 tokens" in await quota(weir, ADMIN, words, mentioned)
+    assert [await spend(weir), await spend(weir)] == ["main", "spent"]
+
+
+async def test_why_explains_the_last_refusal(start):
+    weir = await start(language="en", user_daily_token_limit=1000)
+    assert await quota(weir, ADMIN, "why") == "Nothing was refused there lately."
+    await spend(weir)
+    await spend(weir)
+    assert await quota(weir, ADMIN, "why", ["7"]) == (
+        "2027-03-10 12:00 Group 1, 7\n"
+        "Stopped by the member's daily limit: 1,000/1,000 tokens today. Until 2027-03-11 00:00:00."
+    )
+    assert await quota(weir, ADMIN, "why 8") == "Nothing was refused there lately."
+
+
+async def test_each_alert_is_sent_once_a_period_also_across_restarts(start, clock):
+    told = []
+
+    async def restart_and_spend(calls):
+        for _ in range(calls):
+            policy = {**LADDER, "fallback_token_limit": 2000}
+            weir = await start(language="en", daily_token_limit=10_000, over_limit_policy=policy)
+            await spend(weir)
+            await weir.alerts.deliver()
+            told.extend(weir.host.told)
+
+    await restart_and_spend(13)
+    assert told == [
+        "[botweir] Group 1 has reached 80% of its allowance: today 8,000/10,000 tokens.",
+        "[botweir] Group 1: today 10,000/12,000 tokens, on the fallback model. Resets at 2027-03-11 00:00.",
+        "[botweir] Group 1: today 12,000/12,000 tokens, stopped. Resets at 2027-03-11 00:00.",
+    ]
+    clock.advance(86_400)
+    await restart_and_spend(8)
+    assert len(told) == 4
+
+
+async def test_an_alert_waits_for_the_bot_to_come_online(start, clock):
+    weir = await start(daily_token_limit=1000)
+    weir.host.online = False
+    await spend(weir)
+    await weir.alerts.deliver()
+    weir.host.online = True
+    clock.advance(60)
+    await weir.alerts.deliver()
+    assert len(weir.host.told) == 1
+
+
+async def test_the_daily_summary_comes_once_after_the_reset(start, clock):
+    weir = await start(language="en", alerts={"daily_summary": True})
+    await spend(weir)
+    clock.advance(86_400)
+    for _ in range(2):
+        await weir.alerts.deliver()
+    assert weir.host.told == [
+        "[botweir] LLM spend on 2027-03-10: 1,000 tokens, 1 calls\n1. Group 1: 1,000 tokens"
+    ]

@@ -1,0 +1,34 @@
+import pytest
+from ruamel.yaml import YAML
+
+from botweir import Caller
+from botweir.settings.reference import reference
+from tests.support.docs import ROOT, examples
+from tests.support.weirs import spend
+
+
+def example(page):
+    [block] = examples(page, "yaml")
+    return YAML(typ="safe").load(block)
+
+
+def test_the_settings_reference_matches_the_model():
+    assert (ROOT / "docs/settings.md").read_text("utf-8") == reference() + "\n"
+
+
+async def test_the_budgets_example(start):
+    weir = await start(**example("docs/budgets.md"))
+    assert [await spend(weir, tokens=200_000, model="deepseek-chat") for _ in range(2)] == [
+        "deepseek-chat",
+        "spent",
+    ]
+    assert weir.rules.context_cap(Caller(900001, 7)) == 20_000
+
+
+async def test_the_rate_limits_example(start):
+    weir = await start(**example("docs/rate-limits.md"))
+    waits = [await weir.cooldowns.check(Caller(1, 7), ["best"]) for _ in range(4)]
+    assert [wait and wait.retry_after for wait in waits] == [None, None, None, 20]
+    delays = [weir.traffic.send_delay("bot", Caller(1)) for _ in range(280)]
+    assert None not in delays
+    assert max(delays) == pytest.approx(25, abs=1)

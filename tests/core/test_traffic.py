@@ -1,0 +1,157 @@
+import asyncio
+import random
+
+import pytest
+
+from botweir import Caller, RateLimited, rate_limit
+from botweir.rate.loops import Loops
+from botweir.settings.rates import LoopBreaker
+from tests.support.weirs import LADDER, spend
+
+BP = {"name": "/BP", "aliases": ["best"], "capacity": 1, "refill_period": 20, "scope": "user"}
+
+
+async def test_a_flood_waits_no_longer_than_the_bound_and_spares_admins_and_other_chats(start):
+    weir = await start(event_limit={"rate": 1, "timeout_ms": 5500})
+    delays = [weir.traffic.event_delay(Caller(1, user)) for user in range(200)]
+    passed = [delay for delay in delays if delay is not None]
+    assert len(passed) == 35
+    assert max(passed) <= 5.5
+    assert weir.traffic.event_delay(Caller(1, 7, is_admin=True)) == 0
+    assert weir.traffic.event_delay(Caller(2, 7)) == 0
+    assert weir.traffic.event_delay(Caller(1, 7, platform="telegram")) == 0
+    [note] = await weir.activity.recent()
+    assert (note.kind, note.account, note.times) == ("event", "1", 165)
+
+
+async def test_saving_other_settings_refills_no_bucket(start):
+    limit = {"capacity": 1, "rate": 0.001}
+    weir = await start(event_limit=limit)
+    assert await weir.traffic.admit_event(Caller(1, 7))
+    weir.configure({"event_limit": limit, "daily_token_limit": 5})
+    assert not await weir.traffic.admit_event(Caller(1, 7))
+
+
+async def test_observed_rate_rules_stop_nobody(start):
+    tight = {"capacity": 1, "observe": True}
+    weir = await start(
+        event_limit={**tight, "rate": 0.001},
+        send_limit={**tight, "rate": 0.001},
+        http_limit=tight,
+        commands=[{**BP, "observe": True}],
+    )
+    for _ in range(2):
+        assert weir.traffic.event_delay(Caller(1, 7)) == weir.traffic.send_delay("bot", Caller(1)) == 0
+        assert (await weir.traffic.admit_http("192.0.2.1"))[0]
+        assert await weir.cooldowns.check(Caller(1, 7), ["bp"]) is None
+    kinds = {note.kind for note in await weir.activity.recent()}
+    assert kinds == {"observed_event", "observed_send", "observed_http", "observed_command"}
+
+
+async def test_a_command_shares_its_bucket_with_aliases_and_gives_the_real_wait_once(start, clock):
+    weir = await start(commands=[BP], language="en")
+    assert await weir.cooldowns.check(Caller(1, 7), ["bp"]) is None
+    clock.advance(5)
+    assert await weir.cooldowns.check(Caller(2, 7), ["Be\u200bst"]) == (
+        15,
+        "bp is cooling down. Try again in 15 s.",
+    )
+    weir = await start(commands=[BP])
+    assert await weir.cooldowns.check(Caller(2, 7), ["bp"]) == (15, None)
+    assert await weir.cooldowns.check(Caller(1, 8), ["bp"]) is None
+    clock.advance(15)
+    assert await weir.cooldowns.check(Caller(1, 7), ["bp"]) is None
+
+
+async def test_a_refusal_by_one_rule_costs_nothing_under_another(start, clock):
+    daily = {"name": "bp", "capacity": 3, "refill_tokens": 3, "refill_period": 1, "unit": "days"}
+    weir = await start(commands=[{**BP, "refill_period": 10}, daily])
+    served = []
+    for _ in range(4):
+        answers = await asyncio.gather(*(weir.cooldowns.check(Caller(1, 7), ["best"]) for _ in range(5)))
+        served.append(answers.count(None))
+        clock.advance(10)
+    assert served == [1, 1, 1, 0]
+
+
+async def test_a_cooldown_ends_on_time_after_the_clock_steps_back(start, clock):
+    weir = await start(commands=[BP])
+    await weir.cooldowns.check(Caller(1, 7), ["bp"])
+    clock.advance(-3600)
+    assert (await weir.cooldowns.check(Caller(1, 7), ["bp"])).retry_after <= 20
+    clock.advance(20)
+    assert await weir.cooldowns.check(Caller(1, 7), ["bp"]) is None
+
+
+async def test_wake_words(start):
+    weir = await start(
+        daily_token_limit=1000,
+        over_limit_policy={**LADDER, "block_wake_words_after_limit": True},
+        groups=[{"group_id": 2, "only_at_bot_llm": True}],
+    )
+    assert await weir.traffic.admit_wake_word(Caller(1, 7))
+    assert not await weir.traffic.admit_wake_word(Caller(2, 7))
+    await spend(weir)
+    assert not await weir.traffic.admit_wake_word(Caller(1, 7))
+
+
+async def test_sends_are_paced_per_account_in_order_within_a_bound(start):
+    weir = await start(send_limit={"rate": 1, "capacity": 2, "max_wait_seconds": 5})
+    delays = [weir.traffic.send_delay("a", Caller(1)) for _ in range(9)]
+    assert [delay and round(delay) for delay in delays] == [0, 0, 1, 2, 3, 4, 5, None, None]
+    assert weir.traffic.send_delay("b", Caller(1)) == 0
+
+
+def exchange(loops, user, turns, now=0):
+    """We answer every message that we heed. Returns how many were heeded, and the time."""
+    for heeded, (gap, length) in enumerate(turns):
+        now += gap
+        if loops.pause(LoopBreaker(), "chat", user, length, True, now):
+            return heeded, now
+        now += 2000
+        loops.sent("chat", now)
+    return len(turns), now
+
+
+@pytest.mark.parametrize(
+    ("gap", "length", "most"), [(0, 2, 22), (400, 2, 22), (4000, 200, 22), (8000, 5, 202)]
+)
+def test_an_exchange_with_another_bot_ends(gap, length, most):
+    loops = Loops()
+    heeded, now = exchange(loops, "bot", [(gap, length)] * 1000)
+    assert heeded <= most
+    assert exchange(loops, "person", [(3000, 10)] * 5, now)[0] == 5
+
+
+def test_a_bot_that_was_cut_off_cannot_start_over():
+    loops = Loops()
+    _, now = exchange(loops, "bot", [(300, 2)] * 100)
+    assert exchange(loops, "bot", [(300, 2)] * 100, now + 600_000)[0] <= 4
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_person_chatting_quickly_is_not_cut_off(seed):
+    rng = random.Random(seed)
+    # Brisk typing, with one message in five typed ahead or pasted.
+    turns = [
+        (200, 80) if rng.random() < 0.2 else (rng.randint(1200, 4000), rng.randint(1, 15)) for _ in range(150)
+    ]
+    assert exchange(Loops(), "person", turns)[0] == 150
+
+
+async def test_the_decorator_works_with_no_host():
+    @rate_limit(capacity=1, refill_tokens=1, refill_period=30, scope="user")
+    async def command(event):
+        return "ran"
+
+    @rate_limit(capacity=1, refill_tokens=1, refill_period=30)
+    async def generator():
+        yield "ran"
+
+    assert [await command({"user_id": 7}), await command(Caller(1, 8))] == ["ran", "ran"]
+    with pytest.raises(RateLimited) as caught:
+        await command(Caller(2, 7))
+    assert 25 < caught.value.retry_after <= 30
+    assert [item async for item in generator()] == ["ran"]
+    with pytest.raises(RateLimited):
+        await anext(generator())

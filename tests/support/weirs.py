@@ -1,0 +1,59 @@
+"""A weir on a clock that tests move by hand."""
+
+from datetime import datetime
+
+from botweir import Caller, Refused, Usage
+from botweir.host import Host
+
+NOON = "2027-03-10T12:00:00+00:00"  # a Wednesday
+LADDER = {"action": "fallback_provider", "fallback_provider_id": "cheap", "fallback_token_limit": 10_000}
+
+
+class ManualClock:
+    def __init__(self, start=NOON):
+        self.set(start)
+
+    def __call__(self):
+        return self.ns
+
+    def set(self, moment):
+        self.ns = int(datetime.fromisoformat(moment).timestamp()) * 10**9
+
+    def advance(self, seconds):
+        self.ns += round(seconds * 10**9)
+
+
+class RecordingHost(Host):
+    def __init__(self):
+        self.saved, self.told, self.online = {}, [], True
+
+    def fallback_model(self, provider_id):
+        return provider_id if provider_id == "cheap" else None
+
+    async def save_settings(self, changed):
+        self.saved.update(changed)
+
+    async def tell_admins(self, message):
+        if self.online:
+            self.told.append(message)
+        return self.online
+
+
+async def spend(weir, caller=None, tokens=1000, model="main", during=None, **options):
+    """Make one call. Returns the model that served it, or the reason for the refusal."""
+    try:
+        async with weir.meter(caller or Caller(1, 7), model, "hello", **options) as call:
+            if during:
+                await during()
+            call.report(
+                tokens if isinstance(tokens, Usage) else Usage(tokens - tokens // 10, 0, tokens // 10)
+            )
+            return call.model
+    except Refused as refused:
+        return refused.reason
+
+
+async def spent(weir, by="account", account=""):
+    """Tokens in the whole ledger."""
+    totals = await weir.store.reports.totals(by, 0, weir.clock.now() + 400 * 86_400_000, account)
+    return {key: total.tokens for key, total in totals.items()}
