@@ -1,0 +1,82 @@
+"""Spend and budgets as JSON. Money is a decimal string, so that it stays exact."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ..budget.meters import NANO, Unit
+from ..budget.periods import HOUR_MS
+from ..budget.verdict import Reading
+from ..store.base import Totals
+from ..weir import Weir
+
+Json = dict[str, Any]
+
+NO_SPEND = Totals()
+
+
+def money(nanos: int) -> str:
+    whole, part = divmod(nanos, NANO)
+    return f"{whole}.{part:09}".rstrip("0") if part else str(whole)
+
+
+def added(totals: Iterable[Totals]) -> Totals:
+    return Totals(*map(sum, zip(*totals, strict=True)))
+
+
+def spend(totals: Totals) -> Json:
+    return {
+        "used_tokens": totals.tokens,
+        "cost": money(totals.cost),
+        "calls": totals.calls,
+        "cached_tokens": totals.cached,
+        "estimated_tokens": totals.estimated,
+        "unpriced_calls": totals.unpriced,
+    }
+
+
+def full_spend(totals: Totals) -> Json:
+    return spend(totals) | {
+        "input_tokens": totals.input,
+        "output_tokens": totals.output,
+        "trimmed_tokens": totals.trimmed,
+    }
+
+
+def group_label(weir: Weir, account: str, names: Mapping[str, str]) -> Json:
+    row = weir.rules.group(account)
+    return {"group_id": account, "name": names.get(account, ""), "remark": row.remark if row else ""}
+
+
+def standing(reading: Reading, now: int) -> Json:
+    budget, level = reading
+    unit, hard = budget.meter.unit, reading.hard
+    return {
+        "rule": budget.rule,
+        "scope": budget.scope,
+        "period": budget.period,
+        "unit": unit,
+        "models": budget.meter.models,
+        "mode": budget.mode,
+        "state": reading.state,
+        "used": _amount(level.used, unit),
+        "limit": _amount(reading.limit, unit),
+        "hard": None if hard is None else _amount(hard, unit),
+        "granted": _amount(level.granted, unit),
+        "resets_at": budget.meter.end,
+        "runs_out_at": _runs_out_at(reading, now),
+    }
+
+
+def _amount(amount: int, unit: Unit) -> int | str:
+    return money(amount) if unit == "cost" else amount
+
+
+def _runs_out_at(reading: Reading, now: int) -> int | None:
+    """When the next step is reached at the period's mean pace. None: not before the reset."""
+    meter, used = reading.budget.meter, reading.level.used
+    step = reading.limit if used < reading.limit else reading.hard
+    if step is None or not 0 < used < step:
+        return None
+    # One call just after the reset is no pace.
+    at = now + (step - used) * max(now - meter.start, HOUR_MS) // used
+    return at if at < meter.end else None
