@@ -1,18 +1,63 @@
 """Settings that only the gateway reads."""
 
+import re
 from typing import Annotated
+from urllib.parse import urlsplit
 
-from .fields import About, Line, Name, Section
+from pydantic import AfterValidator, Field
+
+from ..text import Text
+from . import typed
+from .fields import About, Line, Name, Section, Whole
+
+LLM_KEY_ENV = "BOTWEIR_LLM_KEY"
+
+# None of these quotes the value back: it may hold a key.
+_NOT_AN_ADDRESS = Text("give a full address, such as {example}", "请填写完整的地址，如 {example}")
+_HAS_PASSWORD = Text("the address must not hold a name or password", "地址中不能包含用户名或密码")
+_NOT_A_VARIABLE = Text(
+    "give the name of an environment variable, such as MY_KEY, and not the key itself",
+    "请填写环境变量的名称（如 MY_KEY），而不是密钥本身",
+)
+
+
+def _address(example: str, *schemes: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not (address := typed.plain(value)):
+            return ""
+        try:
+            parts = urlsplit(address)
+            is_whole = parts.scheme in schemes and bool(parts.hostname) and parts.port != 0
+        except ValueError:
+            is_whole = False
+        if not is_whole or re.search(r"[\s\\]", address):
+            raise typed.Unreadable(_NOT_AN_ADDRESS, example=example)
+        if "@" in parts.netloc:
+            raise typed.Unreadable(_HAS_PASSWORD)
+        return address
+
+    return AfterValidator(check)
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"([A-Za-z_]\w*)?", name, re.ASCII):
+        raise typed.Unreadable(_NOT_A_VARIABLE)
+    return name
+
+
+BaseUrl = Annotated[Line, _address("https://api.deepseek.com/v1", "http", "https")]
+BotUrl = Annotated[Line, _address("ws://127.0.0.1:8080/onebot/v11/ws", "ws", "wss")]
+Variable = Annotated[Line, AfterValidator(_variable)]
 
 
 class ProviderRow(Section):
     id: Annotated[Name, About("Id", "ID")]
     base_url: Annotated[
-        Line, About("Base URL", "接口地址", "Empty: the default upstream.", "留空则用默认上游。")
+        BaseUrl, About("Base URL", "接口地址", "Empty: the default upstream.", "留空则用默认上游。")
     ] = ""
     model: Annotated[Name, About("Model", "模型")]
     api_key_env: Annotated[
-        Line,
+        Variable,
         About(
             "Key variable",
             "密钥环境变量",
@@ -23,4 +68,41 @@ class ProviderRow(Section):
 
 
 class Gateway(Section):
-    pass
+    host: Annotated[
+        Name,
+        AfterValidator(typed.plain),
+        About(
+            "Listen on",
+            "监听地址",
+            "Beyond loopback, callers need the client key.",
+            "监听本机以外的地址时，调用方需要客户端密钥。",
+        ),
+    ] = "127.0.0.1"
+    port: Annotated[Whole, Field(le=65535), About("Port", "端口")] = 8720
+    llm: Annotated[
+        BaseUrl,
+        About("Default upstream", "默认上游", "The LLM vendor's base URL.", "LLM 服务商的接口地址。"),
+    ] = ""
+    llm_key_env: Annotated[
+        Variable,
+        About(
+            "Key variable",
+            "密钥环境变量",
+            "If this variable is set, its key replaces the bot's own.",
+            "若设置了该环境变量，则用其中的密钥代替机器人自己的密钥。",
+        ),
+    ] = LLM_KEY_ENV
+    bot: Annotated[
+        BotUrl,
+        About("Bot", "机器人", "The bot's OneBot WebSocket.", "机器人的 OneBot 反向 WebSocket 地址。"),
+    ] = ""
+    drain_seconds: Annotated[
+        Whole,
+        Field(le=3600),
+        About(
+            "Drain (seconds)",
+            "退出等待（秒）",
+            "How long calls in flight may take to end at shutdown.",
+            "退出时等待进行中的调用结束的时间。",
+        ),
+    ] = 30

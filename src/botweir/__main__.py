@@ -1,0 +1,5 @@
+"""`python -m botweir` is the `botweir` command."""
+
+from .cli import main
+
+main()

@@ -1,0 +1,37 @@
+"""What the core may ask of the gateway."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ...host import Choice, Host
+from ...text import Text
+
+if TYPE_CHECKING:
+    from .server import Gateway
+
+
+class GatewayHost(Host):
+    name = "gateway"
+    unattributed_hint = Text(
+        "Some LLM calls name no caller, so they share the unattributed account and its cap. Send the "
+        'headers X-Botweir-Group and X-Botweir-User, or `user: "<group>:<user>"` in the request, or give '
+        "each group the base URL /v1/groups/<group>.",
+        "有些 LLM 调用没有注明调用者，只能共用“未归属”账户及其上限。请发送请求头 X-Botweir-Group 和 "
+        'X-Botweir-User，或在请求中填写 user: "<群号>:<QQ号>"，或为每个群使用接口地址 /v1/groups/<群号>。',
+    )
+
+    def __init__(self, gateway: "Gateway") -> None:
+        self._gateway = gateway
+
+    def fallback_model(self, provider_id: str) -> str | None:
+        provider = self._gateway.upstreams.provider(provider_id)
+        return provider.model if provider else None
+
+    async def providers(self) -> Sequence[Choice]:
+        return [Choice(row.id, row.model) for row in self._gateway.weir.settings.providers]
+
+    async def commands(self) -> Sequence[Choice]:
+        return [Choice(name) for name in self._gateway.weir.settings.plain_commands]
+
+    async def save_settings(self, changed: Mapping[str, Any]) -> None:
+        await self._gateway.file.save(changed)

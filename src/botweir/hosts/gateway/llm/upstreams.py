@@ -1,0 +1,105 @@
+"""Where calls go, and with whose key."""
+
+import os
+from collections.abc import Callable
+from typing import NamedTuple
+
+from multidict import CIMultiDict, CIMultiDictProxy
+from yarl import URL
+
+from ....problems import Problems
+from ....settings.gateway import LLM_KEY_ENV
+from ....settings.model import Settings
+from ....text import Text
+
+_KEY_HEADERS = ("Authorization", "X-Api-Key", "Api-Key")
+_NOT_PASSED = frozenset(
+    (
+        *("host", "connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect"),
+        *("content-length", "content-encoding", "content-type", "accept-encoding"),
+        *("cookie", "origin", "referer", "forwarded", "via", "x-real-ip", "cf-connecting-ip"),
+    )
+)
+_NOT_PASSED_PREFIXES = ("x-botweir-", "x-forwarded-", "proxy-")
+# A bot may carry a secret in any header, so another vendor gets only these.
+_HARMLESS = frozenset(("accept", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta"))
+
+_NO_VARIABLE = Text(
+    "The environment variable named in {key} is not set, or does not hold a key.",
+    "{key} 指定的环境变量没有设置，或其内容不是密钥。",
+)
+
+
+class Upstream(NamedTuple):
+    base: URL
+    key: str  # held by the gateway; empty if it holds none
+    is_home: bool  # at the origin of `--llm`, the only one that may see the bot's own key
+    model: str = ""
+
+    def url(self, route: str, query: str) -> URL:
+        base = self.base
+        query = "&".join(filter(None, (base.raw_query_string, query if self.is_home else "")))
+        # As with Anthropic's SDK, a base URL may leave out the version.
+        path = base.raw_path.rstrip("/")
+        if not path or (route.startswith("messages") and not path.endswith("/v1")):
+            path += "/v1"
+        return URL.build(
+            scheme=base.scheme,
+            authority=base.raw_authority,
+            path=f"{path}/{route}",
+            query_string=query,
+            encoded=True,
+        )
+
+    def headers(self, sent: CIMultiDictProxy[str], is_client_key: Callable[[str], bool]) -> CIMultiDict[str]:
+        headers = CIMultiDict(
+            [(name, value) for name, value in sent.items() if _passes(name.lower(), self.is_home)]
+        )
+        for name in _KEY_HEADERS:
+            if name in headers and (self.key or any(map(is_client_key, headers.getall(name)))):
+                del headers[name]
+        if self.key and "anthropic-version" in headers:
+            headers["X-Api-Key"] = self.key
+        elif self.key:
+            headers["Authorization"] = f"Bearer {self.key}"
+        return headers
+
+
+def _passes(name: str, is_home: bool) -> bool:
+    return (
+        name not in _NOT_PASSED and not name.startswith(_NOT_PASSED_PREFIXES)
+        if is_home
+        else name in _HARMLESS
+    )
+
+
+class Upstreams:
+    def __init__(self, settings: Settings, problems: Problems) -> None:
+        self._problems = problems
+        for key in [key for key in problems.current if key.startswith("key/")]:
+            problems.clear(key)
+        gateway = settings.gateway
+        key = self._key(gateway.llm_key_env, "gateway.llm_key_env")
+        self.default = Upstream(URL(gateway.llm), key, True) if gateway.llm else None
+        self.holds_default_key = bool(key)
+        self._providers: dict[str, Upstream] = {}
+        for index, row in enumerate(settings.providers):
+            own_key = self._key(row.api_key_env, f"providers[{index}].api_key_env")
+            if not (address := row.base_url or gateway.llm) or (row.api_key_env and not own_key):
+                continue
+            base = URL(address)
+            is_home = self.default is not None and base.origin() == self.default.base.origin()
+            self._providers[row.id] = Upstream(base, own_key or (key if is_home else ""), is_home, row.model)
+        self.holds_key = bool(key) or any(upstream.key for upstream in self._providers.values())
+
+    def provider(self, provider_id: str) -> Upstream | None:
+        """None if it has no row, or its key is missing."""
+        return self._providers.get(provider_id)
+
+    def _key(self, variable: str, setting: str) -> str:
+        key = os.environ.get(variable, "").strip()
+        if key and key.isascii() and key.isprintable():
+            return key
+        if key or variable not in ("", LLM_KEY_ENV):
+            self._problems.report(f"key/{setting}", _NO_VARIABLE.format(key=setting))
+        return ""

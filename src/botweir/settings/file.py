@@ -1,0 +1,177 @@
+"""`botweir.yaml`: read at the start, watched for saves, and written by the dashboard."""
+
+import asyncio
+import errno
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..problems import Problems
+from ..text import BotweirError, Text
+from . import parse
+from .document import MOST_BYTES, Document
+from .model import Settings
+from .rewrite import rewrite
+
+log = logging.getLogger("botweir")
+
+FILE_NAME = "botweir.yaml"
+_COPY_NAME = "last-good-botweir.yaml"
+_PROBLEM = "settings-file"
+_POLL_SECONDS = 0.25
+_QUIET_POLLS = 2  # a file that is still being written must not be taken for a shorter one
+
+_UNREADABLE = Text("{path} cannot be read: {error}", "无法读取 {path}：{error}")
+_UNWRITABLE = Text("{path} cannot be written: {error}", "无法写入 {path}：{error}")
+_EMPTY = Text(
+    "{path} is missing or empty. To return to the defaults, write `enabled: true` in it.",
+    "{path} 不存在或为空。若要恢复默认配置，请在其中写入 enabled: true。",
+)
+_KEPT = Text("The last good settings stay in force. {error}", "继续沿用上一份正确的配置。{error}")
+_MEND_FIRST = Text("Mend the settings file first. {error}", "请先修正配置文件。{error}")
+_BY_HAND = Text(
+    "This change cannot be written into {path}, perhaps because of a YAML anchor. Edit the file by hand.",
+    "无法把这项修改写入 {path}（可能因为其中使用了 YAML 锚点），请手动编辑该文件。",
+)
+_RELOADED = Text("Applied {path}", "已应用 {path}")
+
+
+def read(path: Path) -> Settings:
+    """Raises BotweirError, with the key and line of each mistake."""
+    return Document(path, _bytes(path, required=True)).settings()
+
+
+class SettingsFile:
+    """Whatever happens to the file, the last good settings stay in force, also across a restart."""
+
+    def __init__(self, path: Path, data_dir: Path, *, required: bool = False) -> None:
+        """`required`: the operator named this file, so its absence at the start is a mistake."""
+        self.path = path
+        self._copy = data_dir / _COPY_NAME
+        self._required = required
+        self._good = b""  # the content in force
+        self._lock = asyncio.Lock()
+
+    def start(self) -> Settings:
+        data = _bytes(self.path, required=self._required)
+        self._good = _bytes(self._copy)
+        try:
+            settings = self._read(data)
+        except BotweirError:
+            if not self._good:
+                raise
+            return Document(self._copy, self._good).settings()  # `watch` reports the mistake
+        self._good = data
+        return settings
+
+    async def watch(self, apply: Callable[[Settings], None], problems: Problems) -> None:
+        """Apply each save, until cancelled."""
+        await asyncio.to_thread(self._keep_copy)
+        seen, quiet = self._stamp(), _QUIET_POLLS
+        while True:
+            if quiet == _QUIET_POLLS:
+                async with self._lock:
+                    await self._reload(apply, problems, seen)
+            await asyncio.sleep(_POLL_SECONDS)
+            stamp = self._stamp()
+            seen, quiet = stamp, quiet + 1 if stamp == seen else 0
+
+    async def save(self, changed: Mapping[str, Any]) -> None:
+        """Write these top-level keys (JSON values), or raise BotweirError and change nothing."""
+        async with self._lock:
+            await asyncio.to_thread(self._save, changed)
+
+    async def _reload(self, apply: Callable[[Settings], None], problems: Problems, stamp: object) -> None:
+        try:
+            data = _bytes(self.path)
+            if self._stamp() != stamp:
+                return
+            if data != self._good:
+                apply(await asyncio.to_thread(self._read, data))
+                self._good = data
+                await asyncio.to_thread(self._keep_copy)
+                log.info("%s", _RELOADED.format(path=self.path))
+        except BotweirError as error:
+            problems.report(_PROBLEM, _KEPT.format(error=error.text))
+        else:
+            problems.clear(_PROBLEM)
+
+    def _read(self, data: bytes) -> Settings:
+        document = Document(self.path, data)
+        if document.values is None and Document(self._copy, self._good).values:
+            raise BotweirError(_EMPTY.format(path=self.path))
+        return document.settings()
+
+    def _save(self, changed: Mapping[str, Any]) -> None:
+        data = _bytes(self.path)
+        try:
+            document = Document(self.path, data)
+            if document.values is None and (good := Document(self._copy, self._good)).values:
+                document, data = good, self._good
+            old = document.settings()
+        except BotweirError as error:
+            raise BotweirError(_MEND_FIRST.format(error=error.text)) from None
+        new = parse.parse({**parse.dump(old), **changed})
+        written = rewrite(document, old, new).encode(document.encoding)
+        try:
+            is_right = Document(self.path, written).settings() == new
+        except BotweirError:
+            is_right = False
+        if not is_right:
+            raise BotweirError(_BY_HAND.format(path=self.path))
+        _replace(self.path, written)
+        # Otherwise the file also holds an edit by hand, which `watch` has yet to apply.
+        if data == self._good:
+            self._good = written
+            self._keep_copy()
+
+    def _keep_copy(self) -> None:
+        try:
+            if self._good != _bytes(self._copy):
+                _replace(self._copy, self._good)
+        except BotweirError as error:
+            log.warning("%s", error)
+
+    def _stamp(self) -> object:
+        try:
+            stat = self.path.stat()
+        except OSError:
+            return None
+        return stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size, stat.st_ino
+
+
+def _bytes(path: Path, *, required: bool = False) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(MOST_BYTES + 1)
+    except OSError as error:
+        if isinstance(error, FileNotFoundError | NotADirectoryError) and not required:
+            return b""
+        raise BotweirError(_UNREADABLE.format(path=path, error=error.strerror)) from None
+
+
+def _replace(path: Path, data: bytes) -> None:
+    target = path.resolve()  # a link stays a link
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".botweir-") as folder:
+            draft = Path(folder, target.name)
+            draft.touch(0o600)  # `store` may hold a password
+            with draft.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            try:
+                draft.replace(target)
+            except OSError as error:
+                if error.errno != errno.EBUSY:
+                    raise
+                target.write_bytes(data)  # a single file mounted into a container cannot be replaced
+    except OSError as error:
+        raise BotweirError(_UNWRITABLE.format(path=path, error=error.strerror)) from None
