@@ -86,16 +86,25 @@ class Admission:
         """Every budget that covers the caller, narrowest first."""
         return await self._core.read(self._core.rules.budgets(caller, self._core.clock.now()))
 
-    async def precheck(self, caller: Caller) -> Refused | None:
-        """The refusal that any call by this caller would meet now, before anything is spent on it."""
+    async def precheck(self, caller: Caller, *, record: bool = True) -> Refused | None:
+        """The refusal that any call by this caller would meet now, before anything is spent on it.
+
+        Without `record` it stays out of Activity, for a host that lets the message through all the same.
+        """
         readings = [reading for reading in await self.readings(caller) if not reading.budget.meter.models]
-        deciding = strictest(readings)
+        deciding, ladder = strictest(readings), _in_fallback(readings)
+        reason: Reason
         if deciding and deciding.state == "stopped":
-            return self._refuse("spent", caller, deciding)
-        ladder = _in_fallback(readings)
-        if ladder and self.fallback_model() is None:
-            return self._refuse("no_fallback", caller, ladder)
-        return None
+            reason = "spent"
+        elif ladder and self.fallback_model() is None:
+            reason, deciding = "no_fallback", ladder
+        else:
+            return None
+        return (
+            self._refuse(reason, caller, deciding)
+            if record
+            else Refused(reason, caller, deciding, self._core.rules)
+        )
 
     async def notice(self, refused: Refused) -> str | None:
         """What to say, if anything, to someone who addressed the bot and was refused."""

@@ -17,12 +17,12 @@ class Headroom(NamedTuple):
         return Usage(weight + self.prompt, 0, output)
 
     def after(self, usage: Usage, weight: int, max_output: int | None, allowance: int) -> "Headroom":
-        seen = Headroom(
-            usage.input + usage.cached - weight,
-            usage.output if usage.output > allowance else 0,
-            0 if max_output is None else usage.output - max_output,
-        )
-        return self.merge(seen)
+        prompt = usage.input + usage.cached - weight
+        output = usage.output if usage.output > allowance else 0
+        beyond_cap = 0 if max_output is None else usage.output - max_output
+        if prompt <= self.prompt and output <= self.output and beyond_cap <= self.beyond_cap:
+            return self
+        return self.merge(Headroom(prompt, output, beyond_cap))
 
     def merge(self, other: "Headroom") -> "Headroom":
         return Headroom(*map(max, self, other))

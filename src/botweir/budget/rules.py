@@ -1,6 +1,6 @@
 """Which budgets cover a caller: the daily limits and `budgets` rows, as one kind of thing."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ..caller import PRIVATE, UNATTRIBUTED, Caller, is_group
@@ -19,6 +19,7 @@ UNATTRIBUTED_RULE = "unattributed_daily_token_limit"
 PERSONAL: tuple[Scope, ...] = ("member", "private", "user")
 _NARROWEST_FIRST: tuple[Scope, ...] = (*PERSONAL, "group", "unattributed", "global")
 _CONTEXT_SHARE = 200  # 0.5%
+_MOST_REMEMBERED = 4096
 
 
 class _Row(NamedTuple):
@@ -58,6 +59,7 @@ class Rules:
         self._limited = frozenset(settings.limited_groups)
         self._admins = frozenset(settings.admins)
         self._exempt = frozenset(settings.exempt_users)
+        self._found: dict[tuple[object, ...], Sequence[Budget]] = {}
         self._rows = [_Row.of(index, row) for index, row in enumerate(settings.budgets)]
         # Filed under whom they name, so that a row for each of many groups costs a call nothing.
         self._rows_for: dict[tuple[str, str], list[_Row]] = {}
@@ -93,8 +95,18 @@ class Rules:
             return None
         return self._daily(MEMBER_RULE, "member", account, user, self.settings.user_daily_token_limit, now)
 
-    def budgets(self, caller: Caller, now: int, model: str | None = None) -> list[Budget]:
+    def budgets(self, caller: Caller, now: int, model: str | None = None) -> Sequence[Budget]:
         """All that cover this caller, narrowest first; given a model, only those that count it."""
+        day = self.calendar.window("day", now).start  # weeks and months turn over with a day
+        key = (day, caller.account, caller.user, caller.platform, caller.is_admin, caller.role, model)
+        found = self._found.get(key)
+        if found is None:
+            if len(self._found) >= _MOST_REMEMBERED:
+                self._found.clear()
+            found = self._found[key] = self._find(caller, now, model)
+        return found
+
+    def _find(self, caller: Caller, now: int, model: str | None) -> list[Budget]:
         daily: list[Budget | None] = []
         if self._has_daily_limits(caller):
             if caller.account != PRIVATE or not self.is_admin(caller):

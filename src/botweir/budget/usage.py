@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from pydantic import BaseModel
+
 # No real call comes near this; it keeps a broken report from overflowing the ledger.
 _MOST_TOKENS = 10**9
 
@@ -22,36 +24,46 @@ def parse_usage(report: object) -> Usage | None:
     """Read a `usage` mapping or SDK object. None if it reports nothing."""
     if isinstance(report, Usage):
         return report if report.tokens else None
-    prompt, output = _count(report, "prompt_tokens"), _count(report, "completion_tokens")
-    details = _get(report, "prompt_tokens_details") or _get(report, "input_tokens_details")
-    cache_read = _count(report, "cache_read_input_tokens")
-    cache_creation = _count(report, "cache_creation_input_tokens")
-    if not prompt:
+    fields = _fields(report)
+    counts = _counts(fields)
+    details = _counts(_fields(fields.get("prompt_tokens_details") or fields.get("input_tokens_details")))
+    cache_read = counts.get("cache_read_input_tokens", 0)
+    cache_creation = counts.get("cache_creation_input_tokens", 0)
+    output = counts.get("completion_tokens") or counts.get("output_tokens", 0)
+    total = counts.get("total_tokens", 0)
+    prompt = (
+        counts.get("prompt_tokens")
         # Anthropic counts cache traffic beside `input_tokens`; everyone else counts it inside.
-        prompt = _count(report, "input_tokens") + cache_read + cache_creation
-    output = output or _count(report, "output_tokens")
-    total = _count(report, "total_tokens")
-    if not prompt:
-        prompt = max(0, total - output)
+        or counts.get("input_tokens", 0) + cache_read + cache_creation
+        or max(0, total - output)
+    )
     # Gemini leaves thinking out of the output but not out of the total.
     output = max(output, total - prompt)
     cached = min(
         prompt,
-        _count(details, "cached_tokens")
+        details.get("cached_tokens")
         or cache_read
-        or _count(report, "prompt_cache_hit_tokens")
-        or _count(report, "cached_tokens"),
+        or counts.get("prompt_cache_hit_tokens")
+        or counts.get("cached_tokens", 0),
     )
-    written = min(prompt - cached, cache_creation or _count(details, "cache_write_tokens"))
+    written = min(prompt - cached, cache_creation or details.get("cache_write_tokens", 0))
     return Usage(prompt - cached, cached, output, written) if prompt or output else None
 
 
-def _get(report: object, name: str) -> object:
-    return report.get(name) if isinstance(report, dict | Mapping) else getattr(report, name, None)
+def _fields(report: object) -> Mapping[str, object]:
+    if report is None:
+        return {}
+    if isinstance(report, (dict, Mapping)):
+        return report
+    # Iterating a pydantic model also gives the fields that its SDK does not know.
+    return dict(report) if isinstance(report, BaseModel) else getattr(report, "__dict__", {})
 
 
-def _count(report: object, name: str) -> int:
-    value = _get(report, name)
-    if isinstance(value, str) and value.isdecimal() and len(value) < 20:
-        value = int(value)
-    return int(min(value, _MOST_TOKENS)) if isinstance(value, int | float) and value > 0 else 0
+def _counts(fields: Mapping[str, object]) -> dict[str, int]:
+    counts = {}
+    for name, value in fields.items():
+        if isinstance(value, str) and value.isdecimal() and len(value) < 20:
+            value = int(value)
+        if isinstance(value, (int, float)) and value > 0:
+            counts[name] = int(value) if value < _MOST_TOKENS else _MOST_TOKENS
+    return counts

@@ -36,7 +36,7 @@ def weigh(value: object) -> int:
                 elif inner is not None:
                     weight += len(str(key))
                     pending.append(inner)
-        elif isinstance(item, list | tuple):
+        elif isinstance(item, (list, tuple)):
             pending += item
         elif isinstance(item, BaseModel):
             pending.append(vars(item))
