@@ -18,16 +18,19 @@ import json
 import os
 import re
 import shutil
+import signal
 import sqlite3
 import subprocess
 import tempfile
 import time
-from contextlib import AsyncExitStack, closing, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 
 import aiohttp
 from filelock import FileLock
 from uv import find_uv_bin
+
+from botweir.hosts.astrbot.schema import to_form
 
 from .docs import ROOT
 from .llm import MockLLM
@@ -188,10 +191,10 @@ class Rig:
         return False
 
     async def stop(self):
-        """End AstrBot as `docker stop` does: a request, then a kill."""
-        self.process.terminate()
+        """End AstrBot as Ctrl+C does."""
+        self.process.send_signal(signal.SIGTERM if os.name == "nt" else signal.SIGINT)
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.process.wait(), 3)
+            await asyncio.wait_for(self.process.wait(), 10)
         await self.kill()
 
     async def kill(self):
@@ -219,8 +222,51 @@ class Rig:
         await self.qq.say(group, user, text, **options)
         return await until(lambda: self.qq.heard(group, user)[first:])
 
+    async def drain(self):
+        """Return once AstrBot has finished with every event posted so far. Needs PROBE."""
+
+        async def is_idle():
+            return (await self.api("/api/plug/probe/state"))["finished"] >= self.qq.posted
+
+        await until(is_idle, timeout=180)
+
+    async def tell(self, group, user, text, **options):
+        """Send one message and return all that it drew in that chat, perhaps nothing. Needs PROBE."""
+        first = len(self.qq.heard(group, user))
+        await self.qq.say(group, user, text, **options)
+        await self.drain()
+        return self.qq.heard(group, user)[first:]
+
+    async def tell_elsewhere(self, group, user, text):
+        """As `tell`, on a platform that calls itself telegram."""
+        first = len((await self.api("/api/plug/probe/state"))["elsewhere"])
+        self.qq.posted += 1
+        await self.api("/api/plug/probe/elsewhere", {"group": str(group), "user": str(user), "text": text})
+        await self.drain()
+        return (await self.api("/api/plug/probe/state"))["elsewhere"][first:]
+
+    async def configure(self, **settings):
+        """Save AstrBot's form for botweir, with every other key at its default. This reloads the plugin."""
+        saved = await self.api("/api/config/plugin/update", to_form(settings), plugin_name=PLUGIN)
+        assert saved["status"] == "ok", saved
+
+    @asynccontextmanager
+    async def astrbot_settings(self, changes):
+        """Lay `changes` over AstrBot's own settings for a while."""
+        before = json.loads((self.data / "cmd_config.json").read_bytes())
+
+        async def save(config):
+            saved = await self.api("/api/config/astrbot/update", {"conf_id": "default", "config": config})
+            assert saved["status"] == "ok", saved
+
+        await save(merge(before, changes))
+        try:
+            yield
+        finally:
+            await save(before)
+
     async def login(self):
-        """The WebUI's bearer token; cached, because logins are rate-limited."""
+        """The WebUI's bearer token."""
         if not self._token:
             form = {"username": USERNAME, "password": PASSWORD}
             async with self.http.post(f"{self.url}/api/auth/login", json=form) as response:
@@ -238,6 +284,17 @@ class Rig:
     async def admin(self, route, body=None, **query):
         """A route of botweir's admin API."""
         return await self.api(f"/api/plug/{PLUGIN}/{route}", body, **query)
+
+    async def ledger(self, account):
+        """An account's calls in botweir's ledger, oldest first."""
+        return (await self.admin("calls", group_id=account, ascending="true", limit=1000))["calls"]
+
+    async def problems(self):
+        return {problem["key"]: problem["message"] for problem in (await self.admin("status"))["problems"]}
+
+    def form(self):
+        """botweir's settings as AstrBot has stored them."""
+        return json.loads((self.data / "config" / f"{PLUGIN}_config.json").read_bytes())
 
     def log(self):
         return (self.root / "astrbot.log").read_text("utf-8", "replace")
@@ -284,5 +341,6 @@ class Rig:
                 "pbkdf2_password": f"pbkdf2_sha256$1000${salt.hex()}${digest}",
                 "password_storage_upgraded": True,
                 "password_change_required": False,
+                "auth_rate_limit": {"enable": False},  # it also counts saves of AstrBot's settings
             },
         }

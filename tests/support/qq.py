@@ -65,6 +65,7 @@ class MockQQ:
         if token:
             headers["Authorization"] = f"Bearer {token}"
         self.ws = await self._http.ws_connect(url, headers=headers, max_msg_size=0)
+        self.posted = 0
         self._reader = asyncio.create_task(self._answer_calls(self.ws))
 
     async def say(self, group, user, text, *, at=True, role="member", before=(), extra=()):
@@ -88,6 +89,7 @@ class MockQQ:
 
     async def post(self, **event):
         """Post any event, such as a notice or a heartbeat."""
+        self.posted += 1
         await self.ws.send_json({"time": int(time.time()), "self_id": self.self_id, **event})
 
     def heard(self, group, user=None):
@@ -117,6 +119,10 @@ class MockQQ:
             if self.on_reply:
                 await self.on_reply(self.replies[-1])
             return {"message_id": next(self._ids)}
+        if action == "get_msg":  # every quoted message is one of the bot's own
+            sender = {"user_id": self.self_id, "nickname": "bot"}
+            message = [{"type": "text", "data": {"text": "earlier"}}]
+            return {"message_type": "private", "self_id": self.self_id, "sender": sender, "message": message}
         if action.endswith("_list"):
             return []
         if action == "get_group_info":

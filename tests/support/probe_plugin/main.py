@@ -1,10 +1,69 @@
-"""Stands in for a third-party plugin: one tool, and the usual ways to call the LLM."""
+"""Stands in for a third-party plugin: commands, a tool, and the usual ways to call the LLM."""
+
+import asyncio
+import contextvars
+import copy
+import inspect
+import sys
 
 from astrbot.api.event import AstrMessageEvent, filter
+from astrbot.api.message_components import At, Plain
+from astrbot.api.platform import AstrBotMessage, MessageMember, MessageType, PlatformMetadata
 from astrbot.api.star import Star
+from astrbot.api.web import request
+from astrbot.core.pipeline.scheduler import PipelineScheduler
+
+
+class Elsewhere(AstrMessageEvent):
+    async def send(self, message):
+        self.heard.append(message.get_plain_text())
+        await super().send(message)
 
 
 class Probe(Star):
+    async def initialize(self):
+        self.finished = 0
+        execute = PipelineScheduler.execute
+
+        async def counted(scheduler, event):
+            try:
+                await execute(scheduler, event)
+            finally:
+                self.finished += 1
+
+        PipelineScheduler.execute = counted
+        self.elsewhere = []
+        self.context.register_web_api("/probe/state", self.state, ["GET"], "")
+        self.context.register_web_api("/probe/wrapped", self.wrapped, ["GET"], "")
+        self.context.register_web_api("/probe/elsewhere", self.post_elsewhere, ["POST"], "")
+
+    async def state(self):
+        return {"finished": self.finished, "elsewhere": self.elsewhere}
+
+    async def wrapped(self):
+        """AstrBot's functions that botweir has replaced."""
+        wrapped = [
+            f"{path}.{name}"
+            for path, module in list(sys.modules.items())
+            if path.startswith(("astrbot.", "aiocqhttp"))
+            for owner in (module, *filter(inspect.isclass, vars(module).values()))
+            for name, value in vars(owner).items()
+            if inspect.isfunction(value) and "botweir" in value.__code__.co_filename.rpartition("plugins")[2]
+        ]
+        return {"wrapped": wrapped}
+
+    async def post_elsewhere(self):
+        """A mention of the bot on a platform that is not QQ."""
+        said = await request.json()
+        message = AstrBotMessage()
+        message.type, message.self_id, message.raw_message = MessageType.GROUP_MESSAGE, "bot", None
+        message.group_id, message.sender = said["group"], MessageMember(said["user"])
+        message.message_id, message.message = "1", [At(qq="bot"), Plain(said["text"])]
+        event = Elsewhere(said["text"], message, PlatformMetadata("telegram", "", "telegram"), said["group"])
+        event.heard = self.elsewhere
+        self.context.get_event_queue().put_nowait(event)
+        return {}
+
     @filter.llm_tool(name="lookup")
     async def lookup(self, event: AstrMessageEvent, key: str):
         """Look a key up.
@@ -14,12 +73,6 @@ class Probe(Star):
         """
         return f"value of {key}"
 
-    @filter.llm_tool(name="halt")
-    async def halt(self, event: AstrMessageEvent):
-        """Stop the event, as moderation plugins do."""
-        event.stop_event()
-        return "halted"
-
     @filter.command("gen")
     async def gen(self, event: AstrMessageEvent):
         out = await self.context.llm_generate(chat_provider_id="main", prompt="gen")
@@ -27,7 +80,7 @@ class Probe(Star):
 
     @filter.command("chat")
     async def chat(self, event: AstrMessageEvent):
-        out = await self.context.get_provider_by_id("main").text_chat(prompt="chat")
+        out = await self.context.get_provider_by_id("main").text_chat("chat")
         yield event.plain_result(out.completion_text)
 
     @filter.command("agent")
@@ -39,6 +92,52 @@ class Probe(Star):
     async def req(self, event: AstrMessageEvent):
         yield event.request_llm(prompt="req")
 
+    @filter.command("copied")
+    async def copied(self, event: AstrMessageEvent):
+        provider = copy.copy(self.context.get_provider_by_id("main"))
+        provider.set_model("copied")
+        yield event.plain_result((await provider.text_chat("copied")).completion_text)
+
+    @filter.command("many")
+    async def many(self, event: AstrMessageEvent, count: int):
+        calls = [self.context.llm_generate(chat_provider_id="main", prompt="many") for _ in range(count)]
+        answers = await asyncio.gather(*calls, return_exceptions=True)
+        yield event.plain_result(f"served {sum(not isinstance(a, Exception) for a in answers)}")
+
+    @filter.command("worker")
+    async def worker(self, event: AstrMessageEvent):
+        """Call as a task that was started before any message would."""
+        call = self.context.llm_generate(chat_provider_id="main", prompt="worker")
+        await asyncio.wait([asyncio.create_task(call, context=contextvars.Context())])
+
+    @filter.command("impatient")
+    async def impatient(self, event: AstrMessageEvent):
+        """Hang up on a stream after its first chunk."""
+        stream = self.context.get_provider_by_id("main").text_chat_stream(prompt="impatient")
+        await anext(stream)
+        await stream.aclose()
+        yield event.plain_result("hung up")
+
+    @filter.command("spam")
+    async def spam(self, event: AstrMessageEvent, count: int):
+        """Send through the OneBot client itself, all at once."""
+        group = int(event.get_group_id())
+        sends = [event.bot.send_group_msg(group_id=group, message=str(n)) for n in range(count)]
+        await asyncio.gather(*sends, return_exceptions=True)
+        event.should_call_llm(True)
+
     @filter.command("bp", alias={"best"})
     async def bp(self, event: AstrMessageEvent):
         yield event.plain_result("bp done")
+
+    @filter.command_group("osu")
+    def osu(self):
+        pass
+
+    @osu.command("card", alias={"c"})
+    async def card(self, event: AstrMessageEvent):
+        yield event.plain_result("card done")
+
+    @filter.regex(r"^roll\b")
+    async def roll(self, event: AstrMessageEvent):
+        yield event.plain_result("roll done")

@@ -1,0 +1,30 @@
+"""AstrBot binds only what this file defines. The work is done in src/botweir/hosts/astrbot/."""
+
+from astrbot.api import AstrBotConfig
+from astrbot.api.event import AstrMessageEvent, filter
+from astrbot.api.star import Context, Star
+
+from .src.botweir.hosts.astrbot import lifecycle
+
+
+class Botweir(Star):
+    def __init__(self, context: Context, config: AstrBotConfig) -> None:
+        super().__init__(context)
+        self.config = config
+
+    async def initialize(self) -> None:
+        self.guard = await lifecycle.start(self.context, self.config)
+
+    async def terminate(self) -> None:
+        await lifecycle.stop()
+
+    @filter.command("quota", alias={"额度"})
+    async def quota(self, event: AstrMessageEvent) -> None:
+        """查看 LLM 用量和额度 | Show LLM usage and allowance"""
+        await self.guard.chat.answer_quota(event)
+
+    @filter.on_plugin_error()
+    async def plugin_error(
+        self, event: AstrMessageEvent, _plugin, _handler, error: Exception, _trace
+    ) -> None:
+        self.guard.chat.hush_refusal(event, error)

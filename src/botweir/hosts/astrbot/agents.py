@@ -1,0 +1,144 @@
+"""AstrBot's agents: whether a message may reach one, and whose turn it runs in."""
+
+import asyncio
+import sys
+import traceback
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from typing import Any
+
+from ...budget.meters import Purpose
+from ...budget.weight import IMAGE_WEIGHT, estimate, weigh
+from ...refusal import Refused
+from ...text import Text
+from ...weir import Weir
+from . import turns
+from .chat import Chat
+from .patches import Hook, Patches
+
+_PROCESS = "astrbot.core.pipeline.process_stage"
+_HANDOFFS = "astrbot.core.astr_agent_tool_exec"
+# AstrBot compresses a conversation that passes 82% of the model's window.
+_SAFE_SHARE = 0.8
+
+_NO_WAKE_RULES = Text("wake words always reach the LLM", "唤醒词规则失效")
+_NO_CONTEXT_CAP = Text("trimmed conversations may be compressed", "被裁剪的对话可能仍会被压缩")
+_NO_CRON = Text("scheduled jobs have no caller", "定时任务的调用无法归属")
+_NO_SUBAGENTS = Text("sub-agents are booked as chat", "子代理的调用会被记为聊天")
+_NO_RUNNERS = Text("Dify, Coze and the like are not metered", "Dify、Coze 等第三方执行器不会被计量")
+_BYPASSED = Text(
+    "A reply from the provider {provider!r} was neither metered nor limited. Another plugin may have "
+    "replaced its text_chat; restart AstrBot. If this stays, botweir does not support this AstrBot.",
+    "供应商 {provider!r} 的一次回复既未计量也未受限。可能有其他插件替换了它的 text_chat，请重启 AstrBot；"
+    "若仍出现，说明 botweir 不支持当前的 AstrBot 版本。",
+)
+
+
+class Agents:
+    def __init__(self, weir: Weir, context: Any, chat: Chat, patches: Patches, ready: asyncio.Event) -> None:
+        self._weir = weir
+        self._context = context
+        self._chat = chat
+        self._patches = patches
+        self._ready = ready
+
+    def install(self) -> None:
+        wrap, stages = self._patches.wrap, f"{_PROCESS}.method.agent_sub_stages"
+        wrap(f"{_PROCESS}.stage:AgentRequestSubStage", "process", self._request, _NO_WAKE_RULES)
+        wrap(f"{stages}.internal", "build_main_agent", self._build_for_message, _NO_CONTEXT_CAP)
+        wrap("astrbot.core.astr_main_agent", "build_main_agent", self._build_for_job, _NO_CRON)
+        wrap(type(self._context), "tool_loop_agent", self._run_side_agent, _NO_SUBAGENTS)
+        wrap(f"{stages}.third_party", "run_third_party_agent", self._run_third_party, _NO_RUNNERS)
+
+    async def _request(self, original: Hook, stage: Any, event: Any) -> AsyncIterator[None]:
+        await self._ready.wait()
+        turn = turns.current()
+        if not await self._passes_wake_rules(event):
+            return
+        async with aclosing(original(stage, event)) as steps:
+            async for step in steps:
+                yield step
+        stats = getattr(turn.runner, "stats", None)
+        if stats and stats.token_usage.total and not turn.is_metered:
+            provider = turn.runner.provider.meta().id
+            self._weir.problems.report("astrbot:bypassed", _BYPASSED.format(provider=provider))
+
+    async def _passes_wake_rules(self, event: Any) -> bool:
+        # A command may ask for the LLM itself. So does AstrBot for a bare wake word, and then it waits
+        # for a question to pass off as a mention.
+        is_command = event.get_extra("provider_request") is not None and event.message_str
+        if is_command or not event.is_at_or_wake_command or turns.names_the_bot(event):
+            return True
+        if await self._weir.traffic.admit_wake_word(turns.caller_of(self._context, event)):
+            return True
+        event.stop_event()
+        return False
+
+    async def _build_for_message(self, original: Hook, **options: Any) -> Any:
+        """Refuse here if the answer is plain, before retrieval and file extraction cost anything."""
+        await self._ready.wait()
+        turn, event = turns.current(), options["event"]
+        prefix = options["config"].provider_wake_prefix or ""
+        is_for_llm = event.get_extra("provider_request") or event.message_str.startswith(prefix)
+        if is_for_llm and (refused := await self._weir.admission.precheck(turn.caller)):
+            await self._chat.refuse_call(turn, refused)
+            return None
+        return self._prepare(turn, await original(**options))
+
+    async def _build_for_job(self, original: Hook, **options: Any) -> Any:
+        event, turn = options["event"], turns.current()
+        if turn.event is not event:
+            purpose = Purpose.CRON if turns.is_scheduled(event) else Purpose.PLUGIN
+            turn = turns.begin(event, turns.caller_of(self._context, event), purpose)
+        return self._prepare(turn, await original(**options))
+
+    def _prepare(self, turn: turns.Turn, built: Any) -> Any:
+        """AstrBot compresses by the size of the last call or, where that is 0, of all stored history."""
+        if built is None:
+            return None
+        turn.runner, request = built.agent_runner, built.provider_request
+        window, conversation = built.provider.provider_config.get("max_context_tokens"), request.conversation
+        if not (window and conversation):
+            return built
+        cap = self._weir.rules.context_cap(turn.caller)
+        if cap and cap < window * _SAFE_SHARE:
+            conversation.token_usage = min(conversation.token_usage or cap, cap)
+        elif len(conversation.history) > window and estimate(weigh(request.contexts)) > window:
+            conversation.token_usage = 0  # it grew under a cap that is now off
+        return built
+
+    async def _run_side_agent(self, original: Hook, context: Any, **options: Any) -> Any:
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+        asker = next((name for name in modules if not name.startswith(__package__)), "")
+        purpose = Purpose.SUBAGENT if asker == _HANDOFFS else Purpose.PLUGIN
+        event = options.get("event") or turns.current().event
+        if event is None:
+            return await original(context, **options)
+        with turns.within(turns.Turn(event, turns.caller_of(context, event), purpose)):
+            return await original(context, **options)
+
+    async def _run_third_party(
+        self, original: Hook, runner: Any, *args: Any, **kwargs: Any
+    ) -> AsyncIterator[Any]:
+        """These services choose their own model and report nothing, so the call is estimated."""
+        await self._ready.wait()
+        turn, request = turns.current(), runner.req
+        model = type(runner).__name__.removesuffix("AgentRunner").lower()
+        images = IMAGE_WEIGHT * len(request.image_urls)
+        prompt = (request.system_prompt, request.prompt)
+        try:
+            async with (
+                self._weir.meter(turn.caller, model, prompt, weight=images, fallback=False) as call,
+                aclosing(original(runner, *args, **kwargs)) as answers,
+            ):
+                has_answered = False
+                async for chain, is_error in answers:
+                    if not is_error:
+                        has_answered = True
+                        call.saw(chain.get_plain_text())
+                    elif not has_answered:
+                        await call.release()
+                    yield chain, is_error
+        except Refused as refused:
+            await self._chat.refuse_call(turn, refused)
+            runner.run_context.context.event.stop_event()

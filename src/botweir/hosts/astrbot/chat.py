@@ -1,0 +1,54 @@
+"""What botweir itself says in a chat."""
+
+from typing import Any
+
+from astrbot.api.event import MessageChain
+from astrbot.api.message_components import At, Plain
+
+from ...admin.chat import quota
+from ...cooldowns import Cooldown
+from ...problems import log
+from ...refusal import Refused
+from ...weir import Weir
+from . import turns
+
+
+class Chat:
+    def __init__(self, weir: Weir) -> None:
+        self._weir = weir
+
+    async def answer_quota(self, event: Any) -> None:
+        if not self._weir.settings.quota_command:
+            return
+        parts, not_people = event.get_messages(), (str(event.get_self_id()), "all")
+        # `message_str` spells mentions out, nicknames and all, so take only the command's name from it.
+        typed = " ".join(part.text for part in parts if isinstance(part, Plain))
+        arguments = typed.partition(event.message_str.split()[0])[2]
+        mentioned = [
+            str(part.qq) for part in parts if isinstance(part, At) and str(part.qq) not in not_people
+        ]
+        caller = turns.sender(event, is_admin=event.is_admin())
+        event.should_call_llm(True)  # True forbids
+        await _say(event, await quota(self._weir, caller, arguments, mentioned))
+
+    async def refuse_command(self, event: Any, cooldown: Cooldown) -> None:
+        event.should_call_llm(True)
+        await _say(event, cooldown.notice)
+
+    async def refuse_call(self, turn: turns.Turn, refused: Refused) -> None:
+        if turn.addressed:
+            await _say(turn.event, await self._weir.admission.notice(refused))
+
+    def hush_refusal(self, event: Any, error: Exception) -> None:
+        """AstrBot posts every error that a plugin lets through, however often it comes."""
+        if isinstance(error, Refused):
+            event.stop_event()
+
+
+async def _say(event: Any, text: str | None) -> None:
+    if not text:
+        return
+    try:
+        await event.send(MessageChain().message(text))
+    except Exception as error:  # each platform has its own errors; a muted bot must still refuse
+        log.warning("botweir could not send a notice: %r", error)

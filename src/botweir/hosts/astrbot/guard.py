@@ -1,0 +1,88 @@
+"""botweir inside AstrBot, put together."""
+
+import asyncio
+import logging
+from typing import Any
+
+from astrbot.api import logger
+from astrbot.api.star import StarTools
+
+from ...decorator import set_guard
+from ...problems import log
+from ...text import Text
+from ...weir import Weir
+from .agents import Agents
+from .chat import Chat
+from .events import Events
+from .form import Form
+from .host import AstrBotHost
+from .patches import Patches
+from .providers import Providers
+from .web import PLUGIN, Routes
+
+_DRAIN_SECONDS = 180
+
+
+class _ToAstrBot(logging.Handler):
+    """Only AstrBot's own logger reaches the console in its WebUI."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        logger.log(record.levelno, "[botweir] %s", record.getMessage(), exc_info=record.exc_info)
+
+
+class Guard:
+    def __init__(self, context: Any, config: Any) -> None:
+        log.handlers, log.propagate = [_ToAstrBot()], False
+        data_dir = StarTools.get_data_dir(PLUGIN)
+        self._form = Form(config, data_dir, self._follow_form)
+        settings, mistake = self._form.read()
+        host = AstrBotHost(context, self._form, lambda: self.weir.settings)
+        self.weir: Weir = Weir(settings, data_dir, host=host)
+        self._store = settings.store
+        self._tell(mistake)
+        self.chat = Chat(self.weir)
+        self._ready = asyncio.Event()
+        self._patches = Patches(self.weir.problems)
+        self._providers = Providers(self.weir, host, self.chat, self._patches, self._ready)
+        self._events = Events(self.weir, host, self.chat, self._patches, self._ready, self._providers.sweep)
+        self._agents = Agents(self.weir, context, self.chat, self._patches, self._ready)
+        self._routes = Routes(self.weir, context)
+
+    async def open(self, after: asyncio.Task[None] | None) -> None:
+        """Take over at once. Calls wait until the guard before this one has closed the ledger."""
+        self._events.install()
+        self._providers.install()
+        self._agents.install()
+        set_guard(self._events.may_run)
+        try:
+            if after:
+                await asyncio.wait([after])
+            await self.weir.open()
+        finally:
+            self._ready.set()
+        self._routes.add()
+
+    def adopt(self, config: Any) -> bool:
+        """Follow the config of a reloaded plugin. False: it names another store, which needs a new guard."""
+        self._form.config = config
+        return self._follow_form()
+
+    def close(self) -> asyncio.Task[None]:
+        """Let go of AstrBot at once. The task ends when the calls that had begun are booked."""
+        self._patches.undo()
+        self._routes.remove()
+        return asyncio.create_task(self.weir.close(drain=_DRAIN_SECONDS))
+
+    def _follow_form(self) -> bool:
+        settings, mistake = self._form.read()
+        if settings.store != self._store:
+            return False
+        self.weir.configure(settings)
+        self._tell(mistake)
+        return True
+
+    def _tell(self, mistake: Text | None) -> None:
+        if mistake:
+            self.weir.problems.report("settings", mistake)
+        else:
+            self.weir.problems.clear("settings")

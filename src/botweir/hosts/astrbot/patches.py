@@ -1,0 +1,66 @@
+"""Reversible hooks into AstrBot.
+
+Its plugin hooks cannot see single model calls, cannot wait before dropping an event, and are absent
+during a reload and in profiles that list their plugins. So botweir wraps a few of its functions.
+"""
+
+import functools
+import inspect
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+from ...problems import Problems
+from ...text import Text
+
+# Called with the original function, then that function's own arguments.
+Hook = Callable[..., Any]
+
+_GONE = Text(
+    "This AstrBot has no {name}, so {loss}. Update botweir, or go back to an AstrBot that it supports.",
+    "当前 AstrBot 中找不到 {name}，因此{loss}。请更新 botweir，或换回受支持的 AstrBot 版本。",
+)
+
+
+class Patches:
+    def __init__(self, problems: Problems) -> None:
+        self._problems = problems
+        self._undoings: list[Callable[[], None]] = []
+        self._live = True
+
+    def wrap(self, owner: str | type, name: str, hook: Hook, loss: Text) -> None:
+        """Wrap a function of a class or module. If it is gone, tell the operator of the `loss`."""
+        try:
+            target = pkgutil.resolve_name(owner) if isinstance(owner, str) else owner
+            original = getattr(target, name)
+        except (ImportError, AttributeError):
+            path = f"{getattr(owner, '__name__', owner)}.{name}"
+            self._problems.report(f"astrbot:{path}", _GONE.format(name=path, loss=loss))
+            return
+        inherited = name not in vars(target)
+        wrapper = self._wrapper(original, hook)
+        setattr(target, name, wrapper)
+
+        def undo() -> None:
+            if vars(target).get(name) is not wrapper:
+                return  # another plugin has wrapped ours, which now passes everything through
+            if inherited:
+                delattr(target, name)
+            else:
+                setattr(target, name, original)
+
+        self._undoings.append(undo)
+
+    def undo(self) -> None:
+        self._live = False
+        while self._undoings:
+            self._undoings.pop()()
+
+    def _wrapper(self, original: Callable[..., Any], hook: Hook) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return hook(original, *args, **kwargs) if self._live else original(*args, **kwargs)
+
+        async def call_and_wait(*args: Any, **kwargs: Any) -> Any:
+            return await call(*args, **kwargs)
+
+        return functools.wraps(original)(call_and_wait if inspect.iscoroutinefunction(original) else call)

@@ -1,0 +1,64 @@
+"""Reading the arguments and the answers of AstrBot's providers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...budget.usage import Usage, parse_usage
+
+_TEXTS = ("prompt", "system_prompt", "extra_user_content_parts")
+_MEDIA = {"image_urls": "image", "audio_urls": "audio"}
+_OUTPUT_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
+
+def besides_contexts(kwargs: Mapping[str, Any]) -> list[object]:
+    """All else that is sent, in a form that can be weighed."""
+    tools = getattr(kwargs.get("func_tool"), "tools", ())
+    results = kwargs.get("tool_calls_result") or []
+    return [
+        [kwargs.get(name) for name in _TEXTS],
+        [{"type": "image"} for name in _MEDIA for _ in kwargs.get(name) or ()],
+        [(tool.name, tool.description, tool.parameters) for tool in tools],
+        [result.to_openai_messages() for result in (results if isinstance(results, list) else [results])],
+    ]
+
+
+def output_cap(provider: Any) -> int | None:
+    body = provider.provider_config.get("custom_extra_body")
+    caps = (body.get(name) for name in _OUTPUT_CAPS) if isinstance(body, dict) else ()
+    return next((cap for cap in caps if isinstance(cap, int) and cap > 0), None)
+
+
+def supports(provider: Any, modality: str) -> bool:
+    modalities = provider.provider_config.get("modalities")
+    return not modalities or modality in modalities
+
+
+def fitted(kwargs: Mapping[str, Any], provider: Any) -> dict[str, Any]:
+    """The same call, for another provider's own model and with only what it can take."""
+    from astrbot.core.provider.modalities import sanitize_contexts_by_modalities
+
+    needs = {**_MEDIA, "func_tool": "tool_use"}
+    unfit = {"model", *(name for name, modality in needs.items() if not supports(provider, modality))}
+    moved = {name: value for name, value in kwargs.items() if name not in unfit}
+    if moved.get("contexts") and (modalities := provider.provider_config.get("modalities")):
+        moved["contexts"], _ = sanitize_contexts_by_modalities(moved["contexts"], modalities)
+    return moved
+
+
+def words(response: Any) -> object:
+    return response.completion_text, response.reasoning_content
+
+
+def usage(response: Any) -> Usage | None:
+    """The vendor's own report where AstrBot kept it, since AstrBot drops thinking and some cache hits."""
+    raw, counted = response.raw_completion, response.usage
+    report = getattr(raw, "usage", None)
+    if gemini := getattr(raw, "usage_metadata", None):
+        report = {
+            "prompt_tokens": gemini.prompt_token_count,
+            "cached_tokens": gemini.cached_content_token_count,
+            "total_tokens": gemini.total_token_count,
+        }
+    own = counted and Usage(counted.input_other, counted.input_cached, counted.output)
+    found = filter(None, (parse_usage(report), parse_usage(own)))
+    return max(found, key=lambda reported: reported.tokens, default=None)

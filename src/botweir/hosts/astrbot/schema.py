@@ -1,0 +1,117 @@
+"""AstrBot's settings form, made from the settings model.
+
+`python -m botweir.hosts.astrbot.schema` writes the files into the current folder.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...settings.describe import Described, describe
+from ...text import Language, Text
+
+_LOCALES: dict[str, Language] = {"zh-CN": "zh", "en-US": "en"}
+_TYPES = {"switch": "bool", "message": "text", "list": "list", "section": "object", "rows": "template_list"}
+_NAME = Text("botweir: traffic and spend guard", "botweir 流量与用量守卫")
+_SUMMARY = Text(
+    "Flood and command limits, and LLM budgets per group and member that hold under bursts.",
+    "刷屏与指令限流，以及按群、按成员的 LLM 额度，并发时也不会超支。",
+)
+_PAGE = Text("Dashboard", "仪表盘")
+
+
+def files() -> dict[str, str]:
+    """The text of each generated file, by its path in the plugin."""
+    made = {"_conf_schema.json": _schema(describe())}
+    for locale, language in _LOCALES.items():
+        made[f".astrbot-plugin/i18n/{locale}.json"] = {
+            "metadata": {"display_name": _NAME.pick(language), "desc": _SUMMARY.pick(language)},
+            "pages": {"dashboard": {"title": _PAGE.pick(language)}},
+            "config": _words(describe(), language),
+        }
+    return {path: json.dumps(value, ensure_ascii=False, indent=2) + "\n" for path, value in made.items()}
+
+
+def to_form(values: Mapping[str, Any], fields: Sequence[Described] = describe()) -> dict[str, Any]:
+    """`values` in the types that the form insists on. What cannot be converted stays, to be reported."""
+    known = {field.key: _value(field, values.get(field.key)) for field in _shown(fields)}
+    return known | {key: value for key, value in values.items() if all(key != f.key for f in fields)}
+
+
+def _shown(fields: Sequence[Described]) -> list[Described]:
+    return [field for field in fields if not field.about.gateway_only]
+
+
+def _type(field: Described) -> str:
+    # A number field would refuse `10M`, round money, and turn "empty" into 0.
+    if field.kind == "whole" and field.default is not None:
+        return "int"
+    return _TYPES.get(field.kind, "string")
+
+
+def _row_name(field: Described) -> str:
+    return field.key.removesuffix("s")
+
+
+def _value(field: Described, value: Any) -> Any:
+    value = field.default if value is None else value
+    match _type(field), value:
+        case "object", dict():
+            return to_form(value, field.fields)
+        case "template_list", list():
+            tag = {"__template_key": _row_name(field)}
+            return [to_form(row, field.fields) | tag if isinstance(row, dict) else row for row in value]
+        case "list", list():
+            return [str(item) for item in value]
+        case "list", str() | int():
+            return [str(value)]
+        case "bool", None:
+            return False
+        case "string", None:
+            return ""
+        case "string", int() | float():
+            return str(value)
+    return value
+
+
+def _schema(fields: Sequence[Described]) -> dict[str, Any]:
+    return {field.key: _entry(field) for field in _shown(fields)}
+
+
+def _entry(field: Described) -> dict[str, Any]:
+    entry: dict[str, Any] = {"type": _type(field), **_label(field, "zh")}
+    if field.kind == "section":
+        entry["items"] = _schema(field.fields)
+    else:
+        entry["default"] = _value(field, None)
+    if field.kind == "rows":
+        row = {"name": field.about.title.zh, "display_item": field.fields[0].key}
+        entry["templates"] = {_row_name(field): row | {"items": _schema(field.fields)}}
+    if field.choices:
+        entry["options"] = list(field.choices)
+    if field.about.source == "provider":
+        entry["_special"] = "select_provider"
+    if field.key == "http_limit":
+        entry["invisible"] = True  # AstrBot gives a plugin no way to limit its HTTP server
+    return entry
+
+
+def _label(field: Described, language: Language) -> dict[str, str]:
+    label = {"description": field.about.title.pick(language), "hint": field.about.help.pick(language)}
+    return {key: text for key, text in label.items() if text}
+
+
+def _words(fields: Sequence[Described], language: Language) -> dict[str, Any]:
+    words = {}
+    for field in _shown(fields):
+        inner = _words(field.fields, language)
+        if field.kind == "rows":
+            inner = {"templates": {_row_name(field): {"name": field.about.title.pick(language)} | inner}}
+        words[field.key] = _label(field, language) | inner
+    return words
+
+
+if __name__ == "__main__":
+    for name, content in files().items():
+        Path(name).write_text(content, "utf-8", newline="\n")

@@ -1,0 +1,130 @@
+"""Who is behind an event, and so behind every model call that it leads to."""
+
+import asyncio
+import math
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from astrbot.api.message_components import At, Reply
+from astrbot.api.platform import MessageType
+
+from ...budget.meters import Purpose
+from ...caller import Caller
+from .process import lasting
+
+# Tasks inherit the turn that started them. That suits work done just after a reply, but a plugin's
+# long-lived worker must not be charged for ever to whoever happened to wake it.
+_AFTERLIFE_SECONDS = 120
+# How `unique_session` joins a member to a group, where it is not "member_group".
+_SEPARATORS = {"lark": "%"}
+
+
+@dataclass(slots=True)
+class Turn:
+    event: Any
+    caller: Caller
+    purpose: Purpose = Purpose.CHAT  # of its agent's steps
+    expires: float = math.inf
+    runner: Any = None
+    is_metered: bool = False
+
+    def _end(self, _task: object) -> None:
+        self.expires = time.monotonic() + _AFTERLIFE_SECONDS
+
+    @property
+    def addressed(self) -> bool:
+        """Whether someone spoke to the bot and awaits an answer."""
+        event = self.event
+        return event is not None and event.is_at_or_wake_command and not is_scheduled(event)
+
+
+_current: ContextVar[Turn | None] = lasting("turn", ContextVar("botweir_turn", default=None))
+
+
+def current() -> Turn:
+    turn = _current.get()
+    return turn if turn and turn.expires > time.monotonic() else Turn(None, Caller(), Purpose.PLUGIN)
+
+
+def begin(event: Any, caller: Caller, purpose: Purpose = Purpose.CHAT) -> Turn:
+    """Charge the rest of this task to `caller`."""
+    turn = Turn(event, caller, purpose)
+    _current.set(turn)
+    if task := asyncio.current_task():
+        task.add_done_callback(turn._end)
+    return turn
+
+
+@contextmanager
+def within(turn: Turn) -> Iterator[None]:
+    token = _current.set(turn)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def caller_of(context: Any, event: Any) -> Caller:
+    turn = _current.get()
+    if turn and turn.event is event:
+        return turn.caller
+    if not is_scheduled(event):
+        return sender(event, is_admin=event.is_admin())
+    payload = event.get_extra("cron_payload")
+    if payload is None and turn and turn.event.unified_msg_origin == event.unified_msg_origin:
+        return turn.caller  # woken by the result of a background task that this turn started
+    return _scheduler(context, event, (payload or {}).get("sender_id"))
+
+
+def sender(event: Any, *, is_admin: bool) -> Caller:
+    message = event.message_obj
+    about = onebot_frame(event).get("sender") or {}
+    return Caller(
+        event.get_group_id(),
+        event.get_sender_id(),
+        platform=event.get_platform_name(),
+        is_admin=is_admin,
+        role=about.get("role") or "member",
+        nickname=event.get_sender_name() or "",
+        group_name=(message.group and message.group.group_name) or "",
+        text=event.message_str or "",
+    )
+
+
+def _scheduler(context: Any, event: Any, creator: str | None) -> Caller:
+    """A scheduled event's own sender is made up, so go by its session and by who created the job."""
+    platform = context.get_platform_inst(event.get_platform_id())
+    if platform is None:
+        return Caller()
+    name, session = platform.meta().name, event.session_id
+    group, user = None, creator or session
+    if event.get_message_type() is MessageType.GROUP_MESSAGE:
+        separator = _SEPARATORS.get(name, "_")
+        user = creator or (session.rpartition(separator)[0] if name == "aiocqhttp" else None)
+        group = session.removeprefix(f"{user}{separator}")
+    is_admin = user in context.get_config(event.unified_msg_origin)["admins_id"]
+    return Caller(group, user, platform=name, is_admin=is_admin, text=event.message_str)
+
+
+def is_scheduled(event: Any) -> bool:
+    return bool(event.get_platform_name() == "cron")
+
+
+def onebot_frame(event: Any) -> Mapping[str, Any]:
+    """The event as QQ sent it; empty on other platforms."""
+    frame = event.message_obj.raw_message
+    return frame if event.get_platform_name() == "aiocqhttp" and isinstance(frame, Mapping) else {}
+
+
+def names_the_bot(event: Any) -> bool:
+    """By a mention, a quote or a private chat. `@all` does not."""
+    bot = str(event.get_self_id())
+    return event.is_private_chat() or any(
+        (isinstance(part, At) and str(part.qq) == bot)
+        or (isinstance(part, Reply) and str(part.sender_id) == bot)
+        for part in event.get_messages()
+    )
