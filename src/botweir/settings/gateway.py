@@ -4,11 +4,11 @@ import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from ..text import Text
 from . import typed
-from .fields import About, Line, Name, Section, Whole
+from .fields import About, Line, Name, Section, Shape, Switch, Whole
 
 LLM_KEY_ENV = "BOTWEIR_LLM_KEY"
 
@@ -96,6 +96,36 @@ class Gateway(Section):
         BotUrl,
         About("Bot", "机器人", "The bot's OneBot WebSocket.", "机器人的 OneBot 反向 WebSocket 地址。"),
     ] = ""
+    qq: Annotated[
+        tuple[BotUrl, ...],
+        BeforeValidator(typed.items),
+        Shape("list"),
+        About(
+            "QQ clients that listen",
+            "正向 WebSocket 的 QQ 端",
+            "For forward WebSocket. The bot dials /ws for the first, /ws/2 for the second, and so on.",
+            "用于正向 WebSocket。机器人连接 /ws 对应第一个，/ws/2 对应第二个，依此类推。",
+        ),
+    ] = ()
+    probation_ms: Annotated[
+        Whole,
+        Field(le=60_000),
+        About(
+            "Probation (ms)",
+            "观察期（毫秒）",
+            "How long the bot may take to refuse a new OneBot connection. Messages wait meanwhile.",
+            "机器人拒绝一个新 OneBot 连接最多需要多久。在此期间消息会等待。",
+        ),
+    ] = 1000
+    loose_commands: Annotated[
+        Switch,
+        About(
+            "Letters may follow a command",
+            "指令后可紧跟字母",
+            "On: /bpalice counts as /bp, as NoneBot reads it.",
+            "开启后 /bpalice 也算作 /bp，与 NoneBot 的解析一致。",
+        ),
+    ] = False
     drain_seconds: Annotated[
         Whole,
         Field(le=3600),

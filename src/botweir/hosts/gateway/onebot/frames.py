@@ -1,0 +1,158 @@
+"""The few fields of OneBot frames that the guard reads. The frames themselves pass as they came.
+
+No value can fail these types. An odd field that we refused, but the bot accepted, would be a way
+around the limits or a lost message.
+"""
+
+import json
+import re
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+T = TypeVar("T")
+
+_Scalar = int | float | bool | None
+_NoObject = list[Any] | str | _Scalar
+_ID_LENGTH = 128
+_NUMBER = re.compile(r"-?[1-9][0-9]{0,18}")
+_SENDS = frozenset(
+    action + suffix
+    for action in (
+        "send_msg",
+        "send_group_msg",
+        "send_private_msg",
+        "send_forward_msg",
+        "send_group_forward_msg",
+        "send_private_forward_msg",
+        "send_group_ai_record",
+        "forward_group_single_msg",
+        "forward_friend_single_msg",
+        ".handle_quick_operation",
+    )
+    for suffix in ("", "_async", "_rate_limited")
+)
+
+
+class Malformed(ValueError):
+    """The frame is not a JSON object."""
+
+
+class SegmentData(Struct, gc=False):
+    text: Any = None
+    qq: Any = None
+    id: Any = None
+
+
+class Segment(Struct, gc=False):
+    type: Any = None
+    data: SegmentData | _NoObject = None
+
+
+class Sender(Struct, gc=False):
+    user_id: Any = None
+    nickname: Any = None
+    card: Any = None
+    role: Any = None
+
+
+class Subject(Struct, gc=False):
+    """A message or a group, as an answer's `data` describes it."""
+
+    message_id: Any = None
+    sender: Sender | _NoObject = None
+    group_id: Any = None
+    group_name: Any = None
+
+
+class Report(Struct, gc=False):
+    """From the QQ side: an event or, with no `post_type`, the answer to a call."""
+
+    post_type: Any = None
+    self_id: Any = None
+    time: Any = None
+    message_id: Any = None
+    message_type: Any = None
+    group_id: Any = None
+    group_name: Any = None
+    user_id: Any = None
+    sender: Sender | _NoObject = None
+    message: list[Segment | _NoObject] | Segment | str | _Scalar = None
+    retcode: Any = None
+    data: Raw = Raw(b"null")
+    echo: Raw = Raw(b"null")
+
+
+class Operation(Struct, gc=False):
+    reply: Raw = Raw(b"null")
+
+
+class Params(Struct, gc=False):
+    message_type: Any = None
+    group_id: Any = None
+    user_id: Any = None
+    context: "Params | _NoObject" = None
+    operation: Operation | _NoObject = None
+
+
+class Call(Struct, gc=False):
+    """From the bot."""
+
+    action: Any = None
+    params: Params | _NoObject = None
+    echo: Raw = Raw(b"null")
+
+    def recipient(self) -> tuple[str, str] | None:
+        """The group and user that this call sends a message to. None: it sends none."""
+        if not (isinstance(self.action, str) and self.action in _SENDS):
+            return None
+        params = self.params if isinstance(self.params, Params) else Params()
+        if self.action.startswith("."):
+            if not isinstance(params.operation, Operation) or params.operation.reply == Operation().reply:
+                return None
+            params = params.context if isinstance(params.context, Params) else Params()
+        # A temporary chat is private, and names the group that it began in.
+        is_private = "private" in self.action or params.message_type == "private"
+        group = "" if is_private else identity(params.group_id)
+        return group, "" if group else identity(params.user_id)
+
+
+class Reader(Generic[T]):
+    def __init__(self, shape: Any) -> None:
+        self._decode = msgspec.json.Decoder(shape).decode
+
+    def read(self, data: bytes | Raw) -> T:
+        try:
+            try:
+                value: T = self._decode(data)
+            except msgspec.DecodeError:
+                # JavaScript writes half an emoji, and Python NaN. Bots read both; msgspec reads neither.
+                loose = json.loads(str(data, "utf-8"), parse_constant=lambda _: None)
+                value = self._decode(json.dumps(loose, ensure_ascii=False).encode(errors="replace"))
+        except (ValueError, RecursionError) as error:
+            raise Malformed(str(error)) from None
+        return value
+
+
+read_report = Reader[Report](Report).read
+read_call = Reader[Call](Call).read
+read_data = Reader[object](list[Subject | _NoObject] | Subject | str | _Scalar).read
+
+
+def identity(value: object) -> str:
+    """An id as text, or "" for none. Implementations write 0 for "no group"; "@" marks our own accounts."""
+    if type(value) is int:
+        return str(value) if value else ""
+    return value[:_ID_LENGTH] if isinstance(value, str) and value != "0" and value[:1] != "@" else ""
+
+
+def wire_id(chat_id: str) -> int | str:
+    """Strict implementations take only numbers."""
+    return int(chat_id) if _NUMBER.fullmatch(chat_id) else chat_id
+
+
+def failure(retcode: int, reason: str, call: Call | None = None) -> bytes:
+    """The answer to a call that we did not pass on."""
+    answer = {"status": "failed", "retcode": retcode, "data": None, "message": reason, "wording": reason}
+    return msgspec.json.encode(answer | {"echo": call.echo if call else None})

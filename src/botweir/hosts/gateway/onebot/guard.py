@@ -1,0 +1,138 @@
+"""Asks the core about each event, and says what it has to say in the chat."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from functools import partial
+from typing import Any, TypeVar
+
+from ....admin import chat
+from ....caller import Caller
+from ....refusal import Refused
+from ....weir import Weir
+from .account import Account
+from .directory import Directory
+from .frames import Report, identity
+from .message import content
+from .recent import Recent
+from .vocabulary import Intent, Vocabulary
+
+log = logging.getLogger("botweir")
+
+T = TypeVar("T")
+Check = Callable[[], Coroutine[Any, Any, bool]]
+# Whose event it is, how many seconds it must wait, and a check that it must still pass.
+Passage = tuple[Caller, float, Check | None]
+
+_COPIES = 1000
+
+
+class Guard:
+    def __init__(self, weir: Weir) -> None:
+        self.weir = weir
+        self.directory = Directory()
+        self.accounts: dict[str, Account] = {}
+        self.listeners: set[Hashable] = set()  # the accepted links that carry events
+        self._copies: Recent[Hashable, tuple[list[Awaitable[bool]], Counter[Hashable]]] = Recent(_COPIES)
+        self._errands: set[asyncio.Task[Any]] = set()
+        self._learn_words()
+
+    def screen(self, event: Report, account: Account, link: Hashable) -> Passage | None:
+        """None: drop the event. The bot's own messages and meta events are never screened."""
+        weir = self.weir
+        if event.post_type != "message":
+            caller = Caller(identity(event.group_id), identity(event.user_id))
+            delay = weir.traffic.event_delay(caller)
+            return None if delay is None else (caller, delay, None)
+
+        caller = self.directory.sender(event)
+        texts, mentions, quote = content(event.message)
+        addressed = not caller.in_group or account.self_id in mentions or bool(quote and account.sent(quote))
+        if weir.settings is not self._settings:
+            self._learn_words()
+        intent = self._vocabulary.intent(texts, addressed)
+        is_for_bot = addressed or intent is not None
+        delay = weir.traffic.event_delay(caller, length=sum(map(len, texts)), addressed=is_for_bot)
+        if delay is None:
+            return None
+        if not is_for_bot:
+            return caller, delay, None
+
+        if intent is None or intent.kind == "wake":
+            if not addressed:
+                return caller, delay, partial(self._wake, account, caller, quote)
+            self._expect_call(account, caller)
+            return caller, delay, None
+        self.directory.note_addressed(caller, account.key)
+        if intent.kind == "unknown":
+            return caller, delay, None
+        check: Check = partial(self._command, account, caller, intent, mentions)
+        if len(self.listeners) > 1 and caller.in_group:
+            said = (caller.account, caller.user, str(event.time), intent, mentions)
+            check = partial(self._once, said, link, check)
+        return caller, delay, check
+
+    async def announce(self, refused: Refused) -> None:
+        account = self.accounts.get(self.directory.addressed(refused.caller) or "")
+        if account and account.outlets and (notice := await self.weir.admission.notice(refused)):
+            await account.say(refused.caller, notice)
+
+    def run(self, errand: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Do something that no frame should wait for."""
+        task = asyncio.create_task(errand)
+        self._errands.add(task)
+        task.add_done_callback(self._errand_done)
+        return task
+
+    def close(self) -> None:
+        for errand in self._errands:
+            errand.cancel()
+
+    def _errand_done(self, errand: asyncio.Task[Any]) -> None:
+        self._errands.discard(errand)
+        if not errand.cancelled() and (error := errand.exception()):
+            log.error("botweir: the relay could not finish a task", exc_info=error)
+
+    def _learn_words(self) -> None:
+        self._settings = self.weir.settings
+        self._vocabulary = Vocabulary(self._settings, self.weir.cooldowns.table.names)
+
+    async def _command(
+        self, account: Account, caller: Caller, intent: Intent, mentions: tuple[str, ...]
+    ) -> bool:
+        if intent.kind == "quota":
+            ours = {"all", *(known.self_id for known in self.accounts.values())}
+            people = [user for user in mentions if user not in ours]
+            reply = await chat.quota(self.weir, caller, intent.text, people)
+        elif cooldown := await self.weir.cooldowns.check(caller, [intent.text]):
+            reply = cooldown.notice
+        else:
+            return True
+        if reply:
+            self.run(account.say(caller, reply))
+        return False
+
+    async def _once(self, said: Hashable, link: Hashable, check: Check) -> bool:
+        """Two accounts in one group each report a command. It is one use, and both share its fate."""
+        verdicts, seen = copies = self._copies.get(said) or ([], Counter())
+        self._copies.put(said, copies)
+        seen[link] += 1
+        if seen[link] > len(verdicts):
+            verdicts.append(self.run(check()))
+        return await asyncio.shield(verdicts[seen[link] - 1])
+
+    async def _wake(self, account: Account, caller: Caller, quote: str) -> bool:
+        passes = bool(quote and await account.wrote(quote)) or await self.weir.traffic.admit_wake_word(caller)
+        if passes:
+            self._expect_call(account, caller)
+        return passes
+
+    def _expect_call(self, account: Account, caller: Caller) -> None:
+        """The message goes on even if the budget is spent: it may be for a feature that needs no model."""
+        self.directory.note_addressed(caller, account.key)
+        self.run(self._say_if_stopped(caller))
+
+    async def _say_if_stopped(self, caller: Caller) -> None:
+        if refused := await self.weir.admission.precheck(caller, record=False):
+            await self.announce(refused)

@@ -1,0 +1,246 @@
+"""One connection to the QQ side, joined to one connection to the bot.
+
+The side that we dialled judges the side that dialled us, and some refuse only after the upgrade. So
+a link starts on probation: what needs the guard waits, and botweir says nothing and counts nothing.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from aiohttp import WSCloseCode, WSMsgType
+
+from ....caller import Caller
+from ....text import Text
+from .account import Account
+from .frames import Call, Malformed, Report, failure, identity, read_call, read_report
+from .guard import Check, Guard
+from .outlet import Outlet, Socket
+from .routes import LARGEST_FRAME, Route
+
+log = logging.getLogger("botweir")
+
+_EVENTS_HELD = 16 << 20
+_PROBATION = "@probation"
+# A check that takes longer than this finishes in its chat's lane, and other frames go on.
+_PATIENCE_SECONDS = 0.1
+_FLUSH_SECONDS = 30
+_CLOSE_SECONDS = 2
+_BAD_REQUEST, _TOO_MANY = 1400, 1429
+_UNAUTHORISED = (1401, 1403)
+_TEXT, _BINARY = WSMsgType.TEXT, WSMsgType.BINARY
+
+_MALFORMED = Text(
+    "Dropped a OneBot frame from {side} that is not a JSON object: {error}",
+    "已丢弃来自{side}的 OneBot 帧，它不是 JSON 对象：{error}",
+)
+_QQ, _BOT = Text("the QQ side", " QQ 端"), Text("the bot", "机器人")
+_PACED_OUT = Text(
+    "botweir dropped this message: it would have waited longer than send_limit.max_wait_seconds.",
+    "botweir 已丢弃这条消息：等待时间会超过 send_limit.max_wait_seconds。",
+)
+_BROKEN = Text("A OneBot connection failed: {error}", "OneBot 连接出错：{error}")
+
+
+class Link:
+    def __init__(self, guard: Guard, route: Route, qq: Socket, bot: Socket) -> None:
+        self.route = route
+        self.account = Account(guard.weir, route.account)  # a stand-in until the link is accepted
+        self.is_accepted = False
+        self._guard = guard
+        self._to_qq, self._to_bot = Outlet(qq, 2 * LARGEST_FRAME), Outlet(bot, _EVENTS_HELD)
+        self._verdict = asyncio.Event()  # set without `is_accepted`: refused
+        self._stopping = asyncio.Event()
+        self._self_id: object = route.account  # until an event says
+        self._bot_has_called = False
+        self._has_complained = False
+
+    async def run(self) -> tuple[int, str]:
+        """Relay until one side leaves, then close the other with the same code and reason."""
+        from_qq = asyncio.create_task(self._pump(self._to_qq, self._to_bot, self._on_report))
+        from_bot = asyncio.create_task(self._pump(self._to_bot, self._to_qq, self._on_call))
+        stop = asyncio.create_task(self._stopping.wait())
+        probation = asyncio.create_task(self._outlast_probation())
+        judge = from_qq if self.route.is_forward else from_bot
+        judge.add_done_callback(lambda _: self._verdict.set())
+        ending: tuple[int, str] = (WSCloseCode.GOING_AWAY, "botweir is stopping")
+        try:
+            done, _ = await asyncio.wait((from_qq, from_bot, stop), return_when=asyncio.FIRST_COMPLETED)
+            self.account.lose(self._to_qq)
+            if stop in done:
+                await self._to_qq.flush(_CLOSE_SECONDS)
+            else:
+                gone, outlet = (from_qq, self._to_bot) if from_qq in done else (from_bot, self._to_qq)
+                ending = gone.result()
+                # What the leaver sent still arrives, as it would have with no relay between.
+                flush = asyncio.create_task(outlet.flush(_FLUSH_SECONDS))
+                await asyncio.wait((flush, stop), return_when=asyncio.FIRST_COMPLETED)
+                flush.cancel()
+        finally:
+            self._verdict.set()
+            self.account.lose(self._to_qq)
+            self._guard.listeners.discard(id(self))
+            for waiting in (from_qq, from_bot, stop, probation, self._to_qq, self._to_bot):
+                waiting.cancel()
+            await asyncio.wait((from_qq, from_bot))
+            await asyncio.gather(_close(self._to_qq.socket, *ending), _close(self._to_bot.socket, *ending))
+        return ending
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    async def _pump(
+        self, source: Outlet, sink: Outlet, handle: Callable[[bytes, WSMsgType], Awaitable[None] | None]
+    ) -> tuple[int, str]:
+        receive = source.socket.receive
+        while True:
+            message = await receive()
+            kind = message.type
+            try:
+                if kind is _TEXT or kind is _BINARY:
+                    if work := handle(message.data, kind):
+                        await work
+                elif kind is WSMsgType.PING or kind is WSMsgType.PONG:
+                    # Passed on, so that each side finds out for itself when the other has vanished.
+                    await sink.socket.send_frame(bytes(message.data), kind)
+                else:
+                    return self._ending(source.socket, message)
+            except ConnectionError:
+                pass  # the other pump ends the link, once it has passed on that side's last words
+            if sink.lanes:
+                await sink.has_room.wait()
+
+    def _ending(self, socket: Socket, message: Any) -> tuple[int, str]:
+        if message.type is WSMsgType.ERROR:
+            log.warning("%s", _BROKEN.format(error=message.data))
+        code = message.data if message.type is WSMsgType.CLOSE else socket.close_code
+        reason = (message.extra or "") if message.type is WSMsgType.CLOSE else ""
+        # The codes for "no code" and "cut off" may not be sent.
+        return WSCloseCode.GOING_AWAY if code in (None, 0, 1005, 1006) else code, reason
+
+    # Probation
+
+    async def _outlast_probation(self) -> None:
+        # In steps, so that after a stall a refusal that has already arrived is read first.
+        for _ in range(4):
+            await asyncio.sleep(self._guard.weir.settings.gateway.probation_ms / 4000)
+        self._accept()
+
+    def _accept(self) -> None:
+        if self._verdict.is_set():
+            return
+        self._verdict.set()
+        self.is_accepted = True
+        self.account = self._guard.accounts.setdefault(self.route.account, self.account)
+        self.account.self_id = identity(self._self_id) or self.account.self_id
+        if self.route.role != "event":
+            self.account.outlets.append(self._to_qq)
+        if self.route.role != "api":
+            self._guard.listeners.add(id(self))
+
+    def _must_wait(self, report: Report) -> bool:
+        if report.post_type is None and self._bot_has_called:
+            return False  # a bot may need an answer, such as the account's number, to reach its verdict
+        return _PROBATION in self._to_bot.lanes or report.post_type not in (None, "meta_event")
+
+    def _hold(self, outlet: Outlet, size: int, handle: Callable[[], Awaitable[None] | None]) -> None:
+        async def after_verdict() -> None:
+            await self._verdict.wait()
+            if self.is_accepted and (work := handle()):
+                await work
+
+        outlet.queue(_PROBATION, size, after_verdict)
+
+    # From the QQ side
+
+    def _on_report(self, data: bytes, kind: WSMsgType) -> Awaitable[None] | None:
+        try:
+            report = read_report(data)
+        except Malformed as error:
+            # Not passed on: NoneBot, for one, would hang up on every chat of this account.
+            self._complain(_QQ, error)
+            return None
+        if report.self_id != self._self_id and report.post_type is not None:
+            self._self_id = report.self_id
+            self.account.self_id = identity(report.self_id) or self.account.self_id
+        if not self.is_accepted and self.route.is_forward:
+            if report.retcode in _UNAUTHORISED:
+                self._verdict.set()
+            elif report.post_type is not None or report.retcode == 0:
+                self._accept()
+        if (_PROBATION in self._to_bot.lanes or not self.is_accepted) and self._must_wait(report):
+            self._hold(self._to_bot, len(data), partial(self._pass_report, report, data, kind))
+            return None
+        return self._pass_report(report, data, kind)
+
+    def _pass_report(self, report: Report, data: bytes, kind: WSMsgType) -> Awaitable[None] | None:
+        outlet, post_type = self._to_bot, report.post_type
+        if post_type is None:
+            return None if self.account.take(report) else outlet.socket.send_frame(data, kind)
+        if post_type == "meta_event":
+            return outlet.socket.send_frame(data, kind)
+        if post_type == "message_sent" or (report.user_id == report.self_id and post_type == "message"):
+            self.account.note_sent(report.message_id)
+            return outlet.socket.send_frame(data, kind)
+        passage = self._guard.screen(report, self.account, id(self))
+        if passage is None:
+            return None
+        caller, delay, check = passage
+        if not (delay or check or (outlet.lanes and caller.chat in outlet.lanes)):
+            return outlet.socket.send_frame(data, kind)
+        is_alone = outlet.lanes.keys() <= {_PROBATION}
+        due = asyncio.get_running_loop().time() + delay
+        worker = outlet.queue(caller.chat, len(data), partial(self._deliver, data, kind, due, check))
+        # A quick check keeps its place among all frames, not only among those of its chat.
+        return _briefly(worker) if worker and is_alone and not delay else None
+
+    async def _deliver(self, data: bytes, kind: WSMsgType, due: float, check: Check | None) -> None:
+        if (delay := due - asyncio.get_running_loop().time()) > 0:
+            await asyncio.sleep(delay)
+        if check is None or await check():
+            await self._to_bot.socket.send_frame(data, kind)
+
+    # From the bot
+
+    def _on_call(self, data: bytes, kind: WSMsgType) -> Awaitable[None] | None:
+        self._bot_has_called = True
+        try:
+            call = read_call(data)
+        except Malformed as error:
+            text = self._complain(_BOT, error)
+            return self._to_bot.socket.send_frame(failure(_BAD_REQUEST, str(text)), _TEXT)
+        recipient = call.recipient()
+        if recipient is None:
+            return self._to_qq.socket.send_frame(data, kind)
+        if not self.route.is_forward:
+            self._accept()  # no bot talks through a peer that it refuses
+        send = partial(self._send, call, Caller(*recipient), data, kind)
+        if self.is_accepted and _PROBATION not in self._to_qq.lanes:
+            return send()
+        self._hold(self._to_qq, len(data), send)
+        return None
+
+    async def _send(self, call: Call, to: Caller, data: bytes, kind: WSMsgType) -> None:
+        send = partial(self._to_qq.socket.send_frame, data, kind)
+        if not await self.account.pace(self._to_qq, to, len(data), send):
+            await self._to_bot.socket.send_frame(failure(_TOO_MANY, str(_PACED_OUT), call), _TEXT)
+
+    def _complain(self, side: Text, error: Malformed) -> Text:
+        text = _MALFORMED.format(side=side, error=error)
+        if not self._has_complained:
+            self._has_complained = True
+            log.warning("%s", text)
+        return text
+
+
+async def _briefly(worker: asyncio.Task[None]) -> None:
+    await asyncio.wait((worker,), timeout=_PATIENCE_SECONDS)
+
+
+async def _close(socket: Socket, code: int, reason: str) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_CLOSE_SECONDS):
+            await socket.close(code=code, message=reason.encode())
