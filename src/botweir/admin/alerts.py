@@ -19,7 +19,7 @@ _MOST_WAITING = 200
 _LINES_A_MESSAGE = 20
 _RETRY_MS = 15_000
 # Problems that stop a group, and so cannot wait until someone opens the dashboard.
-_URGENT = ("fallback", "unpriced/")
+_URGENT = ("fallback", "unpriced/", "settings", "astrbot:")
 
 _LOW = Text(
     "{who} has reached {percent}% of its allowance: {level}.", "{who} 的额度已用到 {percent}%：{level}。"
