@@ -23,8 +23,9 @@ LARGEST_FRAME = 64 << 20
 _DIAL_SECONDS = 10
 _PATH = re.compile(r"/ws(?:/(?P<number>[1-9][0-9]{0,3}))?(?:/(?P<role>api|event))?/?")
 _OWN_HEADERS = ("x-botweir-", "sec-websocket-")
-_HOP_HEADERS = frozenset(
-    ("host", "connection", "upgrade", "keep-alive", "te", "content-length", "transfer-encoding")
+# The cookie may be an admin's session; the rest belong to one hop.
+_KEPT_BACK = frozenset(
+    ("cookie", "host", "connection", "upgrade", "keep-alive", "te", "content-length", "transfer-encoding")
 )
 _VIA = f"1.1 botweir-{os.urandom(4).hex()}"
 # aiohttp refuses a frame that reaches its limit. Frames stay bytes, which spares decoding them.
@@ -120,7 +121,7 @@ class Dialler:
         headers = [
             (name, value)
             for name, value in request.headers.items()
-            if name.lower() not in _HOP_HEADERS and not name.lower().startswith(_OWN_HEADERS)
+            if name.lower() not in _KEPT_BACK and not name.lower().startswith(_OWN_HEADERS)
         ]
         query = [(name, value) for name, value in request.query.items() if name != KEY_PARAMETER]
         problem = f"onebot/{route.shown}"

@@ -1,0 +1,20 @@
+"""`botweir demo`"""
+
+from typing import Annotated
+
+from typer import Option
+
+
+def demo(
+    port: Annotated[
+        int, Option(metavar="N", show_default=False, help="The port. 端口。 [default: any free one]")
+    ] = 0,
+    once: Annotated[
+        bool, Option("--once", help="End after the story, with no dashboard. 演示完即退出，不保留控制台。")
+    ] = False,
+) -> None:
+    """See it work on a simulated QQ group and LLM; no account needed. 模拟演示，无需任何账号。"""
+    from ..hosts.gateway import process
+    from ..hosts.gateway.demo.stage import perform
+
+    process.run(perform(port, stay=not once))

@@ -1,0 +1,1 @@
+"""`botweir demo`: the real gateway between a simulated QQ group and a simulated LLM."""
