@@ -7,7 +7,10 @@ import typer
 
 from ..text import BotweirError
 from .check import check
+from .demo import demo
+from .importing import importing
 from .serve import serve
+from .status import status
 
 app = typer.Typer(
     help="A traffic and spend guard for chat bots. 聊天机器人的流量与 LLM 开销守卫。",
@@ -18,7 +21,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(serve)
+app.command()(demo)
 app.command()(check)
+app.command()(status)
+app.command("import")(importing)
 
 
 def main() -> None:

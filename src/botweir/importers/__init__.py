@@ -1,0 +1,1 @@
+"""Taking over settings and usage from the programs that botweir replaces. Their files are only read."""
