@@ -24,7 +24,7 @@ class Trimmed(NamedTuple, Generic[M]):
 def trim(messages: Sequence[M], cap: int, fixed: int = 0) -> Trimmed[M]:
     """Fit chat, Responses or Anthropic messages to `cap` tokens. `fixed` weighs tools and instructions."""
     weights = [weigh(message) for message in messages]
-    roles = [_role(message) for message in messages]
+    roles = [role_of(message) for message in messages]
     pinned = fixed + sum(weight for weight, role in zip(weights, roles, strict=True) if role == "system")
     # Rounded up, so that a system prompt whose length wobbles does not move the cuts.
     grain = max(1, cap // 4)
@@ -54,7 +54,7 @@ def _field(item: object, name: str) -> object:
     return item.get(name) if isinstance(item, dict) else getattr(item, name, None)
 
 
-def _role(message: object) -> str:
+def role_of(message: object) -> str:
     """system, user, assistant, or tool for a tool's result and anything else that is mid-turn."""
     role = _field(message, "role")
     if role in ("system", "developer"):
