@@ -20,11 +20,18 @@ def serve(
     bot: Annotated[
         str | None, Option(metavar="WS_URL", help="The bot's OneBot WebSocket. 机器人的 WebSocket 地址。")
     ] = None,
+    qq: Annotated[
+        list[str] | None,
+        Option(
+            metavar="WS_URL",
+            help="A QQ client's forward WebSocket; repeatable. 协议端的正向 WebSocket 地址。",
+        ),
+    ] = None,
 ) -> None:
     """Run the gateway: LLM proxy, OneBot relay and dashboard. 运行网关。"""
     from ..hosts.gateway import process
     from ..hosts.gateway.server import Gateway
 
-    flags = {"host": host, "port": port, "llm": llm, "bot": bot}
+    flags = {"host": host, "port": port, "llm": llm, "bot": bot, "qq": qq or None}
     given = {name: value for name, value in flags.items() if value is not None}
     process.run(process.serve(Gateway(config, data, given)))

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ..problems import Problems
 from ..text import BotweirError, Text
@@ -55,6 +55,11 @@ class SettingsFile:
         self._required = required
         self._good = b""  # the content in force
         self._lock = asyncio.Lock()
+
+    @classmethod
+    def named(cls, config: Path | None, data_dir: Path) -> Self:
+        """The file that `--config` names, or else the one in the working folder, if any."""
+        return cls(config or Path(FILE_NAME), data_dir, required=config is not None)
 
     def start(self) -> Settings:
         data = _bytes(self.path, required=self._required)

@@ -3,43 +3,33 @@
 import hmac
 import os
 import secrets
-from functools import lru_cache
-from ipaddress import IPv6Address, ip_address
 from pathlib import Path
 
 from aiohttp import web
 
 from ...text import BotweirError, Text
+from .llm.upstreams import Upstreams
+from .peers import is_local
 
 KEY_ENV = "BOTWEIR_CLIENT_KEY"
 KEY_HEADER = "X-Botweir-Key"
 KEY_PARAMETER = "botweir_key"
 
 _KEY_FILE = "client-key"
-# A reverse proxy on this machine makes every client look local, but leaves one of these.
-_RELAYED = (
-    "X-Forwarded-For",
-    "X-Forwarded-Host",
-    "X-Forwarded-Proto",
-    "X-Real-IP",
-    "Forwarded",
-    "Via",
-    "CF-Connecting-IP",
-)
 _NO_KEY = Text("The client key cannot be kept in {path}: {error}", "无法在 {path} 保存客户端密钥：{error}")
 
 
 class Access:
-    def __init__(self, data_dir: Path) -> None:
+    def __init__(self, data_dir: Path, upstreams: Upstreams) -> None:
+        self._upstreams = upstreams
         self._is_chosen = bool(chosen := os.environ.get(KEY_ENV, "").strip())
         self.key_source = f"${KEY_ENV}" if chosen else str(data_dir / _KEY_FILE)
         self._key = (chosen or _stored_key(data_dir / _KEY_FILE)).encode(errors="replace")
         self.listens_beyond_loopback = False
-        self.holds_provider_key = False
 
     @property
     def key_required(self) -> bool:
-        return self._is_chosen or self.listens_beyond_loopback or self.holds_provider_key
+        return self._is_chosen or self.listens_beyond_loopback or self._upstreams.holds_key
 
     def is_key(self, offered: str) -> bool:
         """Whether a header's value is the client key, bare or after `Bearer`."""
@@ -56,28 +46,6 @@ class Access:
     def is_bot_socket(self, request: web.BaseRequest) -> bool:
         """QQ clients cannot add a header, so they may put the key in the address."""
         return self.is_bot(request) or self.is_key(request.query.get(KEY_PARAMETER, ""))
-
-
-def is_local(request: web.BaseRequest) -> bool:
-    """From this machine, and neither through a reverse proxy nor from a web page in its browser."""
-    headers = request.headers
-    if not is_loopback(request.remote or "") or any(map(headers.__contains__, _RELAYED)):
-        return False
-    origin = headers.get("Origin")
-    if origin is None:
-        return True
-    # Some WebSocket libraries send the address that they dial. A name could have been pointed at us.
-    host = headers.get("Host", "")
-    return origin.partition("://")[2] == host and is_loopback(host.rpartition(":")[0].strip("[]"))
-
-
-@lru_cache(256)
-def is_loopback(host: str) -> bool:
-    try:
-        address = ip_address(host)
-    except ValueError:
-        return host == "localhost"
-    return ((address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address).is_loopback
 
 
 def _stored_key(path: Path) -> str:

@@ -31,6 +31,11 @@ def banner(gateway: Gateway) -> str:
             f"      Make this NapCat's reverse WebSocket. Events go on to {_shown(settings.bot)}",
             "      请把 NapCat 等协议端的反向 WebSocket 改为此地址。",
         ]
+    elif settings.qq:
+        lines += [
+            f"      Make this the bot's forward WebSocket. It leads to {_shown(settings.qq[0])}",
+            "      请把机器人的正向 WebSocket 改为此地址。",
+        ]
     else:
         lines += ["      Give the bot's WebSocket with --bot. 请用 --bot 指定机器人的 WebSocket 地址。"]
     if access.key_required:

@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from ...admin.site import MOST_BODY_BYTES, AdminSite, Request
-from .bodies import TooLarge, read_body
+from .bodies import TooLarge, read_request
 
 
 def site_request(request: web.BaseRequest) -> Request:
@@ -16,7 +16,7 @@ def site_request(request: web.BaseRequest) -> Request:
 
 async def serve_site(site: AdminSite, request: web.BaseRequest) -> web.Response:
     try:
-        body = await read_body(request.content, MOST_BODY_BYTES)
+        body = await read_request(request, MOST_BODY_BYTES)
     except TooLarge:
         return web.json_response({"error": f"The body is over {MOST_BODY_BYTES} bytes."}, status=413)
     except (TimeoutError, web.RequestPayloadError):

@@ -30,8 +30,14 @@ class GatewayHost(Host):
     async def providers(self) -> Sequence[Choice]:
         return [Choice(row.id, row.model) for row in self._gateway.weir.settings.providers]
 
+    async def groups(self) -> Sequence[Choice]:
+        return await self._gateway.relay.groups()
+
     async def commands(self) -> Sequence[Choice]:
         return [Choice(name) for name in self._gateway.weir.settings.plain_commands]
 
     async def save_settings(self, changed: Mapping[str, Any]) -> None:
         await self._gateway.file.save(changed)
+
+    async def tell_admins(self, message: str) -> bool:
+        return await self._gateway.relay.tell_admins(message)

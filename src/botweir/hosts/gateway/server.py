@@ -1,25 +1,35 @@
 """The gateway: its parts, their lifetime, and which of them answers a request."""
 
 import asyncio
+import logging
 import os
+import time
 from collections.abc import Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from ...admin.site import AdminSite
 from ...rate import http
-from ...settings.file import FILE_NAME, SettingsFile
+from ...settings.file import SettingsFile
 from ...settings.model import Settings
 from ...settings.parse import parse
 from ...text import BotweirError, Text
 from ...weir import Weir
-from .access import Access, is_loopback
+from .access import Access
 from .dashboard import serve_site, site_request
 from .host import GatewayHost
+from .llm.proxy import Proxy
 from .llm.upstreams import Upstreams
+from .monitor import Monitor
+from .onebot.relay import Relay
+from .peers import is_local, is_loopback
+from .today import URL_FILE
+
+_REPLY_SECONDS = 1
 
 _CANNOT_LISTEN = Text(
     "Cannot listen on {host}:{port}: {error}. Choose another with --host or --port.",
@@ -29,6 +39,30 @@ _NEEDS_RESTART = Text(
     "The new gateway.host and gateway.port take effect at the next start.",
     "新的 gateway.host 和 gateway.port 将在下次启动时生效。",
 )
+_DRAINING = Text(
+    "Stopping: {count} calls in flight have {seconds} s to end. Press Ctrl+C to stop now.",
+    "正在退出：等待 {count} 个进行中的调用结束，最多 {seconds} 秒。按 Ctrl+C 立即退出。",
+)
+_NEEDS_KEY = Text(
+    "From another machine, add the client key to the address: /ws?botweir_key=KEY",
+    "从其他机器连接时，请在地址中加上客户端密钥：/ws?botweir_key=密钥",
+)
+_NEEDS_TOKEN = Text(
+    "From another machine, send the admin token as a bearer token.",
+    "从其他机器访问时，请以 Bearer 方式提供管理令牌。",
+)
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """A malformed request gets its 400 and stays out of the log: aiohttp would quote it, key and all."""
+    return not (
+        record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError)
+    )
+
+
+log = logging.getLogger("botweir")
+_log = log.getChild("http")
+_log.addFilter(_is_our_fault)
 
 
 class Gateway:
@@ -36,9 +70,10 @@ class Gateway:
 
     def __init__(self, config: Path | None, data_dir: Path, flags: Mapping[str, Any]) -> None:
         self._flags = parse({"gateway": dict(flags)}).gateway.model_dump(exclude_unset=True)
-        self.file = SettingsFile(config or Path(FILE_NAME), data_dir, required=config is not None)
+        self.file = SettingsFile.named(config, data_dir)
         self.weir = Weir(self._with_flags(self.file.start()), data_dir, host=GatewayHost(self))
         self.upstreams = Upstreams(self.weir.settings, self.weir.problems)
+        self.relay = Relay(self.weir)
         self.hurry = False  # cuts the drain short
         self._address = (self.weir.settings.gateway.host, self.weir.settings.gateway.port)
 
@@ -46,20 +81,38 @@ class Gateway:
         async with AsyncExitStack() as stack:
             weir = await stack.enter_async_context(self.weir)
             self.site = AdminSite(weir)
-            self.access = Access(weir.data_dir)
-            self.access.holds_provider_key = self.upstreams.holds_key
+            self.access = Access(weir.data_dir, self.upstreams)
+            self.proxy = Proxy(weir, self.access, self.relay, self.upstreams)
+            stack.push_async_callback(self.proxy.close)
+            self._monitor = Monitor(weir, self.proxy, self.relay)
             # The low-level server: a router would cost every call more than these few routes need.
-            server = web.Server(self._handle, access_log=None, handler_cancellation=True)
-            runner = web.ServerRunner(server, shutdown_timeout=0.1)
+            server = web.Server(self._handle, access_log=None, logger=_log, handler_cancellation=True)
+            runner = web.ServerRunner(server, shutdown_timeout=0.2)
             await runner.setup()
             stack.push_async_callback(runner.cleanup)
+            stack.push_async_callback(self.relay.close)
             await self._listen(runner)
             stack.callback(asyncio.create_task(self.file.watch(self._configure, weir.problems)).cancel)
+            stack.push_async_callback(self._drain)
             self._stack = stack.pop_all()
         return self
 
     async def __aexit__(self, *exc: object) -> None:
         await self._stack.aclose()
+
+    async def _drain(self) -> None:
+        """Take nothing new, and let the calls in flight end and their replies reach the chat."""
+        await self._listener.stop()
+        self.proxy.draining = True
+        if count := self.proxy.in_flight:
+            seconds = self.weir.settings.gateway.drain_seconds
+            log.info("%s", _DRAINING.format(count=count, seconds=seconds))
+            deadline = time.monotonic() + seconds
+            while self.proxy.in_flight and not self.hurry and time.monotonic() < deadline:  # noqa: ASYNC110
+                await asyncio.sleep(0.02)
+            if self.relay.accounts and not self.hurry:
+                await asyncio.sleep(_REPLY_SECONDS)
+        await self.weir.metering.drain(0)
 
     async def _listen(self, runner: web.ServerRunner) -> None:
         host, port = self._address
@@ -73,6 +126,8 @@ class Gateway:
             raise BotweirError(_CANNOT_LISTEN.format(host=host, port=port, error=reason)) from None
         shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
         self.url = f"http://{shown}:{runner.addresses[0][1]}"
+        with suppress(OSError):  # a full disk is no reason not to serve
+            (self.weir.data_dir / URL_FILE).write_text(self.url, "utf-8")
 
     def _with_flags(self, settings: Settings) -> Settings:
         return settings.model_copy(update={"gateway": settings.gateway.model_copy(update=self._flags)})
@@ -80,25 +135,44 @@ class Gateway:
     def _configure(self, settings: Settings) -> None:
         weir = self.weir
         weir.configure(self._with_flags(settings))
-        self.upstreams = Upstreams(weir.settings, weir.problems)
-        self.access.holds_provider_key = self.upstreams.holds_key
+        self.upstreams.configure(weir.settings)
         if (weir.settings.gateway.host, weir.settings.gateway.port) == self._address:
             weir.problems.clear("address")
         else:
             weir.problems.report("address", _NEEDS_RESTART)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        if self.site.is_admin(site_request(request)):
-            return await serve_site(self.site, request)
+        part = request.path[1:].partition("/")[0]
+        if part == "v1":
+            is_trusted = self.access.is_bot(request)
+        elif part == "ws":
+            is_trusted = self.access.is_bot_socket(request)
+        else:
+            is_trusted = self.site.is_admin(site_request(request))
+        if is_trusted:
+            return await self._answer(request, part, is_trusted)
+
         forwarded_for = request.headers.getall("X-Forwarded-For", ())
         allowed, headers = await self.weir.traffic.admit_http(request.remote or "", forwarded_for)
-        if not allowed:
-            return web.Response(
-                status=http.REFUSAL_STATUS,
-                body=http.REFUSAL_BODY,
-                content_type=http.REFUSAL_CONTENT_TYPE,
-                headers=headers,
-            )
-        response = await serve_site(self.site, request)
-        response.headers.extend(headers)
+        response = await self._answer(request, part, is_trusted) if allowed else _too_many()
+        if not response.prepared:
+            response.headers.update(headers)
         return response
+
+    async def _answer(self, request: web.BaseRequest, part: str, is_trusted: bool) -> web.StreamResponse:
+        if part == "v1":
+            return await self.proxy.handle(request, is_bot=is_trusted)
+        if part == "healthz":
+            return self._monitor.health()
+        if part not in ("ws", "metrics"):
+            return await serve_site(self.site, request)
+        # A program on this machine could reach the bot without us, so the bot's own token decides.
+        if not (is_trusted or is_local(request)):
+            return web.Response(status=401, text=str(_NEEDS_KEY if part == "ws" else _NEEDS_TOKEN))
+        return await self.relay.handle(request) if part == "ws" else self._monitor.metrics()
+
+
+def _too_many() -> web.Response:
+    return web.Response(
+        status=http.REFUSAL_STATUS, body=http.REFUSAL_BODY, content_type=http.REFUSAL_CONTENT_TYPE
+    )

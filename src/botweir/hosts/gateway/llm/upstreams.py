@@ -2,7 +2,10 @@
 
 import os
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
+from urllib.parse import quote
+from urllib.request import getproxies, proxy_bypass
 
 from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
@@ -11,6 +14,7 @@ from ....problems import Problems
 from ....settings.gateway import LLM_KEY_ENV
 from ....settings.model import Settings
 from ....text import Text
+from ..peers import is_loopback
 
 _KEY_HEADERS = ("Authorization", "X-Api-Key", "Api-Key")
 _NOT_PASSED = frozenset(
@@ -34,8 +38,10 @@ class Upstream(NamedTuple):
     base: URL
     key: str  # held by the gateway; empty if it holds none
     is_home: bool  # at the origin of `--llm`, the only one that may see the bot's own key
+    proxy: URL | None
     model: str = ""
 
+    @lru_cache(256)  # noqa: B019 - a few small tuples may outlive their settings
     def url(self, route: str, query: str) -> URL:
         base = self.base
         query = "&".join(filter(None, (base.raw_query_string, query if self.is_home else "")))
@@ -46,7 +52,7 @@ class Upstream(NamedTuple):
         return URL.build(
             scheme=base.scheme,
             authority=base.raw_authority,
-            path=f"{path}/{route}",
+            path=f"{path}/{quote(route, safe='/:@')}",
             query_string=query,
             encoded=True,
         )
@@ -62,6 +68,7 @@ class Upstream(NamedTuple):
             headers["X-Api-Key"] = self.key
         elif self.key:
             headers["Authorization"] = f"Bearer {self.key}"
+        headers["Content-Type"] = "application/json"
         return headers
 
 
@@ -73,14 +80,27 @@ def _passes(name: str, is_home: bool) -> bool:
     )
 
 
+def _proxy(address: str) -> URL | None:
+    """The system's HTTP proxy for this address. aiohttp would look it up in a thread, for every call."""
+    url = URL(address)
+    proxy = getproxies().get(url.scheme)
+    if not proxy or is_loopback(url.host or "") or proxy_bypass(url.host or ""):
+        return None
+    return URL(proxy if "://" in proxy else f"http://{proxy}")
+
+
 class Upstreams:
     def __init__(self, settings: Settings, problems: Problems) -> None:
         self._problems = problems
-        for key in [key for key in problems.current if key.startswith("key/")]:
+        self.configure(settings)
+
+    def configure(self, settings: Settings) -> None:
+        problems = self._problems
+        for key in [key for key in problems.current if key.startswith(("key/", "upstream/"))]:
             problems.clear(key)
         gateway = settings.gateway
         key = self._key(gateway.llm_key_env, "gateway.llm_key_env")
-        self.default = Upstream(URL(gateway.llm), key, True) if gateway.llm else None
+        self.default = Upstream(URL(gateway.llm), key, True, _proxy(gateway.llm)) if gateway.llm else None
         self.holds_default_key = bool(key)
         self._providers: dict[str, Upstream] = {}
         for index, row in enumerate(settings.providers):
@@ -89,7 +109,9 @@ class Upstreams:
                 continue
             base = URL(address)
             is_home = self.default is not None and base.origin() == self.default.base.origin()
-            self._providers[row.id] = Upstream(base, own_key or (key if is_home else ""), is_home, row.model)
+            self._providers[row.id] = Upstream(
+                base, own_key or (key if is_home else ""), is_home, _proxy(address), row.model
+            )
         self.holds_key = bool(key) or any(upstream.key for upstream in self._providers.values())
 
     def provider(self, provider_id: str) -> Upstream | None:

@@ -1,0 +1,196 @@
+"""The LLM proxy: every request under /v1 is metered, known to be free, or refused."""
+
+import asyncio
+import re
+from collections import Counter, OrderedDict
+
+import msgspec
+from aiohttp import web
+
+from ....budget.usage import Usage
+from ....budget.weight import estimate, weigh
+from ....caller import Caller
+from ....metering import MeteredCall
+from ....refusal import BUSY, Refused
+from ....text import Text
+from ....weir import Weir
+from ..access import KEY_HEADER, Access
+from ..bodies import MOST_LLM_BYTES, TooLarge, read_request
+from ..onebot.relay import Relay
+from .asks import Ask, parse_body
+from .callers import take_caller, take_user_field
+from .calls import APIS, Api, Exchange
+from .client import Client, passed_on, read_answer
+from .errors import Rejection, busy, from_refusal, invalid
+from .upstreams import Upstream, Upstreams
+
+# Anthropic's SDK adds /v1 to whatever base URL it is given.
+_PATH = re.compile(r"/v1(?:/groups/([^/]+))?(?:/v1)?/+(.*?)/?", re.DOTALL)
+_FREE = re.compile(
+    r"GET models(/\w[\w.:@+-]*)*"
+    r"|POST (messages/count_tokens|responses/input_tokens|responses/[\w-]+/cancel)"
+    r"|(GET|DELETE) responses/[\w-]+(/input_items)?"
+    r"|(GET|POST|DELETE) conversations(/[\w-]+(/items(/[\w-]+)?)?)?",
+    re.ASCII,
+)
+_UNDECODED = re.compile("[\udc80-\udcff]")
+# Held for input that the request does not show, where its size is unknown.
+UNSEEN_TOKENS = 200_000
+_REMEMBERED_HISTORIES = 10_000
+
+_NO_KEY = Text("This gateway needs its client key, {place}.", "访问此网关需要客户端密钥，请{place}。")
+_AS_API_KEY = Text("as the API key", "把它用作 API Key")
+_IN_HEADER = Text(f"in the {KEY_HEADER} header", f"放在 {KEY_HEADER} 请求头中")
+_NO_UPSTREAM = Text(
+    "No upstream is set. Start the gateway with --llm BASE_URL.", "尚未设置上游。请用 --llm 指定接口地址。"
+)
+_NO_ROUTE = Text(
+    "This route is not passed on, since its cost cannot be metered. Metered: POST {routes}.",
+    "无法计量此接口的开销，因此不予转发。可计量的接口：POST {routes}。",
+).format(routes=", ".join(f"/v1/{route}" for route in APIS))
+_TOO_LARGE = Text("The body is over 64 MiB.", "请求体超过了 64 MiB。")
+_UNREADABLE = Text("The body is cut short or wrongly compressed.", "请求体不完整，或压缩格式有误。")
+_BAD_HEADER = Text("A header is not UTF-8 text.", "请求头不是 UTF-8 文本。")
+_STOPPING = Text("The gateway is shutting down.", "网关正在退出。")
+
+
+class Proxy:
+    def __init__(self, weir: Weir, access: Access, relay: Relay, upstreams: Upstreams) -> None:
+        self._weir = weir
+        self._access = access
+        self._relay = relay
+        self._upstreams = upstreams
+        self._client = Client(weir.problems)
+        self._histories: OrderedDict[str, int] = OrderedDict()  # the tokens behind each stored response
+        self._followers: set[asyncio.Task[None]] = set()
+        self.draining = False
+        self.in_flight = 0
+        self.answers: Counter[tuple[str, int]] = Counter()  # by route and status
+
+    async def close(self) -> None:
+        for task in self._followers:
+            task.cancel()
+        await asyncio.gather(*self._followers, return_exceptions=True)
+        await self._client.close()
+
+    async def handle(self, request: web.BaseRequest, *, is_bot: bool) -> web.StreamResponse:
+        found = _PATH.fullmatch(request.path)
+        group, route = found.groups("") if found else ("", "")
+        api = APIS.get(route) if request.method == "POST" else None
+        self.in_flight += 1
+        try:
+            upstream = self._admit(request, is_bot)
+            if api:
+                response = await self._metered(request, upstream, api, group)
+            else:
+                response = await self._free(request, upstream, route)
+        except Rejection as rejection:
+            response = rejection.response(
+                anthropic=route.startswith("messages") or "anthropic-version" in request.headers
+            )
+        finally:
+            self.in_flight -= 1
+        self.answers[api.route if api else "other", response.status] += 1
+        return response
+
+    def _admit(self, request: web.BaseRequest, is_bot: bool) -> Upstream:
+        upstreams = self._upstreams
+        if not is_bot:
+            place = _AS_API_KEY if upstreams.holds_default_key else _IN_HEADER
+            raise Rejection(401, "invalid_api_key", _NO_KEY.format(place=place))
+        if not (text := "".join(request.headers.values())).isascii() and _UNDECODED.search(text):
+            raise invalid(_BAD_HEADER)
+        if self.draining:
+            raise busy(_STOPPING)
+        if upstreams.default is None:
+            raise Rejection(404, "no_upstream", _NO_UPSTREAM)
+        return upstreams.default
+
+    async def _free(self, request: web.BaseRequest, upstream: Upstream, route: str) -> web.Response:
+        if not _FREE.fullmatch(f"{request.method} {route}"):
+            raise Rejection(404, "unknown_route", _NO_ROUTE)
+        if data := await _body(request):
+            take_user_field(body := parse_body(data))
+            data = msgspec.json.encode(body)
+        url = upstream.url(route, request.rel_url.raw_query_string)
+        headers = upstream.headers(request.headers, self._access.is_key)
+        answer = await self._client.send(upstream, request.method, url, headers, data or None)
+        return passed_on(answer, await read_answer(answer), upstream)
+
+    async def _metered(
+        self, request: web.BaseRequest, upstream: Upstream, api: Api, url_group: str
+    ) -> web.StreamResponse:
+        body = parse_body(await _body(request))
+        group, user = take_caller(request.headers, url_group, body)
+        ask = Ask(body, api.history_key)
+        call = await self._hold(self._relay.caller(group, user, ask.typed), ask)
+        if call.fallback:
+            provider = self._fallback()
+            if provider is None or provider.model != call.model:  # the settings changed just now
+                await call.release()
+                raise busy(BUSY)
+            upstream = provider
+        headers = upstream.headers(request.headers, self._access.is_key)
+        exchange = Exchange(self._client, upstream, headers, api, ask, call)
+        try:
+            return await exchange.run(request)
+        finally:
+            if exchange.goes_on:
+                follower = asyncio.create_task(exchange.follow())
+                self._followers.add(follower)
+                follower.add_done_callback(self._followers.discard)
+            elif exchange.tally.response_id and exchange.tally.usage:
+                self._remember(exchange.tally.response_id, exchange.tally.usage.tokens)
+            await exchange.settle()
+
+    async def _hold(self, caller: Caller, ask: Ask) -> MeteredCall:
+        """Apply the context cap, and wait for the budgets. The call outlives any one block."""
+        weir, body, key = self._weir, ask.body, ask.history_key
+        trimmed = weir.trim(caller, ask.history, {**body, key: None}) if key else None
+        if key and trimmed and trimmed.saved:
+            body[key] = trimmed.messages
+        weight = trimmed.weight if trimmed else weigh(body)
+
+        stored = ask.stored_history
+        known = self._histories.get(stored, 0)
+        unseen = known + UNSEEN_TOKENS * (ask.fetches_input or bool(stored and not known))
+        max_output = ask.max_output
+        if ask.choices > 1:
+            max_output = min((max_output or weir.settings.admission.output_allowance) * ask.choices, 10**9)
+        # Another vendor has neither this one's stored turns nor a way to be asked about the result.
+        is_tied = bool(stored or body.get("background"))
+        can_move = key is not None and not (is_tied and (other := self._fallback()) and not other.is_home)
+        call = weir.meter(
+            caller,
+            ask.model,
+            max_output=max_output,
+            purpose=ask.purpose,
+            weight=weight + unseen,
+            trimmed=trimmed.saved if trimmed else 0,
+            fallback=can_move,
+        )
+        try:
+            await call.__aenter__()
+        except Refused as refused:
+            self._relay.announce(refused)
+            raise from_refusal(refused) from None
+        if unseen:
+            call.report(Usage(estimate(weight) + known), final=False)  # a hold is no estimate
+        return call
+
+    def _fallback(self) -> Upstream | None:
+        return self._upstreams.provider(self._weir.settings.over_limit_policy.fallback_provider_id)
+
+    def _remember(self, response_id: str, tokens: int) -> None:
+        self._histories[response_id] = tokens
+        if len(self._histories) > _REMEMBERED_HISTORIES:
+            self._histories.popitem(last=False)
+
+
+async def _body(request: web.BaseRequest) -> bytes:
+    try:
+        return await read_request(request, MOST_LLM_BYTES)
+    except TooLarge:
+        raise Rejection(413, "request_too_large", _TOO_LARGE) from None
+    except (TimeoutError, web.RequestPayloadError):
+        raise invalid(_UNREADABLE) from None
