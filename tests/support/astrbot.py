@@ -57,6 +57,12 @@ from astrbot.cli.__main__ import cli
 cli(["run"])
 """
 
+# With or without botweir, 4.26.8 fails every message past the 15 that its database pool serves at once.
+WIDER_POOL = """
+import functools, sqlalchemy.ext.asyncio as db
+db.create_async_engine = functools.partial(db.create_async_engine, max_overflow=-1)
+"""
+
 
 @functools.cache
 def environment(version=NEWEST):
@@ -164,7 +170,7 @@ class Rig:
         env |= {"PATH": os.defpath, "TZ": "UTC", "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"}
         env |= dict.fromkeys(("HOME", "USERPROFILE", "ASTRBOT_ROOT"), str(self.root))
         env["ASTRBOT_DISABLE_METRICS"] = "1"
-        launcher = LAUNCHER.format(prelude=self._prelude)
+        launcher = (WIDER_POOL if self.version == OLDEST else "") + LAUNCHER.format(prelude=self._prelude)
         with (self.root / "astrbot.log").open("ab") as log:
             self.process = await asyncio.create_subprocess_exec(
                 *(self.python, "-c", launcher),
@@ -253,7 +259,7 @@ class Rig:
     @asynccontextmanager
     async def astrbot_settings(self, changes):
         """Lay `changes` over AstrBot's own settings for a while."""
-        before = json.loads((self.data / "cmd_config.json").read_bytes())
+        before = self.astrbot_config()
 
         async def save(config):
             saved = await self.api("/api/config/astrbot/update", {"conf_id": "default", "config": config})
@@ -291,6 +297,9 @@ class Rig:
 
     async def problems(self):
         return {problem["key"]: problem["message"] for problem in (await self.admin("status"))["problems"]}
+
+    def astrbot_config(self):
+        return json.loads((self.data / "cmd_config.json").read_bytes())
 
     def form(self):
         """botweir's settings as AstrBot has stored them."""

@@ -5,6 +5,7 @@ import contextvars
 import copy
 import inspect
 import sys
+import time
 
 from astrbot.api.event import AstrMessageEvent, filter
 from astrbot.api.message_components import At, Plain
@@ -38,7 +39,7 @@ class Probe(Star):
         self.context.register_web_api("/probe/elsewhere", self.post_elsewhere, ["POST"], "")
 
     async def state(self):
-        return {"finished": self.finished, "elsewhere": self.elsewhere}
+        return {"finished": self.finished, "elsewhere": self.elsewhere, "cpu": time.process_time()}
 
     async def wrapped(self):
         """AstrBot's functions that botweir has replaced."""
@@ -46,8 +47,8 @@ class Probe(Star):
             f"{path}.{name}"
             for path, module in list(sys.modules.items())
             if path.startswith(("astrbot.", "aiocqhttp"))
-            for owner in (module, *filter(inspect.isclass, vars(module).values()))
-            for name, value in vars(owner).items()
+            for owner in (module, *[item for item in list(vars(module).values()) if isinstance(item, type)])
+            for name, value in list(vars(owner).items())
             if inspect.isfunction(value) and "botweir" in value.__code__.co_filename.rpartition("plugins")[2]
         ]
         return {"wrapped": wrapped}

@@ -57,6 +57,9 @@ class Agents:
             return
         async with aclosing(original(stage, event)) as steps:
             async for step in steps:
+                if turn.is_refused:
+                    event.clear_result()  # AstrBot's complaint that the runner gave no answer
+                    return
                 yield step
         stats = getattr(turn.runner, "stats", None)
         if stats and stats.token_usage.total and not turn.is_metered:
@@ -139,6 +142,10 @@ class Agents:
                     elif not has_answered:
                         await call.release()
                     yield chain, is_error
+                # Unless it streams, the answer is only here.
+                final = runner.get_final_llm_resp()
+                if final and final.role != "err" and not has_answered:
+                    call.saw(final.completion_text)
         except Refused as refused:
             await self._chat.refuse_call(turn, refused)
-            runner.run_context.context.event.stop_event()
+            turn.is_refused = True

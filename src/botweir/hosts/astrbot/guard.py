@@ -18,6 +18,7 @@ from .form import Form
 from .host import AstrBotHost
 from .patches import Patches
 from .providers import Providers
+from .switchover import Switchover
 from .web import PLUGIN, Routes
 
 _DRAIN_SECONDS = 180
@@ -38,6 +39,8 @@ class Guard:
         settings, mistake = self._form.read()
         host = AstrBotHost(context, self._form, lambda: self.weir.settings)
         self.weir: Weir = Weir(settings, data_dir, host=host)
+        self._context = context
+        self._switchover: Switchover | None = None
         self._store = settings.store
         self._tell(mistake)
         self.chat = Chat(self.weir)
@@ -58,6 +61,8 @@ class Guard:
             if after:
                 await asyncio.wait([after])
             await self.weir.open()
+            self._switchover = Switchover(self.weir, self._context)
+            await self._switchover.start()
         finally:
             self._ready.set()
         self._routes.add()
@@ -71,7 +76,12 @@ class Guard:
         """Let go of AstrBot at once. The task ends when the calls that had begun are booked."""
         self._patches.undo()
         self._routes.remove()
-        return asyncio.create_task(self.weir.close(drain=_DRAIN_SECONDS))
+        return asyncio.create_task(self._finish())
+
+    async def _finish(self) -> None:
+        if self._switchover:
+            await self._switchover.stop()
+        await self.weir.close(drain=_DRAIN_SECONDS)
 
     def _follow_form(self) -> bool:
         settings, mistake = self._form.read()

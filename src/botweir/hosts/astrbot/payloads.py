@@ -1,5 +1,6 @@
 """Reading the arguments and the answers of AstrBot's providers."""
 
+import traceback
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,6 +8,8 @@ from ...budget.usage import Usage, parse_usage
 
 _TEXTS = ("prompt", "system_prompt", "extra_user_content_parts")
 _MEDIA = {"image_urls": "image", "audio_urls": "audio"}
+# What AstrBot's providers call the vendor's answer.
+_ANSWERS = ("completion", "result", "response")
 _OUTPUT_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
@@ -51,14 +54,23 @@ def words(response: Any) -> object:
 
 def usage(response: Any) -> Usage | None:
     """The vendor's own report where AstrBot kept it, since AstrBot drops thinking and some cache hits."""
-    raw, counted = response.raw_completion, response.usage
-    report = getattr(raw, "usage", None)
-    if gemini := getattr(raw, "usage_metadata", None):
-        report = {
-            "prompt_tokens": gemini.prompt_token_count,
-            "cached_tokens": gemini.cached_content_token_count,
-            "total_tokens": gemini.total_token_count,
-        }
+    counted = response.usage
     own = counted and Usage(counted.input_other, counted.input_cached, counted.output)
-    found = filter(None, (parse_usage(report), parse_usage(own)))
+    found = filter(None, (_reported(response.raw_completion), parse_usage(own)))
     return max(found, key=lambda reported: reported.tokens, default=None)
+
+
+def usage_behind(error: Exception) -> Usage | None:
+    """AstrBot raises on an empty or filtered answer, which the vendor bills. Its frames still hold it."""
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    scopes = (
+        frame.f_locals for frame in frames if ".provider.sources." in frame.f_globals.get("__name__", "")
+    )
+    return next(filter(None, (_reported(scope.get(name)) for scope in scopes for name in _ANSWERS)), None)
+
+
+def _reported(answer: object) -> Usage | None:
+    if gemini := getattr(answer, "usage_metadata", None):
+        counts = {"prompt_tokens": gemini.prompt_token_count, "total_tokens": gemini.total_token_count}
+        return parse_usage(counts | {"cached_tokens": gemini.cached_content_token_count})
+    return parse_usage(getattr(answer, "usage", None))

@@ -184,8 +184,9 @@ async def _run(call: MeteredCall, asking: Awaitable[Any]) -> Any:
     try:
         return await asking
     except Exception as error:
+        call.report(payloads.usage_behind(error))
         if type(error).__name__ == "EmptyModelOutputError":
-            call.saw("")  # the vendor answered, and bills for it
+            call.saw("")  # the vendor answered, so even with no report this is not free
         raise
     finally:
         _inside.reset(token)

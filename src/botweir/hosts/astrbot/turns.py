@@ -31,6 +31,7 @@ class Turn:
     expires: float = math.inf
     runner: Any = None
     is_metered: bool = False
+    is_refused: bool = False  # by a third-party runner's budget
 
     def _end(self, _task: object) -> None:
         self.expires = time.monotonic() + _AFTERLIFE_SECONDS

@@ -1,0 +1,188 @@
+"""Installing, configuring, reloading, disabling and killing the plugin."""
+
+import asyncio
+import io
+import os
+import shutil
+import zipfile
+
+import aiohttp
+import pytest
+import pytest_asyncio
+
+from botweir.admin.api import AdminApi
+from tests.support.astrbot import ADMIN, BOTWEIR, NEWEST, NOT_INSTALLED, OLDEST, PLUGIN, PROBE, Rig
+from tests.support.llm import Answer
+from tests.support.qq import until
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+LIMITS = {
+    "daily_token_limit": "5K",
+    "block_message": "stop",
+    "commands": [{"name": "bp", "capacity": 1, "refill_period": 1, "unit": "hours", "scope": "channel"}],
+    "send_cooldown_message": False,
+}
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module", params=[OLDEST, NEWEST])
+async def shared_rig(request, tmp_path_factory):
+    """Every test here runs on a plugin that was installed from a zip through the WebUI."""
+    source = shutil.copytree(BOTWEIR, tmp_path_factory.mktemp("zip") / "botweir-main", ignore=NOT_INSTALLED)
+    assert not (source / "requirements.txt").exists(), "AstrBot would install packages"
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as file:
+        for path in (source, *source.rglob("*")):
+            file.write(path, path.relative_to(source.parent))
+    async with Rig({PROBE: None}, version=request.param) as rig:
+        upload = aiohttp.FormData()
+        upload.add_field("file", archive.getvalue(), filename="botweir.zip")
+        installed = await rig.api("/api/plugin/install-upload", upload)
+        assert installed["status"] == "ok", (installed, rig.log()[-3000:])
+        yield rig
+
+
+async def plugin(rig, action):
+    assert (await rig.api(f"/api/plugin/{action}", {"name": PLUGIN}))["status"] == "ok"
+
+
+async def booked(rig, group):
+    return sum(call["used_tokens"] for call in await rig.ledger(group))
+
+
+async def test_it_guards_as_installed(rig, group):
+    rig.llm.script = lambda body: Answer(prompt_tokens=999_900)
+    assert await rig.tell(group, 1, "hi") == ["ok"]
+    assert "额度已用完" in (await rig.tell(group, 1, "hi"))[0]
+    assert await rig.problems() == {}
+
+
+async def test_every_admin_route_is_served_and_only_behind_the_sign_in(rig):
+    headers = {"Authorization": f"Bearer {await rig.login()}"}
+    for method, name in AdminApi.routes:
+        url = f"{rig.url}/api/plug/{PLUGIN}/{name}"
+        async with rig.http.request(method, url) as response:
+            assert response.status == 401, name
+        async with rig.http.request(method, url, headers=headers) as response:
+            assert response.headers["Cache-Control"] == "no-store" and response.status in (200, 400), name
+
+
+async def test_the_pickers_offer_what_astrbot_has(rig):
+    choices = await rig.admin("choices")
+    assert [provider["id"] for provider in choices["provider"]] == ["main", "cheap"]
+    commands = {command["id"]: command["aliases"] for command in choices["command"]}
+    assert (commands["bp"], commands["osu card"], commands["roll"]) == (["best"], ["osu c"], [])
+
+
+async def test_the_dashboard_and_astrbots_form_never_disagree(rig, group):
+    await rig.configure(daily_token_limit="50万", block_message="stop")
+    assert (await rig.admin("settings"))["values"]["daily_token_limit"] == 500_000
+    assert (await rig.admin("group", {"group_id": str(group), "set": {"daily_token_limit": "1k"}}))["saved"]
+    assert [await rig.tell(group, 1, "hi") for _ in range(2)] == [["ok"], ["stop"]]
+
+    shown = (await rig.api("/api/config/get", plugin_name=PLUGIN))["data"]["config"]
+    assert shown == rig.form()
+    assert (shown["daily_token_limit"], shown["groups"][0]["daily_token_limit"]) == ("50万", "1000")
+    before = (await rig.admin("settings"))["values"]
+    assert (await rig.api("/api/config/plugin/update", shown, plugin_name=PLUGIN))["status"] == "ok"
+    assert (await rig.admin("settings"))["values"] == before
+
+
+async def test_a_mistake_in_the_form_keeps_the_last_good_settings_and_names_the_key(rig, group):
+    await rig.configure(daily_token_limit="1K", block_message="stop")
+    await rig.configure(daily_token_limit="2K", block_message="{usde}")
+    assert [await rig.tell(group, 1, "hi") for _ in range(2)] == [["ok"], ["stop"]]
+    assert "block_message" in (await rig.problems())["settings"]
+    assert "block_message: '{usde}'" in rig.log()
+    await until(lambda: "block_message" in "".join(rig.qq.heard(None, ADMIN)))
+
+    # Mending it on the dashboard brings the rest of that save into force.
+    await rig.admin("settings", {"set": {"block_message": "halt"}})
+    assert await rig.problems() == {}
+    assert await rig.tell(group, 1, "hi") == ["ok"]
+
+
+@pytest.mark.parametrize("change", ["reload", "update"])
+async def test_calls_in_flight_or_waiting_are_charged_and_capped_across_a_reload(rig, group, change):
+    await rig.configure(**LIMITS)
+    assert await rig.tell(group, 1, "/bp", at=False) == ["bp done"]
+    gate = asyncio.Event()
+    rig.llm.script = lambda body: Answer(gate=gate, tool=("lookup", {"key": "k"}))
+    await rig.qq.say(group, 1, "an endless tool loop")
+    await until(lambda: rig.llm.in_flight)
+    await rig.qq.say(group, 2, "/many 3", at=False)
+    if change == "update":
+        os.utime(rig.data / "plugins" / PLUGIN / "src/botweir/weir.py")
+    loads = rig.log().count(PLUGIN)
+    reloading = asyncio.create_task(plugin(rig, "reload"))
+    await until(lambda: rig.log().count(PLUGIN) > loads + 3)
+    for user in range(3, 8):
+        await rig.qq.say(group, user, "/many 3", at=False)
+    if change == "reload":
+        await reloading
+    gate.set()
+    await reloading
+    await rig.drain()
+    assert rig.llm.billed() == await booked(rig, group) == 5000
+    assert await rig.tell(group, 1, "/bp", at=False) == []
+
+
+async def test_disabling_leaves_astrbot_as_it_was(rig, group):
+    await rig.configure(**LIMITS | {"daily_token_limit": "1K"})
+    await rig.tell_elsewhere(group, 1, "hi")
+    gate = asyncio.Event()
+    rig.llm.script = lambda body: Answer(gate=gate)
+    await rig.qq.say(group, 1, "in flight")
+    await until(lambda: rig.llm.in_flight)
+    assert (await rig.api("/api/plug/probe/wrapped"))["wrapped"]
+
+    await plugin(rig, "off")
+    assert (await rig.api("/api/plug/probe/wrapped"))["wrapped"] == []
+    assert (await rig.admin("usage"))["status"] == "error"
+    gate.set()
+    await rig.drain()
+    answers = [await rig.tell(group, 1, text, at=False) for text in ("/hello", "/bp", "/bp")]
+    assert answers == [["ok"], ["bp done"], ["bp done"]]
+
+    await plugin(rig, "on")
+    first = (await rig.ledger(group))[0]
+    assert (first["excerpt"], first["used_tokens"], first["estimated"]) == ("in flight", 1000, False)
+    assert await rig.tell(group, 1, "hi") == ["stop"]
+    assert (await rig.admin("usage", group_id=group))["groups"][0]["used_tokens"] == 2000
+
+
+async def test_after_kill_9_every_delivered_reply_is_booked_and_limits_stand(rig, group):
+    await rig.configure(**LIMITS, groups=[{"group_id": group + 500_000, "daily_token_limit": -1}])
+    assert await rig.tell(group, 1, "/bp", at=False) == ["bp done"]
+    assert await rig.tell(group, 1, "/many 6", at=False) == ["stop", "served 5"]
+    await rig.configure(daily_token_limit="lots")
+    busy = group + 500_000
+
+    async def kill_mid_burst(reply):
+        if len(rig.qq.heard(busy)) == 8:
+            rig.process.kill()
+
+    rig.qq.on_reply = kill_mid_burst
+    rig.llm.script = lambda body: Answer(f"{len(rig.llm.calls)}", delay=len(rig.llm.calls) / 100)
+    for user in range(1, 26):
+        await rig.qq.say(busy, user, "/gen", at=False)
+    await rig.process.wait()
+    rig.qq.on_reply = None
+    await rig.start()
+
+    assert len(rig.qq.heard(busy)) * 1000 <= await booked(rig, busy) <= rig.llm.billed() - 5000
+    assert await rig.tell(group, 1, "/bp", at=False) == []
+    assert await rig.tell(group, 1, "hi") == [], "stopped, and it has been said already"
+    assert "daily_token_limit" in (await rig.problems())["settings"]
+
+
+async def test_usage_and_cooldowns_survive_a_clean_restart(rig, group):
+    await rig.configure(**LIMITS)
+    await rig.tell(group, 1, "/bp", at=False)
+    await rig.tell(group, 1, "/many 3", at=False)
+    await rig.stop()
+    assert rig.process.returncode == 0
+    await rig.start()
+    assert await rig.tell(group, 1, "/bp", at=False) == []
+    assert (await rig.tell(group, 1, "/many 9", at=False))[-1] == "served 2"
+    assert rig.llm.billed() == await booked(rig, group) == 5000
