@@ -242,7 +242,7 @@ async def test_today_is_in_force_while_the_rest_is_still_coming(bot, monkeypatch
         await stalled.wait()
         assert await spend(weir, Caller(2, 7)) == "main"
         assert [entry[1:] for entry in weir.progress.values()] == [(2, 5000)]
-        for _ in range(10):
+        for _ in range(100):
             go_on.release()
         await task
         assert (weir.progress, (await spent(weir))["1"]) == ({}, 50_500)
@@ -250,7 +250,7 @@ async def test_today_is_in_force_while_the_rest_is_still_coming(bot, monkeypatch
 
 @pytest.mark.parametrize("batches", range(9))
 async def test_an_import_cut_short_at_any_batch_is_finished_by_the_next_start(bot, monkeypatch, batches):
-    many_runs(bot, 3500)
+    many_runs(bot, 1000)
     hours = {"2027-01-05 08:00": 1, "2027-01-20 08:00": 2, "2027-03-10 09:00": 4}
     old_plugin(bot.data, history_usage=history({1: hours}, "2027-03-10 10:00"))
     async with bot.starting() as (weir, startup):
@@ -268,7 +268,7 @@ async def test_an_import_cut_short_at_any_batch_is_finished_by_the_next_start(bo
     unmetered(bot, 2, 800)
     bot.clock.advance(86_400)
     async with bot.running() as weir:
-        assert await spent(weir) == {"1": 35_507, "2": 860}
+        assert await spent(weir) == {"1": 10_507, "2": 860}
 
 
 async def test_a_run_spent_wholly_in_an_outage_is_not_counted_twice(bot, monkeypatch):

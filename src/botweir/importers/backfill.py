@@ -19,7 +19,7 @@ from ..text import Text
 from ..weir import Weir
 from .files import OLD_PLUGIN
 from .offer import say
-from .old_history import History, beyond
+from .old_history import History, unexplained
 from .record import Job, Record
 from .sessions import caller_of
 from .statistics import END_OF_TIME, Selection, Span, Statistics
@@ -171,10 +171,10 @@ class Backfill:
             self.tally.history_tokens += sum(call.input for call in stretches[stretch])
 
     def _stretches(self, within: Span) -> Mapping[int, Sequence[Call]]:
-        runs = self._statistics.group_hours(within) if self._statistics else ()
+        hours = unexplained(self._history, within, self._statistics, self._record.from_history)
         stretches: defaultdict[int, list[Call]] = defaultdict(list)
-        for (name, hour), tokens in beyond(self._history, runs, self._record.from_history).items():
-            if within[0] <= hour <= within[1] and self._is_uncounted(name, hour):
+        for (name, hour), tokens in hours.items():
+            if self._is_uncounted(name, hour):
                 stretches[hour // _STRETCH_MS] += self._hour(name, hour, tokens)
         return stretches
 

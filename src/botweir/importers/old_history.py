@@ -1,10 +1,10 @@
 """The old plugin's hourly totals per group. Whom it blamed for them is guesswork, and is never read."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from ..settings import typed
 from ..text import Text
 from .files import Damaged, Folder, mapping, read_json, read_value
 from .old_settings import group_id
+from .statistics import Span, Statistics
 
 _NEWER = Text("its format, version {version}, is unknown", "未知的格式版本 {version}")
 _NOT_A_TIME = Text("{value} is not a date and time", "{value} 不是日期时间")
@@ -51,16 +52,21 @@ def read(folder: Folder) -> History:
     return dict(history)
 
 
-def beyond(
-    history: History, runs: Iterable[tuple[str, int, int]], whole: Container[str]
+def unexplained(
+    history: History, within: Span, statistics: Statistics | None, whole: Container[str]
 ) -> Counter[tuple[str, int]]:
-    """Tokens, by group and hour, that these (session, hour, tokens) of AstrBot's do not explain.
+    """The tokens, by group and hour, that AstrBot's statistics do not explain. This blocks.
 
     The old plugin made its totals from AstrBot's statistics, and charged a group for every session that
     merely contains its id. Taking off that much leaves only what the statistics have since lost.
     Nothing is taken off the groups in `whole`.
     """
-    left = Counter({(name, hour): n for name, group in history.items() for hour, n in group.hours.items()})
+    left = Counter[tuple[str, int]]()
+    for name, group in history.items():
+        left.update({(name, hour): n for hour, n in group.hours.items() if within[0] <= hour <= within[1]})
+    if not (left and statistics):
+        return +left
+    hours = {hour for _, hour in left}
     lengths = set(map(len, history))
 
     @cache
@@ -68,7 +74,7 @@ def beyond(
         parts = (session[start : start + length] for length in lengths for start in range(len(session)))
         return {part for part in parts if part in history and part not in whole}
 
-    for session, hour, tokens in runs:
+    for session, hour, tokens in statistics.group_hours((min(hours), max(hours) + HOUR_MS - 1)):
         for name in charged(session):
             if (name, hour) in left:
                 left[name, hour] -= tokens
@@ -94,7 +100,7 @@ def _add_calls(group: GroupHistory, entry: object) -> None:
         if not isinstance(dialogs, list):
             raise typed.Unreadable(_NOT_A_LIST, dialogs)
         for dialog in map(mapping, dialogs):
-            at = _time(dialog.get("created_at"))
+            at = _time(typed.text(dialog.get("created_at")))
             group.calls[_hour(at)].append((at, _tokens(dialog.get("tokens"))))
     for hour, calls in group.calls.items():
         group.hours[hour] = max(group.hours[hour], sum(tokens for _, tokens in calls))
@@ -103,7 +109,7 @@ def _add_calls(group: GroupHistory, entry: object) -> None:
 def _synced(group: GroupHistory, entry: object) -> dict[str, Any]:
     values = mapping(entry)
     if synced := values.get("last_synced_at"):
-        group.synced = max(group.synced, _time(synced))
+        group.synced = max(group.synced, _time(typed.text(synced)))
     return values
 
 
@@ -116,9 +122,10 @@ def _hour(at: int) -> int:
     return at - at % HOUR_MS
 
 
-def _time(value: object) -> int:
+@lru_cache(20_000)  # every group has the same hours
+def _time(value: str) -> int:
     try:
-        moment = datetime.fromisoformat(str(value).strip())
+        moment = datetime.fromisoformat(value.strip())
         if 1970 < moment.year < 3000:
             return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
     except ValueError:

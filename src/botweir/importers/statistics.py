@@ -15,7 +15,7 @@ from .sessions import GROUP_MESSAGE
 Span = tuple[int, int]  # the first and the last instant
 
 # Rows are booked by runs of this many ids. Batch ids name the run, so it must never change.
-PAGE = 1000
+PAGE = 250
 END_OF_TIME = 2**45
 
 _TOKENS = ", ".join(
