@@ -50,6 +50,9 @@ class Segment(Struct, gc=False):
     data: SegmentData | _NoObject = None
 
 
+_Message = list[Segment | _NoObject] | Segment | str | _Scalar
+
+
 class Sender(Struct, gc=False):
     user_id: Any = None
     nickname: Any = None
@@ -78,7 +81,7 @@ class Report(Struct, gc=False):
     group_name: Any = None
     user_id: Any = None
     sender: Sender | _NoObject = None
-    message: list[Segment | _NoObject] | Segment | str | _Scalar = None
+    message: _Message = None
     retcode: Any = None
     data: Raw = Raw(b"null")
     echo: Raw = Raw(b"null")
@@ -92,6 +95,7 @@ class Params(Struct, gc=False):
     message_type: Any = None
     group_id: Any = None
     user_id: Any = None
+    message: Raw = Raw(b"null")
     context: "Params | _NoObject" = None
     operation: Operation | _NoObject = None
 
@@ -137,6 +141,7 @@ class Reader(Generic[T]):
 
 read_report = Reader[Report](Report).read
 read_call = Reader[Call](Call).read
+read_message = Reader[object](_Message).read
 read_data = Reader[object](list[Subject | _NoObject] | Subject | str | _Scalar).read
 
 
@@ -156,3 +161,8 @@ def failure(retcode: int, reason: str, call: Call | None = None) -> bytes:
     """The answer to a call that we did not pass on."""
     answer = {"status": "failed", "retcode": retcode, "data": None, "message": reason, "wording": reason}
     return msgspec.json.encode(answer | {"echo": call.echo if call else None})
+
+
+def success(call: Call) -> bytes:
+    """The answer to a message that we said in our own words. It has no id."""
+    return msgspec.json.encode({"status": "ok", "retcode": 0, "data": {"message_id": 0}, "echo": call.echo})

@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 from ....admin import chat
 from ....caller import Caller
 from ....refusal import Refused
+from ....text import Text
 from ....weir import Weir
 from .account import Account
 from .directory import Directory
-from .frames import Report, identity
+from .frames import Call, Params, Report, identity, read_message
 from .message import content
 from .recent import Recent
 from .vocabulary import Intent, Vocabulary
@@ -26,6 +27,8 @@ Check = Callable[[], Coroutine[Any, Any, bool]]
 Passage = tuple[Caller, float, Check | None]
 
 _COPIES = 1000
+_REFUSALS = 200
+_LONGEST_COMPLAINT = 16_384
 
 
 class Guard:
@@ -35,6 +38,7 @@ class Guard:
         self.accounts: dict[str, Account] = {}
         self.listeners: set[Hashable] = set()  # the accepted links that carry events
         self._copies: Recent[Hashable, tuple[list[Awaitable[bool]], Counter[Hashable]]] = Recent(_COPIES)
+        self._refusals: Recent[Text, Refused] = Recent(_REFUSALS)
         self._errands: set[asyncio.Task[Any]] = set()
         self._learn_words()
 
@@ -73,10 +77,28 @@ class Guard:
             check = partial(self._once, said, link, check)
         return caller, delay, check
 
-    async def announce(self, refused: Refused) -> None:
-        account = self.accounts.get(self.directory.addressed(refused.caller) or "")
-        if account and account.outlets and (notice := await self.weir.admission.notice(refused)):
-            await account.say(refused.caller, notice)
+    def announce(self, refused: Refused) -> None:
+        self._refusals.put(refused.text, refused)
+        if account := self.accounts.get(self.directory.addressed(refused.caller) or ""):
+            self.run(self._say_why(account, refused))
+
+    def replaces(self, call: Call, account: Account, to: Caller) -> bool:
+        """Whether this message quotes the proxy's refusal, and so gives way to the stop message.
+
+        AstrBot, for one, reports every failed call in the chat, which would let anyone make it flood.
+        """
+        raw = call.params.message if isinstance(call.params, Params) else b""
+        if len(raw) > _LONGEST_COMPLAINT or b"botweir" not in bytes(raw):
+            return False
+        said = "".join(content(read_message(raw))[0])
+        for text, refused in self._refusals.all().items():
+            if text.en in said or text.zh in said:
+                # The call may have named no caller; only now do we learn the chat.
+                self.run(
+                    self._say_why(account, Refused(refused.reason, to, refused.reading, self.weir.rules))
+                )
+                return True
+        return False
 
     def run(self, errand: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Do something that no frame should wait for."""
@@ -131,8 +153,12 @@ class Guard:
     def _expect_call(self, account: Account, caller: Caller) -> None:
         """The message goes on even if the budget is spent: it may be for a feature that needs no model."""
         self.directory.note_addressed(caller, account.key)
-        self.run(self._say_if_stopped(caller))
+        self.run(self._say_if_stopped(account, caller))
 
-    async def _say_if_stopped(self, caller: Caller) -> None:
+    async def _say_if_stopped(self, account: Account, caller: Caller) -> None:
         if refused := await self.weir.admission.precheck(caller, record=False):
-            await self.announce(refused)
+            await self._say_why(account, refused)
+
+    async def _say_why(self, account: Account, refused: Refused) -> None:
+        if account.outlets and (notice := await self.weir.admission.notice(refused)):
+            await account.say(refused.caller, notice)

@@ -16,7 +16,7 @@ from aiohttp import WSCloseCode, WSMsgType
 from ....caller import Caller
 from ....text import Text
 from .account import Account
-from .frames import Call, Malformed, Report, failure, identity, read_call, read_report
+from .frames import Call, Malformed, Report, failure, identity, read_call, read_report, success
 from .guard import Check, Guard
 from .outlet import Outlet, Socket
 from .routes import LARGEST_FRAME, Route
@@ -182,7 +182,9 @@ class Link:
             return None if self.account.take(report) else outlet.socket.send_frame(data, kind)
         if post_type == "meta_event":
             return outlet.socket.send_frame(data, kind)
-        if post_type == "message_sent" or (report.user_id == report.self_id and post_type == "message"):
+        if post_type == "message_sent" or (
+            post_type == "message" and str(report.user_id) == self.account.self_id
+        ):
             self.account.note_sent(report.message_id)
             return outlet.socket.send_frame(data, kind)
         passage = self._guard.screen(report, self.account, id(self))
@@ -225,7 +227,9 @@ class Link:
 
     async def _send(self, call: Call, to: Caller, data: bytes, kind: WSMsgType) -> None:
         send = partial(self._to_qq.socket.send_frame, data, kind)
-        if not await self.account.pace(self._to_qq, to, len(data), send):
+        if self._guard.replaces(call, self.account, to):
+            await self._to_bot.socket.send_frame(success(call), _TEXT)
+        elif not await self.account.pace(self._to_qq, to, len(data), send):
             await self._to_bot.socket.send_frame(failure(_TOO_MANY, str(_PACED_OUT), call), _TEXT)
 
     def _complain(self, side: Text, error: Malformed) -> Text:

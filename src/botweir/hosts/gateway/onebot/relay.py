@@ -72,8 +72,7 @@ class Relay:
 
     def announce(self, refused: Refused) -> None:
         """Say why the bot is silent, if this caller addressed it and the chat has not just been told."""
-        if self._links:
-            self._guard.run(self._guard.announce(refused))
+        self._guard.announce(refused)
 
     async def groups(self) -> list[Choice]:
         if self._links and self._names_are_due():
