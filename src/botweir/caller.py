@@ -21,7 +21,18 @@ class Caller:
     (`telegram:123`), since the same number on two platforms is two chats.
     """
 
-    __slots__ = ("account", "excerpt", "group_name", "is_admin", "nickname", "platform", "role", "user")
+    __slots__ = (
+        "account",
+        "chat",
+        "excerpt",
+        "group_name",
+        "in_group",
+        "is_admin",
+        "nickname",
+        "platform",
+        "role",
+        "user",
+    )
 
     def __init__(
         self,
@@ -38,21 +49,14 @@ class Caller:
         """`is_admin` marks an admin of the bot, `role` is the rank in the group, `text` what was typed."""
         self.user = qualified(user_id, platform)
         self.account = qualified(group_id, platform) or (PRIVATE if self.user else UNATTRIBUTED)
+        self.in_group = is_group(self.account)
+        self.chat = f"{PRIVATE}/{self.user}" if self.account == PRIVATE else self.account
         self.platform = platform
         self.is_admin = is_admin
         self.role = role
         self.nickname = nickname[:_NAME_LENGTH]
         self.group_name = group_name[:_NAME_LENGTH]
         self.excerpt = text.lstrip()[:EXCERPT_LENGTH]
-
-    @property
-    def in_group(self) -> bool:
-        return is_group(self.account)
-
-    @property
-    def chat(self) -> str:
-        """The group, or this person's private chat."""
-        return f"{PRIVATE}/{self.user}" if self.account == PRIVATE else self.account
 
     def key(self, scope: RateScope) -> str:
         """Whose bucket this caller draws from."""

@@ -40,12 +40,22 @@ class Traffic:
         core, settings = self._core, self._core.settings
         if not settings.enabled or core.rules.is_admin(caller):
             return 0.0
-        if length is not None and self._is_looping(caller, length, addressed):
-            return None
+        breaker = settings.loop_breaker
+        if length is not None and breaker.enabled:
+            pause = self._loops.pause(breaker, caller.chat, caller.user, length, addressed, _monotonic_ms())
+            if pause:
+                until = core.clock.now() + pause
+                core.activity.add(
+                    "loop", "loop_breaker", caller.account, caller.user, until=until, observed=breaker.observe
+                )
+                if not breaker.observe:
+                    return None
         rule = settings.event_limit
-        if not rule.enabled:
+        key = caller.key(rule.scope)
+        # `allow` settles the usual case for a third of the cost of `reserve`.
+        if not rule.enabled or self._events.allow(key):
             return 0.0
-        delay = self._events.reserve(caller.key(rule.scope), rule.timeout_ms / 1000 if rule.await_task else 0)
+        delay = self._events.reserve(key, rule.timeout_ms / 1000 if rule.await_task else 0)
         if delay is None:
             # A chat's flood is one line, however many people take part.
             user = "" if caller.in_group and rule.scope != "user" else caller.user
@@ -112,18 +122,6 @@ class Traffic:
             until = core.clock.now() + wait // 10**6
             core.activity.add("http", "http_limit", user=client, until=until, observed=rule.observe)
         return (True, ()) if rule.observe else (not wait, http.limit_headers(bucket, remaining, wait))
-
-    def _is_looping(self, caller: Caller, length: int, addressed: bool) -> bool:
-        core, rule = self._core, self._core.settings.loop_breaker
-        pause = rule.enabled and self._loops.pause(
-            rule, caller.chat, caller.user, length, addressed, _monotonic_ms()
-        )
-        if pause:
-            until = core.clock.now() + pause
-            core.activity.add(
-                "loop", "loop_breaker", caller.account, caller.user, until=until, observed=rule.observe
-            )
-        return bool(pause) and not rule.observe
 
     def _limiter(self, name: str, capacity: int, rate: Decimal, seconds: int) -> Limiter:
         """Saving unrelated settings must not refill anyone's bucket."""

@@ -46,10 +46,14 @@ class Loops:
         sends = self._sends.get(chat)
         if not sends:
             return 0
-        sender = self._senders.setdefault((chat, user), _Sender(now, self._sent))
-        self._senders.move_to_end((chat, user))
-        if len(self._senders) > _MOST_TRACKED:
-            self._senders.popitem(last=False)
+        key = chat, user
+        sender = self._senders.get(key)
+        if sender is None:
+            self._senders[key] = _Sender(now, self._sent)
+            if len(self._senders) > _MOST_TRACKED:
+                self._senders.popitem(last=False)
+            return 0
+        self._senders.move_to_end(key)
         previous, heard = sender.spoke_at, sender.heard
         sender.spoke_at, sender.heard = now, self._sent
         if sender.paused_until is not None and now < sender.paused_until:
