@@ -1,0 +1,40 @@
+"""Dropping old detail, in steps short enough that no decision waits long for the writer."""
+
+import sqlite3
+
+from .base import Retention
+from .changes import apply, roll_up
+from .slots import DAY, DAY_MS
+
+_STEP = 2000
+_NOTE_COUNTS_LIFE_MS = 400 * DAY_MS
+
+
+def begin(db: sqlite3.Connection, retention: Retention, now: int) -> None:
+    roll_up(db)
+    apply(db, [("marks", list(retention._asdict().items()))])
+    db.execute("UPDATE slots SET detailed = 0 WHERE detailed AND first < ?", (retention.calls_before,))
+    db.execute("DELETE FROM names WHERE user != '' AND at < ?", (retention.members_before,))
+    db.execute("DELETE FROM grants WHERE until < ?", (min(retention.members_before, now),))
+    db.execute("DELETE FROM note_counts WHERE hour < ?", (now - _NOTE_COUNTS_LIFE_MS,))
+
+
+def step(db: sqlite3.Connection, retention: Retention) -> bool:
+    """Returns whether there may be more to drop."""
+    calls = db.execute(
+        "DELETE FROM calls WHERE rowid IN (SELECT rowid FROM calls WHERE at < ? LIMIT ?)",
+        (retention.calls_before, _STEP),
+    )
+    members = db.execute(
+        "DELETE FROM members WHERE (slot, account, user, model) IN (SELECT slot, account, user, model"
+        " FROM members WHERE slot IN (SELECT slot FROM slots WHERE tier <= ?1 AND first < ?2)"
+        " AND last < ?2 LIMIT ?3)",
+        (DAY, retention.members_before, _STEP),
+    )
+    return _STEP in (calls.rowcount, members.rowcount)
+
+
+def expired_cells(db: sqlite3.Connection, now: int) -> bool:
+    """Returns whether there may be more to drop."""
+    sql = "DELETE FROM cells WHERE key IN (SELECT key FROM cells WHERE expires <= ? LIMIT ?)"
+    return db.execute(sql, (now, _STEP)).rowcount == _STEP

@@ -1,0 +1,107 @@
+"""Sums over one ledger, for meters and for reports."""
+
+import json
+import sqlite3
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from ..budget.meters import Meter
+from . import slots
+from .base import Totals
+from .changes import CALL_AMOUNTS, SUMS
+from .schema import execute, to_json
+
+_AMOUNT = {"tokens": "input + cached + output", "cost": "cost", "calls": "calls"}
+_LISTED = "IN (SELECT value FROM json_each(?))"
+_CALLS = f"(SELECT account, user, model, purpose, at, day_start, {CALL_AMOUNTS} FROM {{}})"
+_CALLS_OF_HOUR = f"{_CALLS.format('calls')} WHERE at BETWEEN ? AND ? AND {slots.HOUR_OF_CALL} = ?"
+
+
+def count(db: sqlite3.Connection, meters: Sequence[Meter]) -> list[tuple[int, int]]:
+    """What was used and what was granted on each meter."""
+    periods = {period: slots.pieces(db, period) for period in {(meter.start, meter.end) for meter in meters}}
+    counts = []
+    for meter in meters:
+        (whole,), cut = periods[meter.start, meter.end]
+        granted = db.execute("SELECT amount FROM grants WHERE meter = ?", (to_json(meter),)).fetchone()
+        counts.append((_used(db, meter, whole, cut), int(granted[0]) if granted else 0))
+    return counts
+
+
+def _used(db: sqlite3.Connection, meter: Meter, whole: list[int], cut: list[slots.Slot]) -> int:
+    start, end = meter.start, meter.end
+
+    def add_up(source: str, values: list[object], accounts: Sequence[str]) -> int:
+        for column, names in (("account", accounts), ("user", meter.users)):
+            if names:
+                source += f" AND {column} {_LISTED if len(names) > 1 else '= ?'}"
+                values.append(to_json(names) if len(names) > 1 else names[0])
+        rows = execute(db, f"SELECT model, sum({_AMOUNT[meter.unit]}) FROM {source} GROUP BY 1", values)
+        return sum(int(used) for model, used in rows if not meter.models or model.lower() in meter.models)
+
+    # An hour that the period cuts, and whose calls are gone, counts whole: never too little.
+    whole = whole + [slot.number for slot in cut if not slot.detailed]
+    table = (
+        "totals" if not meter.users else "members" if meter.accounts else "members INDEXED BY members_by_user"
+    )
+    accounts = meter.accounts or (() if meter.users else ("",))
+    used = add_up(f"{table} WHERE slot {_LISTED} AND last >= ?", [to_json(whole), start], accounts)
+    for slot in cut:
+        if slot.detailed:
+            within: list[object] = [max(start, slot.first), min(end - 1, slot.last), slot.number]
+            used += add_up(_CALLS_OF_HOUR, within, meter.accounts)
+    recent = f"{_CALLS.format('inbox WHERE NOT pledged')} WHERE at >= ? AND at < ?"
+    return used + add_up(recent, [start, end], meter.accounts)
+
+
+def series(db: sqlite3.Connection, by: str, edges: Sequence[int], account: str) -> list[dict[str, Totals]]:
+    """Spend between each pair of edges, split by a column."""
+    whole, cut = slots.pieces(db, edges)
+    table = "members" if by == "user" else "totals"
+    # `totals` sums all accounts under '', which is no use when splitting by account.
+    scope = "account = ?" if account or by in ("model", "purpose") else "account != ?"
+    if by == "account" and not account:
+        signs = [slots.shortest_sum(db, *edges[bar : bar + 2]) for bar in range(len(whole))]
+        bars = [_by_account(db, terms) for terms in signs]
+    else:
+        source = f"{table} WHERE slot {_LISTED} AND {scope}"
+        bars = [dict(_split(db, by, source, (to_json(numbers), account))) for numbers in whole]
+    for slot in cut:
+        first = max(bisect_right(edges, slot.first) - 1, 0)
+        if not slot.detailed:
+            source = f"{table} WHERE slot = ? AND last >= ? AND {scope}"
+            _add(bars[first], _split(db, by, source, (slot.number, edges[0], account)))
+            continue
+        source = f"{_CALLS_OF_HOUR} AND account {'=' if account else '!='} ?"
+        for bar in range(first, min(bisect_right(edges, slot.last), len(bars))):
+            within = max(edges[bar], slot.first), min(edges[bar + 1] - 1, slot.last)
+            _add(bars[bar], _split(db, by, source, (*within, slot.number, account)))
+    return bars
+
+
+def _by_account(db: sqlite3.Connection, signs: dict[int, int]) -> dict[str, Totals]:
+    if not signs:
+        return {}
+    terms = ", ".join(f"({number}, {sign})" for number, sign in signs.items())
+    sums = ", ".join(f"sum({name} * column2)" for name in Totals._fields)
+    source = f"(VALUES {terms}) CROSS JOIN accounts ON slot = column1"
+    return {name: totals for name, totals in _split(db, "account", source, (), sums) if totals.calls}
+
+
+def _split(
+    db: sqlite3.Connection, by: str, source: str, values: Sequence[object], sums: str = SUMS
+) -> Iterator[tuple[str, Totals]]:
+    for name, *amounts in in_one_row(db, f"{by}, {sums}", f"{source} GROUP BY {by}", values):
+        yield name, Totals._make(map(int, amounts))
+
+
+def in_one_row(db: sqlite3.Connection, columns: str, source: str, values: Sequence[object]) -> Any:
+    """Many rows in one step, since each step must win the GIL back from a busy event loop."""
+    sql = f"SELECT json_group_array(json(item)) FROM (SELECT json_array({columns}) AS item FROM {source})"
+    return json.loads(execute(db, sql, values)[0][0])
+
+
+def _add(bar: dict[str, Totals], more: Iterable[tuple[str, Totals]]) -> None:
+    for name, totals in more:
+        bar[name] = Totals._make(map(sum, zip(bar.get(name, Totals()), totals, strict=True)))

@@ -1,0 +1,105 @@
+"""Views of a ledger for people, read on a thread and a connection of their own."""
+
+import asyncio
+import sqlite3
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from ..budget.meters import Call
+from ..problems import log
+from . import queries, schema, slots
+from .base import Note, Totals
+from .clean import clamp, clean_text
+
+T = TypeVar("T")
+
+
+class LedgerReports:
+    def __init__(self, catch_up: Callable[[], Awaitable[Path | str]]) -> None:
+        """`catch_up` brings the ledger up to date and says where it is."""
+        self._catch_up = catch_up
+
+    async def totals(
+        self, by: Literal["account", "user", "model", "purpose"], start: int, end: int, account: str = ""
+    ) -> dict[str, Totals]:
+        return (await self._bars(by, (start, max(start, end)), account))[0]
+
+    async def series(
+        self, by: Literal["model", "purpose"], edges: Sequence[int], account: str = ""
+    ) -> list[dict[str, Totals]]:
+        return await self._bars(by, edges, account) if len(edges) > 1 else []
+
+    async def calls(
+        self,
+        account: str,
+        user: str | None,
+        start: int,
+        *,
+        order: Literal["time", "tokens"] = "time",
+        descending: bool = True,
+        limit: int = 100,
+        offset: int = 0,
+    ) -> list[Call]:
+        way = "DESC" if descending else "ASC"
+        rank = f"{'input + cached + output' if order == 'tokens' else 'at'} {way}, at {way}, rowid {way}"
+        who = [clean_text(name) for name in (account, user) if name is not None]
+        sql = (
+            f"SELECT {schema.DETAIL},"
+            " coalesce((SELECT name FROM names WHERE account = c.account AND user = nullif(c.user, '')), ''),"
+            " coalesce((SELECT name FROM names WHERE account = c.account AND user = ''), '')"
+            " FROM calls AS c WHERE rowid IN (SELECT rowid FROM calls INDEXED BY calls_by_member"
+            f" WHERE account = ? {'' if user is None else 'AND user = ?'} AND at >= ?"
+            f" ORDER BY {rank} LIMIT ? OFFSET ?) ORDER BY {rank}"
+        )
+        rows = await self._rows(sql, *who, clamp(start), clamp(limit), clamp(offset))
+        return [call._replace(estimated=bool(call.estimated)) for call in map(Call._make, rows)]
+
+    async def notes(self, *, account: str = "", user: str = "", limit: int = 200) -> list[Note]:
+        sql = (
+            "SELECT * FROM notes WHERE ? IN ('', account) AND ? IN ('', user)"
+            " ORDER BY at DESC, rowid DESC LIMIT ?"
+        )
+        rows = await self._rows(sql, clean_text(account), clean_text(user), clamp(limit))
+        return [note._replace(folds=bool(note.folds)) for note in map(Note._make, rows)]
+
+    async def note_counts(self, start: int) -> dict[str, int]:
+        sql = "SELECT kind, sum(times) FROM note_counts WHERE hour > ? GROUP BY kind"
+        return dict(await self._rows(sql, clamp(start) - slots.HOUR_MS))
+
+    async def group_names(self) -> dict[str, str]:
+        return await self._names("account", "user = ''")
+
+    async def nicknames(self, account: str) -> dict[str, str]:
+        return await self._names("user", "account = ? AND user != ''", clean_text(account))
+
+    async def span(self) -> tuple[int, int] | None:
+        rows = await self._rows("SELECT min(first), max(last) FROM slots WHERE tier = ?", slots.TOP)
+        return rows[0] if rows and rows[0][0] is not None else None
+
+    async def _bars(self, by: str, edges: Sequence[int], account: str) -> list[dict[str, Totals]]:
+        edges, account = [clamp(edge) for edge in edges], clean_text(account)
+        return await self._read(lambda db: queries.series(db, by, edges, account), [{} for _ in edges[1:]])
+
+    async def _names(self, key: str, condition: str, *values: object) -> dict[str, str]:
+        source = f"names WHERE {condition}"
+        return await self._read(lambda db: dict(queries.in_one_row(db, f"{key}, name", source, values)), {})
+
+    async def _rows(self, sql: str, *values: object) -> list[Any]:
+        return await self._read(lambda db: schema.execute(db, sql, values), [])
+
+    async def _read(self, query: Callable[[sqlite3.Connection], T], nothing: T) -> T:
+        target = await self._catch_up()
+
+        def read() -> T:
+            with closing(schema.read_only(target)) as db:
+                db.execute("PRAGMA temp_store = MEMORY")
+                db.execute("BEGIN")
+                return query(db)
+
+        try:
+            return await asyncio.to_thread(read)
+        except sqlite3.Error as error:
+            log.warning("A report could not be read from %s: %s", target, error)
+            return nothing
