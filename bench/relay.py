@@ -93,20 +93,20 @@ def encoded(frames):
 def workloads():
     """Title, frames, whether the QQ side sends them, and how many may be on their way at once."""
     draw = random.Random(1)
-    mixed = encoded(napcat_event(draw, n, commands=0.02, mentions=0.03) for n in range(20_000))
-    chat = encoded(napcat_event(draw, n) for n in range(20_000))
-    commands = encoded(napcat_event(draw, n, commands=1) for n in range(1000))
-    replies = encoded(send_call(n, {"type": "text", "data": {"text": CHAT[1] * 4}}) for n in range(3000))
+    mixed = encoded(napcat_event(draw, n, commands=0.02, mentions=0.03) for n in range(8000))
+    chat = encoded(napcat_event(draw, n) for n in range(8000))
+    commands = encoded(napcat_event(draw, n, commands=1) for n in range(300))
+    replies = encoded(send_call(n, {"type": "text", "data": {"text": CHAT[1] * 4}}) for n in range(1000))
 
     def pictures(size, count):
         return encoded([send_call(0, {"type": "image", "data": {"file": "base64://" + "A" * size}})]) * count
 
-    yield "events (2% commands, 3% mentions), one at a time", mixed[:3000], True, 1
+    yield "events (2% commands, 3% mentions), one at a time", mixed[:1500], True, 1
     yield "the same, in bursts of 1,000", mixed, True, 1000
     yield "chat only, in bursts of 1,000", chat, True, 1000
     yield "limited commands only, one at a time", commands, True, 1
     yield "replies, one at a time", replies, False, 1
-    yield "1 MiB pictures", pictures(1 << 20, 40), False, 1
+    yield "1 MiB pictures", pictures(1 << 20, 20), False, 1
     yield "60 MiB files", pictures(60 << 20, 1), False, 1
 
 
@@ -172,8 +172,6 @@ class Contender:
         self.qq = await http.ws_connect(f"{url}/ws", headers=headers, max_msg_size=0, decode_text=False)
         self.bot = await dialled
         stack.callback(finished.set)
-        # The bot has spoken in every group, so the loop breaker has work to do.
-        await self.measure(encoded(send_call(n, "hello") for n in range(50)), False, 1)
         return self
 
     async def cpu(self):
@@ -181,16 +179,21 @@ class Contender:
         return float(await self.process.stdout.readline())
 
     async def measure(self, frames, from_qq, window):
-        """Microseconds of the relay's CPU time a frame. Every frame must arrive unchanged."""
+        """Microseconds of the relay's CPU time a frame."""
         source, sink = (self.qq, self.bot) if from_qq else (self.bot, self.qq)
+        # The bot has just spoken in every group, so the loop breaker has work to do.
+        await carry(self.bot, self.qq, encoded(send_call(n, "hello") for n in range(50)))
         before = await self.cpu()
         for start in range(0, len(frames), window):
-            batch = frames[start : start + window]
-            for frame in batch:
-                await source.send_frame(frame, aiohttp.WSMsgType.TEXT)
-            if sorted([(await sink.receive()).data for _ in batch]) != sorted(batch):
-                raise AssertionError("frames were changed or lost")
+            await carry(source, sink, frames[start : start + window])
         return (await self.cpu() - before) / len(frames) * 1e6
+
+
+async def carry(source, sink, frames):
+    for frame in frames:
+        await source.send_frame(frame, aiohttp.WSMsgType.TEXT)
+    if sorted([(await sink.receive()).data for _ in frames]) != sorted(frames):
+        raise AssertionError("frames were changed or lost")
 
 
 async def main():

@@ -81,6 +81,10 @@ def test_no_junk_hides_a_code_that_follows_it(junk):
     assert content(junk + "[CQ:at,qq=1]")[1][-1] == "1"
 
 
+def test_a_number_out_of_range_in_an_answer_is_no_fault():
+    assert read_data(read_report(b'{"data": {"message_id": 1e999}}').data) is None
+
+
 def test_unclosed_codes_are_text_however_many():
     for junk in ("[CQ:" * 200_000, "[CQ:a" + "," * 800_000, "[CQ:a," * 200_000):
         [segment] = parse_cq(junk)
@@ -111,7 +115,7 @@ def test_a_damaged_frame_is_read_or_called_malformed(data):
         read_report(damaged)
     except Malformed:
         return
-    assert isinstance(json.loads(damaged.decode(errors="replace")), dict)
+    assert isinstance(json.loads(damaged.decode()), dict)
 
 
 invisible = st.text("\u200b\u200c\u200d\u2060\ufeff\u00ad\u202e\ufe0f\u3164\u2800", max_size=40)

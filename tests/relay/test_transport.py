@@ -25,8 +25,9 @@ async def status(station, path="", headers=QQ):
 
 async def test_headers_and_tokens_pass_but_our_own_key_does_not(station):
     headers = QQ | {"Authorization": "Bearer t", "User-Agent": "OneBot/11", "X-Botweir-Key": "ours"}
+    headers["Cookie"] = "session=ours"
     qq, bot = await station.dial("?access_token=a%26b&botweir_key=ours", headers, protocols=["onebot"])
-    assert all(bot.request.headers[name] == headers[name] for name in headers if "Botweir" not in name)
+    assert all(bot.request.headers[name] == headers[name] for name in headers if "ours" not in headers[name])
     assert dict(bot.request.query) == {"access_token": "a&b"}
     assert "ours" not in str(bot.request.headers)
     assert qq.socket.protocol == "onebot"
@@ -122,6 +123,7 @@ async def test_malformed_frames_disturb_nobody(station):
     qq, bot = await station.connect()
     broken = ["", "{", "[]", "null", "hello", '{"x":' + "[" * 100_000, '{"post_type":"message"']
     await qq.socket.send_bytes(b"\xff\x00")
+    await qq.socket.send_frame(b'{"unread": "\xff"}', aiohttp.WSMsgType.TEXT)
     assert await passed(qq, bot, *broken, HEARTBEAT) == [HEARTBEAT]
     bot.frames.clear()
     await bot.post(*broken, send("still here"))
@@ -239,7 +241,7 @@ async def test_a_bot_refused_by_napcat_after_the_upgrade_takes_no_send_tokens(st
     gateway = {"bot": "", "qq": [station.far_url], "probation_ms": 60_000}
     station.configure(send_limit={"rate": 0.001, "capacity": 1}, gateway=gateway)
     peer, qq = await station.dial()
-    await peer.post(send("one"), send("two"), {"action": "get_status"})
+    await peer.post(send("one"), "{", send("two"), {"action": "get_status"})
     await until(lambda: qq.frames)
     await qq.post(refusal := {"status": "failed", "retcode": 1403, "echo": None})
     await qq.socket.close()

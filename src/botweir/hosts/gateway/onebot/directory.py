@@ -1,10 +1,9 @@
 """What the relay has seen of groups and people, so that a model call needs only their ids."""
 
 import time
-from typing import Any
 
 from ....caller import Caller
-from .frames import Report, Sender, identity
+from .frames import Report, Sender, identity, wire_id
 from .recent import Recent
 
 _PEOPLE = 20_000
@@ -16,24 +15,27 @@ _ADDRESSED_SECONDS = 300
 class Directory:
     def __init__(self) -> None:
         self.group_names: Recent[str, str] = Recent(_GROUPS)
-        self._people: Recent[tuple[str, str], tuple[Any, Caller]] = Recent(_PEOPLE)
+        self._people: Recent[tuple[int | str, int | str], tuple[object, object, Caller]] = Recent(_PEOPLE)
         self._addressed: Recent[tuple[str, str], tuple[str, float]] = Recent(_PEOPLE)
 
     def sender(self, event: Report) -> Caller:
         """Who is behind a message."""
-        key = ("" if event.message_type == "private" else identity(event.group_id), identity(event.user_id))
-        details = (event.sender, event.group_name)
-        known = self._people.newest.get(key)
-        if known and known[0] == details:
-            return known[1]
+        group, user = None if event.message_type == "private" else event.group_id, event.user_id
+        # Ids are kept as the numbers that nearly every event has, so the usual case converts nothing.
+        if type(group) is not int or type(user) is not int:
+            group, user = wire_id(identity(group)), wire_id(identity(user))
+        known = self._people.newest.get((group, user))
+        if known and known[0] == event.sender and known[1] == event.group_name:
+            return known[2]
         sender = event.sender if isinstance(event.sender, Sender) else Sender()
         caller = Caller(
-            *key,
-            role=sender.role if key[0] and sender.role in ("owner", "admin") else "member",
+            identity(group),
+            identity(user),
+            role=sender.role if group and sender.role in ("owner", "admin") else "member",
             nickname=_name(sender.card) or _name(sender.nickname),
         )
-        self._people.put(key, (details, caller))
-        self.name_group(key[0], event.group_name)
+        self._people.put((group, user), (event.sender, event.group_name, caller))
+        self.name_group(identity(group), event.group_name)
         return caller
 
     def name_group(self, group: str, name: object) -> None:
@@ -41,12 +43,12 @@ class Directory:
             self.group_names.put(group, _name(name) or self.group_names.get(group) or "")
 
     def caller(self, group: str, user: str, text: str) -> Caller:
-        known = self._people.get((group, user))
+        known = self._people.get((wire_id(group), wire_id(user)))
         return Caller(
             group,
             user,
-            role=known[1].role if known else "member",
-            nickname=known[1].nickname if known else "",
+            role=known[2].role if known else "member",
+            nickname=known[2].nickname if known else "",
             group_name=self.group_names.get(group) or "",
             text=text,
         )

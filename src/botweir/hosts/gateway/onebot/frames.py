@@ -126,23 +126,32 @@ class Reader(Generic[T]):
     def __init__(self, shape: Any) -> None:
         self._decode = msgspec.json.Decoder(shape).decode
 
-    def read(self, data: bytes | Raw) -> T:
+    def read(self, data: bytes) -> T:
         try:
+            if not data.isascii():
+                data.decode()  # msgspec checks only the fields that it keeps
             try:
                 value: T = self._decode(data)
             except msgspec.DecodeError:
                 # JavaScript writes half an emoji, and Python NaN. Bots read both; msgspec reads neither.
-                loose = json.loads(str(data, "utf-8"), parse_constant=lambda _: None)
+                loose = json.loads(data.decode(), parse_constant=lambda _: None)
                 value = self._decode(json.dumps(loose, ensure_ascii=False).encode(errors="replace"))
         except (ValueError, RecursionError) as error:
             raise Malformed(str(error)) from None
         return value
 
+    def read_part(self, part: Raw) -> T | None:
+        """Its frame has been accepted already, so a part that cannot be read is merely empty."""
+        try:
+            return self.read(bytes(part))
+        except Malformed:
+            return None
+
 
 read_report = Reader[Report](Report).read
 read_call = Reader[Call](Call).read
-read_message = Reader[object](_Message).read
-read_data = Reader[object](list[Subject | _NoObject] | Subject | str | _Scalar).read
+read_message = Reader[object](_Message).read_part
+read_data = Reader[object](list[Subject | _NoObject] | Subject | str | _Scalar).read_part
 
 
 def identity(value: object) -> str:

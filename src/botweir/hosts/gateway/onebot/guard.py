@@ -57,7 +57,7 @@ class Guard:
             self._learn_words()
         intent = self._vocabulary.intent(texts, addressed)
         is_for_bot = addressed or intent is not None
-        delay = weir.traffic.event_delay(caller, length=sum(map(len, texts)), addressed=is_for_bot)
+        delay = weir.traffic.event_delay(caller, length=len("".join(texts)), addressed=is_for_bot)
         if delay is None:
             return None
         if not is_for_bot:
@@ -87,7 +87,7 @@ class Guard:
 
         AstrBot, for one, reports every failed call in the chat, which would let anyone make it flood.
         """
-        raw = call.params.message if isinstance(call.params, Params) else b""
+        raw = (call.params if isinstance(call.params, Params) else Params()).message
         if len(raw) > _LONGEST_COMPLAINT or b"botweir" not in bytes(raw):
             return False
         said = "".join(content(read_message(raw))[0])

@@ -18,10 +18,13 @@ from ....text import Text
 from .account import Account
 from .frames import Call, Malformed, Report, failure, identity, read_call, read_report, success
 from .guard import Check, Guard
-from .outlet import Outlet, Socket
+from .outlet import Job, Outlet, Socket
 from .routes import LARGEST_FRAME, Route
 
 log = logging.getLogger("botweir")
+
+# What is left to do for a frame. Handlers return it, since a coroutine each would cost more than they do.
+_Work = Awaitable[object] | None
 
 _EVENTS_HELD = 16 << 20
 _PROBATION = "@probation"
@@ -51,6 +54,7 @@ class Link:
         self.account = Account(guard.weir, route.account)  # a stand-in until the link is accepted
         self.is_accepted = False
         self._guard = guard
+        self._name = object()  # for the guard, which remembers it after the link has gone
         self._to_qq, self._to_bot = Outlet(qq, 2 * LARGEST_FRAME), Outlet(bot, _EVENTS_HELD)
         self._verdict = asyncio.Event()  # set without `is_accepted`: refused
         self._stopping = asyncio.Event()
@@ -82,7 +86,7 @@ class Link:
         finally:
             self._verdict.set()
             self.account.lose(self._to_qq)
-            self._guard.listeners.discard(id(self))
+            self._guard.listeners.discard(self._name)
             for waiting in (from_qq, from_bot, stop, probation, self._to_qq, self._to_bot):
                 waiting.cancel()
             await asyncio.wait((from_qq, from_bot))
@@ -93,7 +97,7 @@ class Link:
         self._stopping.set()
 
     async def _pump(
-        self, source: Outlet, sink: Outlet, handle: Callable[[bytes, WSMsgType], Awaitable[None] | None]
+        self, source: Outlet, sink: Outlet, handle: Callable[[bytes, WSMsgType], _Work]
     ) -> tuple[int, str]:
         receive = source.socket.receive
         while True:
@@ -107,19 +111,11 @@ class Link:
                     # Passed on, so that each side finds out for itself when the other has vanished.
                     await sink.socket.send_frame(bytes(message.data), kind)
                 else:
-                    return self._ending(source.socket, message)
+                    return _ending(source.socket, message)
             except ConnectionError:
                 pass  # the other pump ends the link, once it has passed on that side's last words
             if sink.lanes:
                 await sink.has_room.wait()
-
-    def _ending(self, socket: Socket, message: Any) -> tuple[int, str]:
-        if message.type is WSMsgType.ERROR:
-            log.warning("%s", _BROKEN.format(error=message.data))
-        code = message.data if message.type is WSMsgType.CLOSE else socket.close_code
-        reason = (message.extra or "") if message.type is WSMsgType.CLOSE else ""
-        # The codes for "no code" and "cut off" may not be sent.
-        return WSCloseCode.GOING_AWAY if code in (None, 0, 1005, 1006) else code, reason
 
     # Probation
 
@@ -139,14 +135,14 @@ class Link:
         if self.route.role != "event":
             self.account.outlets.append(self._to_qq)
         if self.route.role != "api":
-            self._guard.listeners.add(id(self))
+            self._guard.listeners.add(self._name)
 
     def _must_wait(self, report: Report) -> bool:
         if report.post_type is None and self._bot_has_called:
             return False  # a bot may need an answer, such as the account's number, to reach its verdict
         return _PROBATION in self._to_bot.lanes or report.post_type not in (None, "meta_event")
 
-    def _hold(self, outlet: Outlet, size: int, handle: Callable[[], Awaitable[None] | None]) -> None:
+    def _hold(self, outlet: Outlet, size: int, handle: Callable[[], _Work]) -> None:
         async def after_verdict() -> None:
             await self._verdict.wait()
             if self.is_accepted and (work := handle()):
@@ -156,7 +152,7 @@ class Link:
 
     # From the QQ side
 
-    def _on_report(self, data: bytes, kind: WSMsgType) -> Awaitable[None] | None:
+    def _on_report(self, data: bytes, kind: WSMsgType) -> _Work:
         try:
             report = read_report(data)
         except Malformed as error:
@@ -176,7 +172,7 @@ class Link:
             return None
         return self._pass_report(report, data, kind)
 
-    def _pass_report(self, report: Report, data: bytes, kind: WSMsgType) -> Awaitable[None] | None:
+    def _pass_report(self, report: Report, data: bytes, kind: WSMsgType) -> _Work:
         outlet, post_type = self._to_bot, report.post_type
         if post_type is None:
             return None if self.account.take(report) else outlet.socket.send_frame(data, kind)
@@ -187,7 +183,7 @@ class Link:
         ):
             self.account.note_sent(report.message_id)
             return outlet.socket.send_frame(data, kind)
-        passage = self._guard.screen(report, self.account, id(self))
+        passage = self._guard.screen(report, self.account, self._name)
         if passage is None:
             return None
         caller, delay, check = passage
@@ -207,22 +203,24 @@ class Link:
 
     # From the bot
 
-    def _on_call(self, data: bytes, kind: WSMsgType) -> Awaitable[None] | None:
+    def _on_call(self, data: bytes, kind: WSMsgType) -> _Work:
         self._bot_has_called = True
         try:
             call = read_call(data)
         except Malformed as error:
-            text = self._complain(_BOT, error)
-            return self._to_bot.socket.send_frame(failure(_BAD_REQUEST, str(text)), _TEXT)
+            answer = failure(_BAD_REQUEST, str(self._complain(_BOT, error)))
+            return self._once_accepted(len(answer), partial(self._to_bot.socket.send_frame, answer, _TEXT))
         recipient = call.recipient()
         if recipient is None:
             return self._to_qq.socket.send_frame(data, kind)
         if not self.route.is_forward:
             self._accept()  # no bot talks through a peer that it refuses
-        send = partial(self._send, call, Caller(*recipient), data, kind)
+        return self._once_accepted(len(data), partial(self._send, call, Caller(*recipient), data, kind))
+
+    def _once_accepted(self, size: int, job: Job) -> _Work:
         if self.is_accepted and _PROBATION not in self._to_qq.lanes:
-            return send()
-        self._hold(self._to_qq, len(data), send)
+            return job()
+        self._hold(self._to_qq, size, job)
         return None
 
     async def _send(self, call: Call, to: Caller, data: bytes, kind: WSMsgType) -> None:
@@ -238,6 +236,15 @@ class Link:
             self._has_complained = True
             log.warning("%s", text)
         return text
+
+
+def _ending(socket: Socket, message: Any) -> tuple[int, str]:
+    if message.type is WSMsgType.ERROR:
+        log.warning("%s", _BROKEN.format(error=message.data))
+    code = message.data if message.type is WSMsgType.CLOSE else socket.close_code
+    reason = (message.extra or "") if message.type is WSMsgType.CLOSE else ""
+    # The codes for "no code" and "cut off" may not be sent.
+    return WSCloseCode.GOING_AWAY if code in (None, 0, 1005, 1006) else code, reason
 
 
 async def _briefly(worker: asyncio.Task[None]) -> None:

@@ -14,6 +14,7 @@ from ....problems import Problems
 from ....settings.gateway import Gateway
 from ....text import BotweirError, Text
 from ..access import KEY_PARAMETER
+from .cork import cork
 from .frames import identity
 
 log = logging.getLogger("botweir")
@@ -103,6 +104,7 @@ async def upgrade(request: web.BaseRequest, protocol: str | None) -> web.WebSock
         compress=False, protocols=[protocol] if protocol else [], **_SOCKET
     )
     await socket.prepare(request)
+    cork(socket)
     return socket
 
 
@@ -145,6 +147,7 @@ class Dialler:
             self._problems.report(problem, _UNREACHABLE.format(address=route.shown, error=kind))
             raise Unrouted(502, _UNREACHABLE.format(address=_FAR_SIDE, error=kind)) from None
         self._problems.clear(problem)
+        cork(socket)
         return socket
 
     async def close(self) -> None:
