@@ -1,0 +1,61 @@
+import { useEffect, useState } from "preact/hooks";
+import type { Answers } from "./api";
+import { useLanguage } from "./appearance";
+import { adoptConventions } from "./format";
+import { type Query, SignedOut } from "./host";
+import { LIVE, useLoad } from "./load";
+import { Banners, Footer, Header } from "./parts/Frame";
+import { Await } from "./parts/States";
+import { useRoute } from "./route";
+import { Activity } from "./views/Activity";
+import { Group } from "./views/Group";
+import { History } from "./views/History";
+import { Settings } from "./views/Settings";
+import { SignIn } from "./views/SignIn";
+import { Today } from "./views/Today";
+
+export function App({ linkedToken }: { linkedToken: string }) {
+  useLanguage();
+  const [signIn, setSignIn] = useState(linkedToken ? { token: linkedToken } : null);
+  if (signIn) return <SignIn linkedToken={signIn.token} onDone={() => setSignIn(null)} />;
+  return <Dashboard onSignedOut={() => setSignIn({ token: "" })} />;
+}
+
+function Dashboard({ onSignedOut }: { onSignedOut: () => void }) {
+  const { view, query } = useRoute();
+  const status = useLoad("status", {}, LIVE);
+  const isSignedOut = status.error instanceof SignedOut;
+  useEffect(() => {
+    if (isSignedOut) onSignedOut();
+  }, [isSignedOut, onSignedOut]);
+  useEffect(() => {
+    scrollTo(0, 0);
+  }, [view]);
+  if (isSignedOut) return null;
+  if (status.data) adoptConventions(status.data);
+
+  return (
+    <>
+      <Header view={view} />
+      <main>
+        <Await loaded={status}>
+          {(data) => (
+            <>
+              <Banners status={data} />
+              <View view={view} query={query} status={data} />
+            </>
+          )}
+        </Await>
+      </main>
+      {status.data && <Footer status={status.data} />}
+    </>
+  );
+}
+
+function View({ view, query, status }: { view: string; query: Query; status: Answers["status"] }) {
+  if (view === "history") return <History query={query} now={status.now} />;
+  if (view === "activity") return <Activity now={status.now} />;
+  if (view === "settings") return <Settings page={query.page} />;
+  if (view === "group" && query.id) return <Group key={query.id} id={query.id} />;
+  return <Today host={status.host} />;
+}

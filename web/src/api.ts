@@ -1,0 +1,148 @@
+// What the admin API answers. Times are milliseconds since the epoch; money is a decimal string.
+
+export type State = "normal" | "fallback" | "stopped";
+export type Unit = "tokens" | "cost" | "calls";
+export type Period = "day" | "week" | "month";
+export type Value = string | number | boolean | null | Value[] | Values;
+export type Values = { [key: string]: Value };
+
+export interface Spend {
+  used_tokens: number;
+  cost: string;
+  calls: number;
+  cached_tokens: number;
+  estimated_tokens: number;
+  unpriced_calls: number;
+}
+
+export interface FullSpend extends Spend {
+  input_tokens: number;
+  output_tokens: number;
+  trimmed_tokens: number;
+}
+
+export interface Budget {
+  rule: string;
+  period: Period;
+  unit: Unit;
+  models: string[];
+  mode: "enforced" | "observed" | "exempt";
+  state: State;
+  used: number | string;
+  limit: number | string;
+  hard: number | string | null;
+  granted: number | string;
+  resets_at: number;
+  runs_out_at: number | null;
+}
+
+export interface Label {
+  group_id: string;
+  name: string;
+  remark: string;
+}
+
+export interface Spender extends Spend {
+  state: State;
+  state_rule: string;
+  budgets: Budget[];
+}
+
+export interface Group extends Label, Spender {}
+
+export interface Member extends Spender {
+  user_id: string;
+  nickname: string;
+}
+
+export interface Call {
+  at: number;
+  excerpt: string;
+  model: string;
+  purpose: string;
+  used_tokens: number;
+  input_tokens: number;
+  cached_tokens: number;
+  output_tokens: number;
+  cost: string | null;
+  estimated: boolean;
+}
+
+export interface Part extends Spend {
+  name: string;
+}
+
+export interface Bar extends FullSpend {
+  start: number;
+  end: number;
+  parts: Part[];
+}
+
+export interface Note extends Label {
+  at: number;
+  kind: string;
+  observed: boolean;
+  user_id: string;
+  nickname: string;
+  times: number;
+  until: number | null;
+  reason: string;
+}
+
+export interface Field {
+  key: string;
+  kind: string;
+  title: string;
+  help: string;
+  source: "" | keyof Answers["choices"];
+  local: boolean;
+  required: boolean;
+  default: Value;
+  choices: string[];
+  fields: Field[];
+}
+
+export interface Choice {
+  id: string;
+  label: string;
+}
+
+export interface Verdict {
+  mistakes: Record<string, string>;
+  stale: string[];
+}
+
+export interface Answers {
+  status: {
+    enabled: boolean;
+    now: number;
+    timezone: string;
+    currency: string;
+    store: { kind: "sqlite" | "redis"; healthy: boolean };
+    problems: { key: string; message: string }[];
+    progress: { key: string; message: string; done: number; total: number }[];
+    host: string;
+  };
+  usage: {
+    now: number;
+    window_end: number;
+    total: FullSpend;
+    groups: Group[];
+    others: Group[];
+    pools: Budget[];
+  };
+  members: { members: Member[] };
+  calls: { calls: Call[]; more: boolean };
+  history: {
+    step: "hour" | Period;
+    total: FullSpend;
+    bars: Bar[];
+    models: Part[];
+    purposes: Part[];
+    top_groups: (Label & Spend)[];
+  };
+  activity: { counts: Record<string, number>; notes: Note[] };
+  settings: { fields: Field[]; values: Values };
+  group: { fields: Field[]; values: Values; global_limit: number; context_cap: number | null };
+  choices: { provider: Choice[]; group: Choice[]; command: Choice[] };
+}

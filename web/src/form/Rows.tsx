@@ -1,0 +1,142 @@
+import { useEffect, useRef, useState } from "preact/hooks";
+import type { Field, Value, Values } from "../api";
+import { t } from "../i18n";
+import { Card } from "../parts/Card";
+import { LongList, useSearch } from "../parts/Controls";
+import { Icon, IconButton } from "../parts/Icon";
+import { useForm } from "./Form";
+import { GroupFields } from "./GroupForm";
+import { asTyped, choiceTitle, Setting } from "./Setting";
+
+const SEARCHED_FROM = 10;
+
+/** A table of rows, each folded to one line until it is opened. */
+export function Rows({
+  field,
+  rows,
+  onChange,
+}: {
+  field: Field;
+  rows: Values[];
+  onChange: (rows: Values[]) => void;
+}) {
+  const { draft } = useForm();
+  const [searchBox, matches] = useSearch(t.search);
+  const [open, setOpen] = useState(-1);
+  // Rows that were added or refused are listed first, or a long list would hide them.
+  const [raised, setRaised] = useState<number[]>([]);
+  const editor = useRef<HTMLFieldSetElement>(null);
+  const refused = Object.keys(draft.mistakes)
+    .filter((path) => path.startsWith(`${field.key}[`))
+    .map((path) => Number.parseInt(path.slice(field.key.length + 1), 10));
+
+  useEffect(() => {
+    if (refused[0] === undefined) return;
+    setOpen(refused[0]);
+    setRaised((before) => [...refused, ...before]);
+  }, [draft.refusals]);
+  useEffect(() => {
+    const find = (selector: string) => editor.current?.querySelector<HTMLElement>(selector);
+    (find("[aria-invalid=true]") ?? find("input, select"))?.focus();
+  }, [raised]);
+
+  function add() {
+    const blank = field.fields.map((inner) => [
+      inner.key,
+      inner.required ? (inner.choices[0] ?? "") : inner.default,
+    ]);
+    onChange([...rows, Object.fromEntries(blank)]);
+    setOpen(rows.length);
+    setRaised([rows.length, ...raised]);
+  }
+
+  function remove(index: number) {
+    onChange(rows.filter((_, i) => i !== index));
+    setOpen(-1);
+    setRaised([]);
+  }
+
+  const isLong = rows.length >= SEARCHED_FROM;
+  const found = [...rows.keys()].filter(
+    (i) => !isLong || i === open || matches(Object.values(rows[i] ?? {}).join("\n")),
+  );
+  const shown = [...new Set(isLong ? [...raised, ...found] : found)];
+  const mistake = draft.mistakes[field.key];
+  const tools = (
+    <>
+      {isLong && searchBox}
+      {!field.local && (
+        <button type="button" onClick={add}>
+          <Icon name="add" />
+          {t.add}
+        </button>
+      )}
+    </>
+  );
+
+  return (
+    <Card title={field.title} tools={tools}>
+      <p class="help lead">
+        {[field.help, field.local && t.localOnly, !rows.length && t.noRows].filter(Boolean).join(" ")}
+      </p>
+      {mistake && <p class="mistake lead">{mistake}</p>}
+      <LongList class="rows" items={shown}>
+        {(index) => {
+          const row = rows[index];
+          if (!row) return null;
+          const path = `${field.key}[${index}].`;
+          const set = (key: string, value: Value) =>
+            onChange(rows.map((old) => (old === row ? { ...row, [key]: value } : old)));
+          const [title = t.newRow, ...facts] = summary(field.fields, row);
+          return (
+            <li key={index} class={refused.includes(index) ? "refused" : undefined}>
+              <div class="line">
+                <button
+                  type="button"
+                  class="fold"
+                  aria-expanded={index === open}
+                  onClick={() => setOpen(index === open ? -1 : index)}
+                >
+                  <Icon name="open" />
+                  <b>{title}</b>
+                  <small>{facts.join(" · ")}</small>
+                </button>
+                {!field.local && (
+                  <IconButton name="close" label={`${t.remove} ${title}`} onClick={() => remove(index)} />
+                )}
+              </div>
+              {index === open && (
+                <fieldset ref={editor} disabled={field.local}>
+                  {field.key === "groups" ? (
+                    <GroupFields fields={field.fields} path={path} row={row} onChange={set} />
+                  ) : (
+                    field.fields.map((inner) => (
+                      <Setting
+                        key={inner.key}
+                        field={inner}
+                        path={path + inner.key}
+                        value={row[inner.key] ?? null}
+                        onChange={(value) => set(inner.key, value)}
+                      />
+                    ))
+                  )}
+                </fieldset>
+              )}
+            </li>
+          );
+        }}
+      </LongList>
+    </Card>
+  );
+}
+
+/** What a row sets, in a few words for each field. */
+function summary(fields: Field[], row: Values) {
+  return fields.flatMap(({ key, kind, title }) => {
+    const value = row[key] ?? null;
+    const text = Array.isArray(value) ? value.join(", ") : asTyped(value, kind);
+    if (!text || value === false) return [];
+    if (kind === "switch") return [title];
+    return [kind === "choice" ? choiceTitle(text) : kind === "text" ? text : `${title} ${text}`];
+  });
+}

@@ -1,0 +1,102 @@
+// Numbers, money, times and names, in the reader's language and the bot's zone and currency.
+
+import type { Answers, Budget, FullSpend, Label, Spend, Unit } from "./api";
+import { language, t } from "./i18n";
+
+let timeZone: string | undefined;
+let currency = "";
+
+export function adoptConventions(status: Answers["status"]) {
+  currency = status.currency;
+  timeZone = status.timezone;
+  try {
+    times({});
+  } catch {
+    timeZone = undefined; // a host's zone may have no IANA name
+  }
+}
+
+// Making a formatter costs far more than using one.
+const made = new Map<string, unknown>();
+
+function once<T>(key: unknown[], make: (locale: string) => T): T {
+  const name = JSON.stringify([language, ...key]);
+  if (!made.has(name)) made.set(name, make(t.locale));
+  return made.get(name) as T;
+}
+
+const numbers = (options: Intl.NumberFormatOptions) =>
+  once(["number", options], (locale) => new Intl.NumberFormat(locale, options));
+
+const times = (options: Intl.DateTimeFormatOptions, locale = t.locale) =>
+  once([timeZone, locale, options], () => new Intl.DateTimeFormat(locale, { ...options, timeZone }));
+
+export const whole = (value: number) => numbers({}).format(value);
+
+export const compact = (value: number) =>
+  value < 10_000 ? whole(value) : numbers({ notation: "compact", maximumSignificantDigits: 3 }).format(value);
+
+export const percent = (share: number) => numbers({ style: "percent" }).format(share || 0);
+
+export function money(value: number | string) {
+  const sum = Number(value);
+  const digits = { minimumFractionDigits: 2, maximumFractionDigits: sum < 0.1 ? 4 : 2 };
+  if (!/^[a-z]{3}$/i.test(currency)) return `${numbers(digits).format(sum)} ${currency}`;
+  return numbers({ ...digits, style: "currency", currency, currencyDisplay: "narrowSymbol" }).format(sum);
+}
+
+/** A plus marks a sum that leaves out calls with no price. */
+export function cost(spend: Spend) {
+  if (!spend.unpriced_calls) return money(spend.cost);
+  return Number(spend.cost) ? `${money(spend.cost)}+` : "—";
+}
+
+export const amount = (value: number | string, unit: Unit) =>
+  unit === "cost" ? money(value) : compact(Number(value));
+
+export const amountOf = (spend: Spend, unit: Unit) =>
+  unit === "tokens" ? spend.used_tokens : unit === "cost" ? Number(spend.cost) : spend.calls;
+
+export const cachedShare = (spend: FullSpend) =>
+  percent(spend.cached_tokens / (spend.cached_tokens + spend.input_tokens));
+
+const CLOCK = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" } as const;
+const DAY = { month: "short", day: "numeric" } as const;
+
+export const clock = (at: number) => times(CLOCK).format(at);
+export const day = (at: number) => times(DAY).format(at);
+export const month = (at: number) => times({ year: "numeric", month: "short" }).format(at);
+export const isoDay = (at: number) => times({}, "sv").format(at);
+export const dayAndClock = (at: number) => times({ ...DAY, ...CLOCK }).format(at);
+export const exactly = (at: number) => times({ ...DAY, ...CLOCK, second: "2-digit" }).format(at);
+
+/** Without the date when that is today's. */
+export const moment = (at: number, now: number) => (isoDay(at) === isoDay(now) ? clock(at) : dayAndClock(at));
+
+export function duration(milliseconds: number) {
+  const minutes = Math.max(1, Math.ceil(milliseconds / 60_000));
+  return t.duration(Math.floor(minutes / 60), minutes % 60);
+}
+
+export const groupTitle = (group: Label) =>
+  t.accounts[group.group_id] ?? (group.remark || group.name || group.group_id);
+
+/** What the title leaves out. */
+export function groupDetail(group: Label) {
+  if (t.accounts[group.group_id]) return "";
+  return [group.name, group.group_id].filter((text) => text && text !== groupTitle(group)).join(" · ");
+}
+
+export const userTitle = (user: { user_id: string; nickname: string }) =>
+  user.nickname || user.user_id || t.noUser;
+
+export function budgetTitle(budget: Budget) {
+  const isUnnamed = /^budgets\[\d+\]$/.test(budget.rule);
+  const name = isUnnamed ? t.budgetOf(budget.period, budget.unit) : ruleName(budget.rule);
+  return budget.models.length ? `${name} · ${budget.models.join(", ")}` : name;
+}
+
+export const ruleName = (rule: string) => t.rules[rule] ?? rule;
+
+export const fullness = (budget: Budget) =>
+  Number(budget.limit) ? Number(budget.used) / Number(budget.limit) : 1;

@@ -1,0 +1,64 @@
+// The way to the API: AstrBot's bridge inside its sandboxed frame, plain requests everywhere else.
+
+import { language, t } from "./i18n";
+
+export type Query = Record<string, string>;
+
+interface Bridge {
+  ready(): Promise<unknown>;
+  onContext(handler: (context: { locale?: string }) => void): void;
+  apiGet(route: string, query: Query): Promise<unknown>;
+  apiPost(route: string, body: object): Promise<unknown>;
+  download(route: string, query: Query): Promise<unknown>;
+}
+
+export const bridge = (window as { AstrBotPluginPage?: Bridge }).AstrBotPluginPage;
+
+export class SignedOut extends Error {}
+
+export const messageOf = (error: unknown) => (error instanceof Error ? error.message : String(error));
+
+export async function get<T>(route: string, query: Query): Promise<T> {
+  if (bridge) return (await bridge.apiGet(route, { ...query, language })) as T;
+  return (await request(`api/${route}`, query)).json();
+}
+
+export async function post<T>(route: string, body: object): Promise<T> {
+  if (bridge) return (await bridge.apiPost(route, { ...body, language })) as T;
+  return (await request(`api/${route}`, {}, { ...body, language })).json();
+}
+
+export async function download(query: Query) {
+  if (bridge) {
+    await bridge.download("export", { ...query, language });
+    return;
+  }
+  const response = await request("api/export", query);
+  const link = document.createElement("a");
+  link.download = response.headers.get("Content-Disposition")?.split('"')[1] ?? "";
+  link.href = URL.createObjectURL(await response.blob());
+  link.click();
+  URL.revokeObjectURL(link.href);
+}
+
+export const signIn = (token: string) => request("sign-in", {}, { token });
+
+export const signOut = () => request("sign-out", {}, {});
+
+async function request(path: string, query: Query, body?: object) {
+  const response = await fetch(`${path}?${new URLSearchParams({ ...query, language })}`, {
+    signal: AbortSignal.timeout(120_000),
+    ...(body && {
+      method: "POST",
+      headers: { "Content-Type": "application/json" },
+      body: JSON.stringify(body),
+    }),
+  }).catch(() => {
+    throw new Error(t.unreachable);
+  });
+  if (response.ok) return response;
+  // A proxy or the per-IP limit answers in a form of its own.
+  const { message } = await response.json().catch(() => ({}));
+  const text = message ?? (response.status === 429 ? t.tooManyRequests : t.httpError(response.status));
+  throw response.status === 401 ? new SignedOut(text) : new Error(text);
+}

@@ -1,0 +1,13 @@
+import { render } from "preact";
+import { App } from "./App";
+import { followHost } from "./appearance";
+import "./styles/base.css";
+import "./styles/parts.css";
+import "./styles/views.css";
+import "./styles/form.css";
+
+// A sign-in link carries the token after the #. It must not stay in the address or the history.
+const linkedToken = new URLSearchParams(location.hash.slice(1)).get("token") ?? "";
+if (linkedToken) location.replace("#/today");
+
+followHost().then(() => render(<App linkedToken={linkedToken} />, document.getElementById("app") as Element));

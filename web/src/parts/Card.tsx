@@ -1,0 +1,47 @@
+import type { ComponentChildren } from "preact";
+import type { Spend } from "../api";
+import { cost, whole } from "../format";
+import { t } from "../i18n";
+import { link } from "../route";
+
+export function Card(props: { title: string; tools?: ComponentChildren; children: ComponentChildren }) {
+  return (
+    <section class="card" aria-label={props.title}>
+      <header>
+        <h2>{props.title}</h2>
+        {props.tools && <div class="tools">{props.tools}</div>}
+      </header>
+      {props.children}
+    </section>
+  );
+}
+
+export function Stat(props: {
+  label: string;
+  value: string;
+  exact?: number;
+  tone?: string;
+  children?: ComponentChildren;
+}) {
+  return (
+    <div class="stat">
+      <span>{props.label}</span>
+      <strong class={props.tone} title={props.exact ? whole(props.exact) : undefined}>
+        {props.value}
+      </strong>
+      <small>{props.children}</small>
+    </div>
+  );
+}
+
+export function CostStat({ label, spend }: { label: string; spend: Spend }) {
+  return (
+    <Stat label={label} value={cost(spend)}>
+      {spend.unpriced_calls ? (
+        <a href={link("settings", { page: "budgets" })}>{t.unpriced(whole(spend.unpriced_calls))}</a>
+      ) : (
+        t.callCount(whole(spend.calls))
+      )}
+    </Stat>
+  );
+}

@@ -1,0 +1,107 @@
+import { useState } from "preact/hooks";
+import type { Call } from "../api";
+import { exactly, money, whole } from "../format";
+import { t } from "../i18n";
+import { useLoad } from "../load";
+import { Export, Segmented } from "../parts/Controls";
+import { Await, Empty } from "../parts/States";
+
+type Order = "time" | "tokens";
+
+const PAGE = 100;
+
+export function Calls({ groupId, userId }: { groupId: string; userId: string }) {
+  const [range, setRange] = useState<keyof typeof t.callRanges>("today");
+  const [{ order, ascending }, setSort] = useState({ order: "time" as Order, ascending: false });
+  const [offset, setOffset] = useState(0);
+  const query = { group_id: groupId, user_id: userId, range, order, ascending: String(ascending) };
+  const loaded = useLoad("calls", { ...query, limit: String(PAGE), offset: String(offset) });
+
+  const sortable = (key: Order, title: string) => (
+    <th class={key} aria-sort={key !== order ? "none" : ascending ? "ascending" : "descending"}>
+      <button
+        type="button"
+        onClick={() => {
+          setSort({ order: key, ascending: key === order && !ascending });
+          setOffset(0);
+        }}
+      >
+        {title}
+      </button>
+    </th>
+  );
+
+  return (
+    <>
+      <div class="toolbar">
+        <Segmented
+          label={t.range}
+          options={t.callRanges}
+          value={range}
+          onChange={(to) => {
+            setRange(to);
+            setOffset(0);
+          }}
+        />
+        <Export table="calls" query={query} />
+      </div>
+      <Await loaded={loaded}>
+        {({ calls, more }) => (
+          <>
+            {calls.length ? (
+              <table class="calls">
+                <thead>
+                  <tr>
+                    {sortable("time", t.time)}
+                    <th class="excerpt">{t.message}</th>
+                    <th class="model">{t.model}</th>
+                    {sortable("tokens", t.units.tokens)}
+                    <th class="cost">{t.units.cost}</th>
+                  </tr>
+                </thead>
+                <tbody>{calls.map(row)}</tbody>
+              </table>
+            ) : (
+              <Empty title={t.noCalls} />
+            )}
+            {(more || offset > 0) && (
+              <div class="toolbar">
+                <button type="button" disabled={!offset} onClick={() => setOffset(offset - PAGE)}>
+                  {t.previous}
+                </button>
+                <button type="button" disabled={!more} onClick={() => setOffset(offset + PAGE)}>
+                  {t.next}
+                </button>
+              </div>
+            )}
+          </>
+        )}
+      </Await>
+    </>
+  );
+}
+
+function row(call: Call) {
+  return (
+    <tr>
+      <td class="time">{exactly(call.at)}</td>
+      <td class="excerpt">
+        <bdi>{call.excerpt}</bdi>
+        {call.purpose !== "chat" && <span class="badge">{t.purposes[call.purpose] ?? call.purpose}</span>}
+      </td>
+      <td class="model">{call.model}</td>
+      <td
+        class="tokens"
+        title={t.tokenParts(whole(call.input_tokens), whole(call.cached_tokens), whole(call.output_tokens))}
+      >
+        {call.estimated && (
+          <span class="badge fallback" title={t.estimateHelp}>
+            {t.estimate}
+          </span>
+        )}{" "}
+        {whole(call.used_tokens)}
+      </td>
+      <td class="cost">{call.cost === null ? "—" : money(call.cost)}</td>
+    </tr>
+  );
+}

@@ -1,0 +1,173 @@
+import { useState } from "preact/hooks";
+import type { Answers, Group } from "../api";
+import {
+  cachedShare,
+  compact,
+  cost,
+  dayAndClock,
+  duration,
+  fullness,
+  groupDetail,
+  groupTitle,
+  ruleName,
+  whole,
+} from "../format";
+import { t } from "../i18n";
+import { LIVE, SLOW, useLoad } from "../load";
+import { Budgets } from "../parts/Budgets";
+import { Card, CostStat, Stat } from "../parts/Card";
+import { Chart } from "../parts/Chart";
+import { Export, LongList, Select, useSearch } from "../parts/Controls";
+import { Badge, Meter } from "../parts/Meter";
+import { Await, Empty } from "../parts/States";
+import { link } from "../route";
+
+type Usage = Answers["usage"];
+type Sort = keyof typeof t.sorts;
+
+const ORDERS: Record<Sort, (a: Group, b: Group) => number> = {
+  tokens: (a, b) => b.used_tokens - a.used_tokens,
+  cost: (a, b) => Number(b.cost) - Number(a.cost),
+  fullness: (a, b) => tightness(b) - tightness(a),
+  name: (a, b) => names.compare(groupTitle(a), groupTitle(b)),
+};
+
+const names = new Intl.Collator("zh", { numeric: true });
+const tightness = (group: Group) => Math.max(-1, ...group.budgets.map(fullness));
+
+export function Today({ host }: { host: string }) {
+  const loaded = useLoad("usage", {}, LIVE);
+  const history = useLoad("history", { range: "24h" }, SLOW).data;
+  const known = useLoad("choices").data?.group;
+  return (
+    <Await loaded={loaded}>
+      {(usage) => (
+        <>
+          <section class="card" aria-label={t.views.today}>
+            <Summary usage={usage} />
+            {history && history.total.calls > 0 && <Chart history={history} unit="tokens" />}
+          </section>
+          {usage.pools.length > 0 && (
+            <Card title={t.pools} tools={<Export table="budgets" />}>
+              <Budgets budgets={usage.pools} target={{}} title={t.pools} now={usage.now} />
+            </Card>
+          )}
+          <Groups groups={withNames(usage.groups, known)} now={usage.now} host={host} />
+          {usage.others.length > 0 && (
+            <Card title={t.outsideGroups}>
+              <ul class="groups">
+                {usage.others.map((group) => (
+                  <Row key={group.group_id} group={group} now={usage.now} />
+                ))}
+              </ul>
+            </Card>
+          )}
+        </>
+      )}
+    </Await>
+  );
+}
+
+/** The ledger learns a group's name from its calls; the host knows the quiet groups too. */
+function withNames(groups: Group[], known: Answers["choices"]["group"] = []) {
+  const labels = new Map(known.map(({ id, label }) => [id, label]));
+  return groups.map((group) => (group.name ? group : { ...group, name: labels.get(group.group_id) ?? "" }));
+}
+
+function Summary({ usage: { total, groups, now, window_end } }: { usage: Usage }) {
+  const stopped = groups.filter((group) => group.state === "stopped").length;
+  const fallback = groups.filter((group) => group.state === "fallback").length;
+  return (
+    <div class="stats">
+      <Stat label={t.tokensToday} value={compact(total.used_tokens)} exact={total.used_tokens}>
+        {t.cachedOfInput(cachedShare(total))}
+      </Stat>
+      <CostStat label={t.costToday} spend={total} />
+      <Stat
+        label={t.overLimit}
+        value={whole(stopped + fallback)}
+        tone={stopped ? "stopped" : fallback ? "fallback" : "idle"}
+      >
+        {t.overLimitDetail(stopped, fallback)}
+      </Stat>
+      <Stat label={t.resetsIn} value={duration(window_end - now)}>
+        {dayAndClock(window_end)}
+      </Stat>
+    </div>
+  );
+}
+
+function Groups({ groups, now, host }: { groups: Group[]; now: number; host: string }) {
+  const [searchBox, matches] = useSearch(t.searchGroups);
+  const [sort, setSort] = useState<Sort>("tokens");
+  if (!groups.length) {
+    return (
+      <section class="card">
+        <Empty title={t.noSpendYet} help={t.nextSteps[host] ?? t.nextStep}>
+          <a class="button" href={link("settings")}>
+            {t.reviewLimits}
+          </a>
+        </Empty>
+      </section>
+    );
+  }
+  const shown = groups
+    .filter((group) => matches(group.group_id, group.name, group.remark))
+    .sort(ORDERS[sort]);
+  const tools = (
+    <>
+      {searchBox}
+      <Select label={t.sortBy} options={t.sorts} value={sort} onChange={setSort} />
+      <Export table="groups" />
+    </>
+  );
+  return (
+    <Card title={t.groups} tools={tools}>
+      <LongList class="groups" items={shown}>
+        {(group) => <Row key={group.group_id} group={group} now={now} />}
+      </LongList>
+      {!shown.length && <Empty title={t.noMatch} />}
+    </Card>
+  );
+}
+
+function Row({ group, now }: { group: Group; now: number }) {
+  const daily = group.budgets.find((budget) => t.rules[budget.rule]);
+  // Of its other budgets, only one that is nearer to its end than the daily limit earns a line here.
+  const [tightest] = group.budgets
+    .filter((budget) => budget !== daily)
+    .sort((a, b) => fullness(b) - fullness(a));
+  const other =
+    tightest &&
+    (!daily || tightest.state !== "normal" || fullness(tightest) > Math.max(0.5, fullness(daily))) &&
+    tightest;
+  const isStoppedByPool =
+    group.state === "stopped" && !group.budgets.some(({ rule }) => rule === group.state_rule);
+  return (
+    <li>
+      <a href={link("group", { id: group.group_id })}>
+        <div class="who">
+          <bdi>{groupTitle(group)}</bdi>
+          <small>{groupDetail(group)}</small>
+        </div>
+        <div class="meters">
+          {daily ? (
+            <Meter budget={daily} now={now} />
+          ) : (
+            <div class="figures">
+              <span>
+                <b title={whole(group.used_tokens)}>{compact(group.used_tokens)}</b>
+                {t.inUnit.tokens}
+              </span>
+              {!other && group.group_id !== "@private" && <span>{t.noLimit}</span>}
+            </div>
+          )}
+          {other && <Meter budget={other} now={now} titled />}
+          {isStoppedByPool && <small>{t.stoppedBy(ruleName(group.state_rule))}</small>}
+        </div>
+        <span class="cost">{cost(group)}</span>
+        <Badge state={group.state} />
+      </a>
+    </li>
+  );
+}
