@@ -29,6 +29,7 @@ def environment(extra=None):
         for name, value in os.environ.items()
         if not name.startswith("BOTWEIR_") and not name.lower().endswith("_proxy")
     }
+    kept.pop("PYTHONDONTWRITEBYTECODE", None)  # compiling every import again would treble each start
     merged = {**kept, "BOTWEIR_ADMIN_TOKEN": ADMIN_TOKEN, "PYTHONUTF8": "1", **(extra or {})}
     return {name: value for name, value in merged.items() if value is not None}
 

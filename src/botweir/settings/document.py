@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from ..text import BotweirError, Text
@@ -13,6 +14,7 @@ from .model import Settings
 
 MOST_BYTES = 4 << 20
 _MOST_VALUES = 500_000  # aliases can multiply a small file
+_DEEPEST = 20
 _MOST_LISTED = 20
 _NULLS = ("", "~", "null", "Null", "NULL")
 
@@ -42,14 +44,16 @@ class Document:
             raise self._error(0, _TOO_LARGE)
         try:
             self.text = data.decode(self.encoding)
-            self.root: Node | None = YAML(typ="base", pure=True).compose(self.text)
+            yaml = YAML(typ="base", pure=True)
+            yaml.max_depth = _DEEPEST
+            self.root: Node | None = yaml.compose(self.text)
             self.values = self._value(self.root) if self.root else None
         except UnicodeError as error:
             raise self._error(data.count(b"\n", 0, getattr(error, "start", 0)), _NOT_UTF8) from None
+        except (MaxDepthExceededError, RecursionError):  # the latter: an alias inside its own anchor
+            raise self._error(0, _TOO_LARGE) from None
         except YAMLError as error:
             raise self._error(self._line_of(error), _NOT_YAML) from None
-        except RecursionError:
-            raise self._error(0, _TOO_LARGE) from None
         if self.root and not isinstance(self.values, dict | None):
             raise self._error(self.root.start_mark.line, _NOT_YAML)
 

@@ -7,6 +7,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,6 +31,10 @@ _UNWRITABLE = Text("{path} cannot be written: {error}", "无法写入 {path}：{
 _EMPTY = Text(
     "{path} is missing or empty. To return to the defaults, write `enabled: true` in it.",
     "{path} 不存在或为空。若要恢复默认配置，请在其中写入 enabled: true。",
+)
+_CUT_SHORT = Text(
+    "{path} breaks off in the middle of a line. If that is meant, end it with a line break.",
+    "{path} 在一行的中间中断了。如果确属有意，请在末尾加一个换行。",
 )
 _KEPT = Text("The last good settings stay in force. {error}", "继续沿用上一份正确的配置。{error}")
 _MEND_FIRST = Text("Mend the settings file first. {error}", "请先修正配置文件。{error}")
@@ -55,6 +60,7 @@ class SettingsFile:
         self._required = required
         self._good = b""  # the content in force
         self._lock = asyncio.Lock()
+        self._document = lru_cache(2)(partial(Document, path))  # YAML is slow to parse
 
     @classmethod
     def named(cls, config: Path | None, data_dir: Path) -> Self:
@@ -69,7 +75,7 @@ class SettingsFile:
         except BotweirError:
             if not self._good:
                 raise
-            return Document(self._copy, self._good).settings()  # `watch` reports the mistake
+            return self._document(self._good).settings()  # `watch` reports the mistake
         self._good = data
         return settings
 
@@ -102,28 +108,32 @@ class SettingsFile:
                 log.info("%s", _RELOADED.format(path=self.path))
         except BotweirError as error:
             problems.report(_PROBLEM, _KEPT.format(error=error.text))
+        except Exception:  # a fault in applying one save must not end the watch for the next
+            log.exception("botweir: %s could not be applied", self.path)
         else:
             problems.clear(_PROBLEM)
 
     def _read(self, data: bytes) -> Settings:
-        document = Document(self.path, data)
-        if document.values is None and Document(self._copy, self._good).values:
+        document = self._document(data)
+        if document.values is None and self._document(self._good).values:
             raise BotweirError(_EMPTY.format(path=self.path))
+        if _is_cut_short(data, self._good):
+            raise BotweirError(_CUT_SHORT.format(path=self.path))
         return document.settings()
 
     def _save(self, changed: Mapping[str, Any]) -> None:
         data = _bytes(self.path)
         try:
-            document = Document(self.path, data)
-            if document.values is None and (good := Document(self._copy, self._good)).values:
+            document = self._document(data)
+            if document.values is None and (good := self._document(self._good)).values:
                 document, data = good, self._good
-            old = document.settings()
+            old = self._read(data)
         except BotweirError as error:
             raise BotweirError(_MEND_FIRST.format(error=error.text)) from None
         new = parse.parse({**parse.dump(old), **changed})
         written = rewrite(document, old, new).encode(document.encoding)
         try:
-            is_right = Document(self.path, written).settings() == new
+            is_right = self._document(written).settings() == new
         except BotweirError:
             is_right = False
         if not is_right:
@@ -147,6 +157,13 @@ class SettingsFile:
         except OSError:
             return None
         return stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size, stat.st_ino
+
+
+def _is_cut_short(data: bytes, whole: bytes) -> bool:
+    """As a full disk or a crash leaves a file: the rest of a line is gone, and all the lines after it."""
+    lost = whole[len(data) :]
+    is_mid_line = data[-1:] not in b"\r\n" and lost[:1] not in b"\r\n"
+    return whole.startswith(data) and is_mid_line and b"\n" in lost.strip()
 
 
 def _bytes(path: Path, *, required: bool = False) -> bytes:

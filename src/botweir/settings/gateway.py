@@ -27,7 +27,8 @@ def _address(example: str, *schemes: str) -> AfterValidator:
             return ""
         try:
             parts = urlsplit(address)
-            is_whole = parts.scheme in schemes and bool(parts.hostname) and parts.port != 0
+            is_whole = parts.scheme in schemes and parts.port != 0
+            is_whole = is_whole and bool(re.fullmatch(rb"[\w.:-]+", (parts.hostname or "").encode("idna")))
         except ValueError:
             is_whole = False
         if not is_whole or re.search(r"[\s\\]", address):

@@ -8,7 +8,7 @@ from pathlib import Path
 from aiohttp import web
 
 from ...text import BotweirError, Text
-from .llm.upstreams import Upstreams
+from .llm.upstreams import KEY_HEADERS, Upstreams
 from .peers import is_local
 
 KEY_ENV = "BOTWEIR_CLIENT_KEY"
@@ -41,7 +41,7 @@ class Access:
         if not self.key_required and is_local(request):
             return True
         headers = request.headers
-        return any(self.is_key(headers.get(name, "")) for name in ("Authorization", "X-Api-Key", KEY_HEADER))
+        return any(self.is_key(headers[name]) for name in (*KEY_HEADERS, KEY_HEADER) if name in headers)
 
     def is_bot_socket(self, request: web.BaseRequest) -> bool:
         """QQ clients cannot add a header, so they may put the key in the address."""

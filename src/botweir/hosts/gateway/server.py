@@ -90,6 +90,7 @@ class Gateway:
             runner = web.ServerRunner(server, shutdown_timeout=0.2)
             await runner.setup()
             stack.push_async_callback(runner.cleanup)
+            stack.push_async_callback(weir.metering.drain, 0)  # answers those who still wait
             stack.push_async_callback(self.relay.close)
             await self._listen(runner)
             stack.callback(asyncio.create_task(self.file.watch(self._configure, weir.problems)).cancel)
@@ -112,7 +113,6 @@ class Gateway:
                 await asyncio.sleep(0.02)
             if self.relay.accounts and not self.hurry:
                 await asyncio.sleep(_REPLY_SECONDS)
-        await self.weir.metering.drain(0)
 
     async def _listen(self, runner: web.ServerRunner) -> None:
         host, port = self._address

@@ -47,6 +47,7 @@ class Ask:
         self.body = body
         self.model = model
         self.stream = bool(self._field("stream", bool))
+        self._field("stream_options", dict)
         self.choices = self._count("n") or 1
         self.history_key = history_key
         history = self._field(history_key, list | str) if history_key else None
@@ -95,7 +96,7 @@ class Ask:
 
     def ask_for_usage(self) -> bool:
         """Make a chat stream report usage. False: the client had asked for it itself."""
-        options = self._field("stream_options", dict) or {}
+        options = self.body.get("stream_options") or {}
         self.body["stream_options"] = {**options, "include_usage": True}
         return not options.get("include_usage")
 

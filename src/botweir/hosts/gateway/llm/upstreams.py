@@ -16,7 +16,7 @@ from ....settings.model import Settings
 from ....text import Text
 from ..peers import is_loopback
 
-_KEY_HEADERS = ("Authorization", "X-Api-Key", "Api-Key")
+KEY_HEADERS = ("X-Api-Key", "Api-Key", "Authorization")
 _NOT_PASSED = frozenset(
     (
         *("host", "connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect"),
@@ -61,13 +61,13 @@ class Upstream(NamedTuple):
         headers = CIMultiDict(
             [(name, value) for name, value in sent.items() if _passes(name.lower(), self.is_home)]
         )
-        for name in _KEY_HEADERS:
+        for name in KEY_HEADERS:
             if name in headers and (self.key or any(map(is_client_key, headers.getall(name)))):
                 del headers[name]
-        if self.key and "anthropic-version" in headers:
-            headers["X-Api-Key"] = self.key
-        elif self.key:
-            headers["Authorization"] = f"Bearer {self.key}"
+        if self.key:
+            # It goes where the bot's SDK puts a key.
+            name = next(filter(sent.__contains__, KEY_HEADERS), "Authorization")
+            headers[name] = f"Bearer {self.key}" if name == "Authorization" else self.key
         headers["Content-Type"] = "application/json"
         return headers
 
