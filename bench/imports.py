@@ -73,5 +73,5 @@ if __name__ == "__main__":
             "Slowest (ms)",
             "Next start (s)",
         ),
-        [asyncio.run(measure(rows, rows * 3 // 10)) for rows in (100_000, 1_000_000)],
+        [asyncio.run(measure(rows, rows // 10)) for rows in (100_000, 1_000_000)],
     )

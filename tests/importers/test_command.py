@@ -156,7 +156,11 @@ async def test_damage_deep_in_the_statistics_changes_nothing(tmp_path):
     assert snapshot(tmp_path) == before
 
 
-@pytest.mark.parametrize(("given", "cause"), [("", "nothing to import"), ("missing", "does not exist")])
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [("", "nothing to import"), ("missing", "does not exist"), ("n" * 300, "cannot be imported|not exist")],
+    ids=["empty", "missing", "impossible"],
+)
 def test_a_wrong_path_is_said_to_be_one(tmp_path, given, cause):
     with pytest.raises(BotweirError, match=cause):
         gather(tmp_path / given, tmp_path / "botweir.yaml")

@@ -1,6 +1,5 @@
 """The switch in real AstrBot: one bot, followed from the old plugin's last day onwards."""
 
-import json
 import time
 
 import pytest
@@ -77,7 +76,7 @@ async def test_the_switch_loses_nothing_and_counts_nothing_twice(tmp_path, versi
         assert await rig.tell(2, 6, "hello") == ["5000 of 5000"]
         for unlimited_or_unspent in (3, 9, 12):
             await call(rig, unlimited_or_unspent)
-        form = json.loads((data / "config" / f"{PLUGIN}_config.json").read_bytes())
+        form = rig.form()
         assert (form["daily_token_limit"], form["groups"][0]["remark"]) == ("5000", "水群")
         assert "Imported the settings" in rig.log()
 

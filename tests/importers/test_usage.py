@@ -238,6 +238,7 @@ async def test_today_is_in_force_while_the_rest_is_still_coming(bot, monkeypatch
         monkeypatch.setattr(weir.store, "book", slowly)
         task = asyncio.create_task(startup.run())
         await startup.ready.wait()
+        assert weir.progress
         assert await today(weir, 1) == 500
         await stalled.wait()
         assert await spend(weir, Caller(2, 7)) == "main"

@@ -132,6 +132,7 @@ class Backfill:
             self._weir.progress.pop(_PROGRESS, None)
 
     async def _book_runs(self, statistics: Statistics, selection: Selection, batch: str) -> None:
+        self._weir.progress[_PROGRESS] = _READING, 0, selection.ids[1] - selection.ids[0] + 1
         pages = await asyncio.to_thread(statistics.pages, selection)
         self.tally.counted += sum(counted for _, _, counted in pages)
         done, total = 0, sum(new for _, new, _ in pages)

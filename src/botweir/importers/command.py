@@ -11,7 +11,7 @@ from ..settings.model import Settings
 from ..text import BotweirError, Text
 from ..weir import Weir
 from . import lazybot, old_history, old_settings
-from .files import OLD_PLUGIN, Folder
+from .files import OLD_PLUGIN, Damaged, Folder
 from .offer import Offer, say, set_keys, take
 from .takeover import AstrBotUsage, Takeover, digest, find_usage
 
@@ -60,6 +60,13 @@ class Found(NamedTuple):
 
 def gather(source: Path, config: Path, profiles: str | None = None) -> Found:
     """Read and check everything. Raises BotweirError."""
+    try:
+        return _gather(source, config, profiles)
+    except OSError as error:  # such as another user's folder
+        raise Damaged(Path(error.filename or source), error.strerror) from None
+
+
+def _gather(source: Path, config: Path, profiles: str | None) -> Found:
     if not source.exists():
         raise BotweirError(_NO_SUCH.format(path=source))
     if source.suffix.lower() in (".json", ".db") and source.is_file():
