@@ -32,9 +32,9 @@ class Access:
     ) -> None:
         given = (token or os.environ.get(TOKEN_VARIABLE, "")).strip()
         self.token_file = None if given else data_dir / TOKEN_FILE
-        self.token = given or _kept_secret(data_dir / TOKEN_FILE, problems)
+        self.token = given or kept_secret(data_dir / TOKEN_FILE, problems)
         # With a key of its own, a forged session is no way to try a token; a new token ends all sessions.
-        key = _kept_secret(data_dir / _SESSION_KEY_FILE, problems)
+        key = kept_secret(data_dir / _SESSION_KEY_FILE, problems)
         self._key = _digest(f"{key} {self.token}")
         # Browsers share cookies between the ports of one machine.
         self.cookie_name = f"botweir_{_digest(key).hex()[:8]}"
@@ -76,7 +76,7 @@ def _digest(text: str) -> bytes:
     return hashlib.sha256(text.encode(errors="surrogatepass")).digest()
 
 
-def _kept_secret(path: Path, problems: Problems) -> str:
+def kept_secret(path: Path, problems: Problems) -> str:
     """The file's text. If there is none, a new secret, saved for its owner's eyes only."""
     secret = secrets.token_urlsafe(24)
     try:
