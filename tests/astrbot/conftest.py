@@ -5,7 +5,7 @@ import itertools
 import pytest
 import pytest_asyncio
 
-from tests.support.astrbot import BOTWEIR, NEWEST, OLDEST, PROBE, Rig
+from tests.support.astrbot import BOTWEIR, PROBE, VERSIONS, Rig
 from tests.support.llm import Answer
 
 _groups = itertools.count(100_001)
@@ -16,7 +16,7 @@ def group():
     return next(_groups)
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module", params=[OLDEST, NEWEST])
+@pytest_asyncio.fixture(scope="module", loop_scope="module", params=VERSIONS)
 async def shared_rig(request):
     options = getattr(request.module, "RIG", {})
     async with Rig({BOTWEIR: None, PROBE: None}, version=request.param, **options) as rig:

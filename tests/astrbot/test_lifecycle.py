@@ -11,7 +11,7 @@ import pytest
 import pytest_asyncio
 
 from botweir.admin.api import AdminApi
-from tests.support.astrbot import ADMIN, BOTWEIR, NEWEST, NOT_INSTALLED, OLDEST, PLUGIN, PROBE, Rig
+from tests.support.astrbot import ADMIN, BOTWEIR, NOT_INSTALLED, PLUGIN, PROBE, VERSIONS, Rig
 from tests.support.llm import Answer
 from tests.support.qq import until
 
@@ -25,7 +25,7 @@ LIMITS = {
 }
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module", params=[OLDEST, NEWEST])
+@pytest_asyncio.fixture(scope="module", loop_scope="module", params=VERSIONS)
 async def shared_rig(request, tmp_path_factory):
     """Every test here runs on a plugin that was installed from a zip through the WebUI."""
     source = shutil.copytree(BOTWEIR, tmp_path_factory.mktemp("zip") / "botweir-main", ignore=NOT_INSTALLED)
@@ -176,13 +176,19 @@ async def test_after_kill_9_every_delivered_reply_is_booked_and_limits_stand(rig
     assert "daily_token_limit" in (await rig.problems())["settings"]
 
 
-async def test_usage_and_cooldowns_survive_a_clean_restart(rig, group):
-    await rig.configure(**LIMITS)
+async def test_usage_cooldowns_and_alerts_survive_a_clean_restart(rig, group):
+    def alerts():
+        return [line for line in "\n".join(rig.qq.heard(None, ADMIN)).splitlines() if str(group) in line]
+
+    await rig.configure(**LIMITS | {"daily_token_limit": "10K"})
     await rig.tell(group, 1, "/bp", at=False)
-    await rig.tell(group, 1, "/many 3", at=False)
+    await rig.tell(group, 1, "/many 8", at=False)
+    await until(alerts)
     await rig.stop()
     assert rig.process.returncode == 0
     await rig.start()
     assert await rig.tell(group, 1, "/bp", at=False) == []
     assert (await rig.tell(group, 1, "/many 9", at=False))[-1] == "served 2"
-    assert rig.llm.billed() == await booked(rig, group) == 5000
+    assert rig.llm.billed() == await booked(rig, group) == 10_000
+    await until(lambda: "已停止" in alerts()[-1])
+    assert len(alerts()) == 2

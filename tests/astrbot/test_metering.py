@@ -12,7 +12,7 @@ import pytest
 import pytest_asyncio
 from aiohttp import web
 
-from tests.support.astrbot import BOTWEIR, NEWEST, OLDEST, PROBE, Rig
+from tests.support.astrbot import BOTWEIR, PROBE, VERSIONS, Rig
 from tests.support.llm import Answer, MockLLM
 from tests.support.qq import until
 
@@ -36,7 +36,7 @@ async def dify(request):
     return web.Response(text=lines, content_type="text/event-stream")
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module", params=[OLDEST, NEWEST])
+@pytest_asyncio.fixture(scope="module", loop_scope="module", params=VERSIONS)
 async def shared_rig(request):
     llm = MockLLM()
     llm.app.router.add_post("/{api:.*}/models/{call}", gemini)
@@ -49,7 +49,7 @@ async def shared_rig(request):
 
 def using(rig, provider, *, compress_with="", then=()):
     """AstrBot's settings that choose the model, in this version's layout."""
-    if rig.version == OLDEST:
+    if "agent_runner" not in rig.astrbot_config():
         compress = {
             "context_limit_reached_strategy": "llm_compress",
             "llm_compress_provider_id": compress_with,
@@ -62,7 +62,7 @@ def using(rig, provider, *, compress_with="", then=()):
 
 async def using_dify(rig):
     app = {"dify_api_key": "mock", "dify_api_base": f"{rig.llm.origin}/dify", "dify_api_type": "chat"}
-    if rig.version != OLDEST:
+    if "agent_runner" in rig.astrbot_config():
         return {"agent_runner": {"runner_type": "dify", "config": app}}
     runner = {"agent_runner_type": "dify", "dify_agent_runner_provider_id": "dify"}
     provider = {"id": "dify", "type": "dify", "provider_type": "agent_runner", "enable": True}
@@ -125,6 +125,14 @@ async def test_other_plugins_calls_are_charged_to_the_sender(rig, group):
     assert [call.model for call in rig.llm.calls] == ["main"] * 4 + ["copied"]
 
 
+async def test_a_plugins_provider_that_calls_another_is_charged_once(rig, group):
+    await rig.configure(daily_token_limit=1000)
+    await rig.tell(group, 1, "/route", at=False)
+    assert await rig.tell(group, 1, "/routed", at=False) == ["ok"]
+    assert await lines(rig, group, "model", "used_tokens") == [("router", 1000)]
+    await rig.configure()
+
+
 @pytest.mark.parametrize("settings", [{}, STREAMING], ids=str)
 async def test_missing_usage_becomes_a_marked_estimate(rig, group, settings):
     rig.llm.script = lambda body: Answer("word " * 400, report_usage=False)
@@ -181,9 +189,20 @@ async def test_sub_agents_are_metered(rig, group):
     answers = iter([Answer(tool=("transfer_to_scout", {"input": "go"})), Answer(), Answer()])
     rig.llm.script = lambda body: next(answers)
     assert await rig.tell(group, 4, "hi") == ["ok"]
-    await rig.api("/api/subagent/config", {"main_enable": False, "agents": []})
     expected = [("4", "chat", "main"), ("4", "subagent", "cheap"), ("4", "tool", "main")]
     assert await lines(rig, group, "user_id", "purpose", "model") == expected
+
+    async def has_woken():
+        return ("5", "cron") in await lines(rig, group, "user_id", "purpose")
+
+    answers = iter([Answer(tool=("transfer_to_scout", {"input": "go", "background_task": True}))])
+    rig.llm.script = lambda body: next(answers, Answer())
+    await rig.tell(group, 5, "in the background")
+    await until(has_woken)
+    assert sorted((await lines(rig, group, "user_id", "purpose"))[3:]) == [
+        ("5", purpose) for purpose in ("chat", "cron", "subagent", "tool")
+    ]
+    await rig.api("/api/subagent/config", {"main_enable": False, "agents": []})
 
 
 @pytest.mark.parametrize("settings", [{}, SEPARATE_SESSIONS], ids=str)

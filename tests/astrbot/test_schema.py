@@ -45,5 +45,7 @@ def test_an_empty_group_limit_inherits():
 
 
 def test_the_form_hides_no_mistake():
+    with pytest.raises(SettingsError, match="limited_groups"):
+        parse(to_form({"limited_groups": [True]}))
     with pytest.raises(SettingsError, match="daily_token_limt"):
         parse(to_form({"groups": [{"group_id": 1, "daily_token_limt": 5}]}))

@@ -5,7 +5,7 @@ import time
 import pytest
 import pytest_asyncio
 
-from tests.support.astrbot import ADMIN, BOTWEIR, NEWEST, OLDEST, PLUGIN, PROBE, Rig
+from tests.support.astrbot import ADMIN, BOTWEIR, PLUGIN, PROBE, VERSIONS, Rig
 from tests.support.docs import examples
 from tests.support.qq import until
 
@@ -19,7 +19,7 @@ def cooldown(name, scope="user", capacity=1, **more):
     return {"commands": [row | more], "cooldown_message": "wait {command} {seconds}"}
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module", params=[OLDEST, NEWEST])
+@pytest_asyncio.fixture(scope="module", loop_scope="module", params=VERSIONS)
 async def shared_rig(request, tmp_path_factory):
     dice = tmp_path_factory.mktemp("dice")
     (dice / "metadata.yaml").write_text("name: a_dice\ndesc: dice\nversion: 1.0.0\nauthor: rig\n")

@@ -38,6 +38,8 @@ from .programs import free_port, missing
 from .qq import MockQQ, until
 
 OLDEST, NEWEST = "4.26.8", "4.29.3"
+# To try others: ASTRBOT_VERSIONS="4.27.0 4.28.0" pytest tests/astrbot
+VERSIONS = os.environ.get("ASTRBOT_VERSIONS", f"{OLDEST} {NEWEST}").split()
 BOTWEIR, PROBE = ROOT, Path(__file__).with_name("probe_plugin")
 PLUGIN = "astrbot_plugin_botweir"
 HOST, PLATFORM_ID, ADMIN = "127.0.0.1", "qq", 9999
@@ -170,7 +172,7 @@ class Rig:
         env |= {"PATH": os.defpath, "TZ": "UTC", "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"}
         env |= dict.fromkeys(("HOME", "USERPROFILE", "ASTRBOT_ROOT"), str(self.root))
         env["ASTRBOT_DISABLE_METRICS"] = "1"
-        launcher = (WIDER_POOL if self.version == OLDEST else "") + LAUNCHER.format(prelude=self._prelude)
+        launcher = ("" if self.version == NEWEST else WIDER_POOL) + LAUNCHER.format(prelude=self._prelude)
         with (self.root / "astrbot.log").open("ab") as log:
             self.process = await asyncio.create_subprocess_exec(
                 *(self.python, "-c", launcher),

@@ -10,6 +10,7 @@ import time
 from astrbot.api.event import AstrMessageEvent, filter
 from astrbot.api.message_components import At, Plain
 from astrbot.api.platform import AstrBotMessage, MessageMember, MessageType, PlatformMetadata
+from astrbot.api.provider import Provider
 from astrbot.api.star import Star
 from astrbot.api.web import request
 from astrbot.core.pipeline.scheduler import PipelineScheduler
@@ -19,6 +20,15 @@ class Elsewhere(AstrMessageEvent):
     async def send(self, message):
         self.heard.append(message.get_plain_text())
         await super().send(message)
+
+
+class Router(Provider):
+    """A plugin's own provider, which hands each call to another."""
+
+    get_current_key = set_key = get_models = None
+
+    async def text_chat(self, *args, **kwargs):
+        return await self.provider_settings["to"].text_chat(*args, **kwargs)
 
 
 class Probe(Star):
@@ -98,6 +108,18 @@ class Probe(Star):
         provider = copy.copy(self.context.get_provider_by_id("main"))
         provider.set_model("copied")
         yield event.plain_result((await provider.text_chat("copied")).completion_text)
+
+    @filter.command("route")
+    async def route(self, event: AstrMessageEvent):
+        self.router = Router({"id": "router"}, {"to": self.context.get_provider_by_id("main")})
+        self.router.set_model("router")
+        self.context.register_provider(self.router)
+        yield event.plain_result("registered")
+
+    @filter.command("routed")
+    async def routed(self, event: AstrMessageEvent):
+        self.context.get_all_providers().remove(self.router)
+        yield event.plain_result((await self.router.text_chat("routed")).completion_text)
 
     @filter.command("many")
     async def many(self, event: AstrMessageEvent, count: int):

@@ -115,7 +115,8 @@ class Events:
             # Without `self_id` the client uses its only connection.
             account = params.get("self_id") or next(iter(getattr(client, "_wsr_api_clients", ())), "")
             is_private = "private" in action or params.get("message_type") == "private"
-            to = Caller(user_id=params.get("user_id")) if is_private else Caller(params.get("group_id"))
+            group = None if is_private else params.get("group_id")
+            to = Caller(group) if group else Caller(user_id=params.get("user_id"))
             if not await self._weir.traffic.admit_send(str(account), to):
                 raise BotweirError(_DROPPED)
         return await original(client, action, **params)

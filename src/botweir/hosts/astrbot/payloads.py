@@ -4,6 +4,8 @@ import traceback
 from collections.abc import Mapping
 from typing import Any
 
+from astrbot.core.provider.modalities import sanitize_contexts_by_modalities
+
 from ...budget.usage import Usage, parse_usage
 
 _TEXTS = ("prompt", "system_prompt", "extra_user_content_parts")
@@ -38,8 +40,6 @@ def supports(provider: Any, modality: str) -> bool:
 
 def fitted(kwargs: Mapping[str, Any], provider: Any) -> dict[str, Any]:
     """The same call, for another provider's own model and with only what it can take."""
-    from astrbot.core.provider.modalities import sanitize_contexts_by_modalities
-
     needs = {**_MEDIA, "func_tool": "tool_use"}
     unfit = {"model", *(name for name, modality in needs.items() if not supports(provider, modality))}
     moved = {name: value for name, value in kwargs.items() if name not in unfit}

@@ -63,9 +63,9 @@ def _value(field: Described, value: Any) -> Any:
             tag = {"__template_key": _row_name(field)}
             return [to_form(row, field.fields) | tag if isinstance(row, dict) else row for row in value]
         case "list", list():
-            return [str(item) for item in value]
+            return [str(item) if type(item) is int else item for item in value]
         case "list", str() | int():
-            return [str(value)]
+            return _value(field, [value])
         case "bool", None:
             return False
         case "string", None:

@@ -33,7 +33,7 @@ class Turn:
     is_metered: bool = False
     is_refused: bool = False  # by a third-party runner's budget
 
-    def _end(self, _task: object) -> None:
+    def end(self, _task: object = None) -> None:
         self.expires = time.monotonic() + _AFTERLIFE_SECONDS
 
     @property
@@ -56,7 +56,7 @@ def begin(event: Any, caller: Caller, purpose: Purpose = Purpose.CHAT) -> Turn:
     turn = Turn(event, caller, purpose)
     _current.set(turn)
     if task := asyncio.current_task():
-        task.add_done_callback(turn._end)
+        task.add_done_callback(turn.end)
     return turn
 
 
@@ -66,6 +66,7 @@ def within(turn: Turn) -> Iterator[None]:
     try:
         yield
     finally:
+        turn.end()
         _current.reset(token)
 
 
