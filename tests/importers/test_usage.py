@@ -10,11 +10,23 @@ from contextlib import closing
 
 import pytest
 
-from botweir import Caller
+from botweir import Caller, Weir
 from botweir.importers.sessions import caller_of
 from botweir.text import BotweirError, Text
 from tests.importers.files import add_runs, history, members, old_plugin, seconds
+from tests.support.redis import RedisServer
 from tests.support.weirs import spend, spent
+
+
+@pytest.fixture(scope="module")
+def server():
+    with RedisServer() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def store(request):
+    return request.getfixturevalue("server").fresh_url() if request.param == "redis" else ""
 
 
 async def today(weir, group):
@@ -143,9 +155,8 @@ async def test_statistics_that_arrive_after_the_history_add_only_what_is_newer(b
         assert await spent(weir) == {"1": 340, "2": 7}
 
 
-@pytest.mark.parametrize("shared", [False, True])
-async def test_any_mix_of_running_and_disabled_counts_each_call_once(bot, monkeypatch, shared):
-    monkeypatch.setattr("botweir.store.sqlite.SqliteStore.shared", shared)
+async def test_any_mix_of_running_and_disabled_counts_each_call_once(bot, store):
+    bot.settings["store"] = store
     draw, bill = random.Random(5), Counter()
 
     def calls():
@@ -164,11 +175,12 @@ async def test_any_mix_of_running_and_disabled_counts_each_call_once(bot, monkey
                 await metered(bot, weir, *call)
 
 
-async def test_other_nodes_spend_hides_nothing_of_this_one(bot, monkeypatch):
-    monkeypatch.setattr("botweir.store.sqlite.SqliteStore.shared", True)
+async def test_other_nodes_spend_hides_nothing_of_this_one(bot, server, tmp_path):
+    bot.settings["store"] = server.fresh_url()
 
     async def another_node_spends():
-        async with bot.starting() as (weir, _):
+        bot.clock.advance(1)
+        async with Weir(bot.settings, tmp_path / "other", clock=bot.clock) as weir:
             await spend(weir, Caller(9, 7), 10)
 
     for expected in (100, 200):
@@ -180,9 +192,8 @@ async def test_other_nodes_spend_hides_nothing_of_this_one(bot, monkeypatch):
         bot.clock.advance(10)
 
 
-@pytest.mark.parametrize("shared", [False, True])
-async def test_a_ledger_restored_without_the_record_counts_nothing_twice(bot, monkeypatch, shared):
-    monkeypatch.setattr("botweir.store.sqlite.SqliteStore.shared", shared)
+async def test_a_ledger_restored_without_the_record_counts_nothing_twice(bot, store):
+    bot.settings["store"] = store
     old_plugin(bot.data, history_usage=history({1: {"2027-01-05 08:00": 1}}, "2027-01-06 00:00"))
     unmetered(bot, 1, 20)
     async with bot.running() as weir:
@@ -272,16 +283,19 @@ async def test_an_import_cut_short_at_any_batch_is_finished_by_the_next_start(bo
         assert await spent(weir) == {"1": 10_507, "2": 860}
 
 
-async def test_a_run_spent_wholly_in_an_outage_is_not_counted_twice(bot, monkeypatch):
+async def test_a_run_spent_wholly_in_an_outage_is_not_counted_twice(bot, server):
+    bot.settings["store"] = server.fresh_url()
     unmetered(bot, 1, 10)
-    async with bot.starting() as (weir, startup):
-        with monkeypatch.context() as patch:
-            patch.setattr(type(weir.store), "healthy", False)
+    server.kill()
+    try:
+        async with bot.starting() as (weir, startup):
             task = asyncio.create_task(startup.run())
             await startup.ready.wait()
             assert "unavailable" in weir.problems.current["import/usage"].en
             await metered(bot, weir, 1, 200)
             task.cancel()
+    finally:
+        server.start()
     unmetered(bot, 1, 3000)
     async with bot.running() as weir:
         assert await spent(weir) == {"1": 3210}
