@@ -12,7 +12,7 @@ from tests.support.llm import Answer
 from tests.support.programs import free_port
 from tests.support.proxy import SDK_ERRORS, Rig, running
 from tests.support.qq import until
-from tests.support.vendor import Raw, event
+from tests.support.vendor import Raw, Vendor, event
 
 WORDS = event({"choices": [{"index": 0, "delta": {"content": "word " * 400}}]})
 
@@ -39,6 +39,8 @@ async def test_it_starts_with_nothing_and_says_what_is_missing():
         assert (code, "botweir-data" in output, "Traceback" in output) == (1, True, False)
         code, output = await botweir("serve", "--port", gateway.port, "--data", "other", cwd=gateway.root)
         assert (code, "--port" in output, "Traceback" in output) == (1, True, False)
+        gateway.write({"gateway": {"llm": gateway.base_url}})
+        await until(lambda: "is the gateway's own" in gateway.log())
         assert (await health(gateway))[1]["status"] == "ok"
         assert await gateway.stop() == 0
 
@@ -56,6 +58,13 @@ async def test_a_mistake_stops_the_command_with_its_reason(tmp_path, arguments, 
     (tmp_path / "botweir.yaml").write_text("# limits\nenabled: true\ndaily_token_limt: 5\n")
     code, output = await botweir(*arguments, cwd=tmp_path)
     assert (code, reason in output, "Traceback" in output) == (1, True, False), output
+
+
+async def test_a_remote_vendor_is_reached_through_the_systems_proxy():
+    async with Vendor() as proxy:
+        async with Gateway(llm="http://vendor.invalid", env={"HTTP_PROXY": proxy.origin}) as gateway:
+            assert (await Rig(gateway, proxy).post())[0] == 200
+        assert proxy.calls[0].headers["Host"] == "vendor.invalid"
 
 
 async def test_a_save_applies_and_no_damage_to_the_file_lifts_a_limit():

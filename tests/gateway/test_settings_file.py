@@ -80,9 +80,10 @@ async def test_it_is_read_as_meant_and_written_as_it_was_saved(path, encoding, n
         ("enabled: true\ndaily_token_limit:\n", "line 2: daily_token_limit: an empty value"),
         ("daily_token_limit: 1.000\n", "line 1: daily_token_limit: '1.000' could be"),
         ("enabled: true\nlanguage: en\nenabled: false\n", "line 3: enabled: it appears twice"),
-        ("enabled: true\ndaily_token_limit： 5\nlanguage: en\n", "line 2: this is not YAML"),
+        ("enabled: true\ndaily_token_limit： 5\nlanguage: en\n", "line 2: this is not YAML. Use an English"),
+        ("enabled: true\nlanguage:\u00a0en\nadmins: []\n", "line 2: this is not YAML. Retype its spaces"),
         ("daily_token_limit:5\n", "line 1: this is not YAML"),
-        ("event_limit:\n\trate: 5\n", "line 2: this is not YAML"),
+        ("event_limit:\n\trate: 5\n", "line 2: this is not YAML. Use spaces"),
         ("enabled: true\nadmins: [1, 2\nlanguage: en\n", "line 2: this is not YAML"),
         ("enabled: true\n\x00\x00\x00", "line 2: this is not YAML"),
         ("enabled: true\n# 每日上限\n".encode("gbk"), "line 2: this is not UTF-8"),
@@ -162,7 +163,8 @@ LAYOUTS = [
     "# nothing yet",
     "---\n",
     '{"admins": ["1", "2", ], "event_limit": {}, "groups": [{"group_id": 1}, {"group_id": 2, "remark": }]}',
-    "---\n  admins:\n    - 1 # one\n    # two\n    -\n      2\n  event_limit:\n    capacity: 4\n  groups: []\n...\n",
+    "---\n  admins:\n    - 1 # one\n    # two\n    -\n      2\n"
+    "  event_limit:\n    capacity: 4\n  groups: []\n...\n",
 ]
 
 

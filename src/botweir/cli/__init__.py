@@ -9,6 +9,7 @@ from ..text import BotweirError
 from .check import check
 from .demo import demo
 from .importing import importing
+from .ledger import backup, migrate
 from .serve import serve
 from .status import status
 
@@ -25,6 +26,8 @@ app.command()(demo)
 app.command()(check)
 app.command()(status)
 app.command("import")(importing)
+app.command()(migrate)
+app.command()(backup)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """A settings file's text, read as YAML. Every value stays text, to be read as it was typed."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +22,21 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 _AT = Text("{path}, line {line}: {reason}", "{path} 第 {line} 行：{reason}")
 _OF_KEY = Text("{key}: {reason}", "{key}：{reason}")
 _NOT_UTF8 = Text("this is not UTF-8 text; save the file as UTF-8", "不是 UTF-8 文本；请以 UTF-8 编码保存")
-_NOT_YAML = Text(
-    "this is not YAML. Write `key: value` with an English colon and a space, indent with spaces and "
-    "not tabs, and put text with special characters in quotes",
-    "不是有效的 YAML。请写成“键: 值”（英文冒号加空格），用空格而不是 Tab 缩进，含特殊字符的文本请加引号",
+_NOT_YAML = Text("this is not YAML. {cause}", "不是有效的 YAML。{cause}")
+_ADVICE = Text(
+    "Write `key: value` with a space after the colon, indent evenly, and quote text with special characters",
+    "请写成“键: 值”（冒号后加空格），缩进要对齐，含特殊字符的文本请加引号",
+)
+_CAUSES = (
+    (r"^```", Text("Remove the lines with ```", "请删除 ``` 所在的行")),
+    (r"\t", Text("Use spaces in place of the tab", "请把 Tab 换成空格")),
+    (r"^[^:]*：", Text("Use an English colon and a space in place of ：", "请把全角冒号换成英文冒号加空格")),
+    (
+        "[\u00a0\u3000]",
+        Text(
+            "Retype its spaces: one is non-breaking or full-width", "其中有全角或不换行空格，请重新输入空格"
+        ),
+    ),
 )
 _TWICE = Text("it appears twice; keep one", "出现了两次，请只保留一处")
 _TOO_LARGE = Text(
@@ -53,9 +65,9 @@ class Document:
         except (MaxDepthExceededError, RecursionError):  # the latter: an alias inside its own anchor
             raise self._error(0, _TOO_LARGE) from None
         except YAMLError as error:
-            raise self._error(self._line_of(error), _NOT_YAML) from None
+            raise self._not_yaml(self._line_of(error)) from None
         if self.root and not isinstance(self.values, dict | None):
-            raise self._error(self.root.start_mark.line, _NOT_YAML)
+            raise self._not_yaml(self.root.start_mark.line)
 
     def settings(self) -> Settings:
         try:
@@ -82,7 +94,7 @@ class Document:
         values: dict[str, Any] = {}
         for key, inner in node.value:
             if not isinstance(key.value, str):
-                raise self._error(key.start_mark.line, _NOT_YAML)
+                raise self._not_yaml(key.start_mark.line)
             if key.value in values:
                 raise self._error(key.start_mark.line, _OF_KEY.format(key=key.value[:100], reason=_TWICE))
             values[key.value] = self._value(inner)
@@ -105,6 +117,11 @@ class Document:
         is_late = any(word in context for word in ("simple key", "quoted", "flow"))
         mark = getattr(error, "context_mark" if is_late else "problem_mark", None)
         return int(mark.line) if mark else self.text.count("\n", 0, getattr(error, "position", 0))
+
+    def _not_yaml(self, line: int) -> BotweirError:
+        text = "".join(self.text.split("\n")[line : line + 1])
+        cause = next((cause for sign, cause in _CAUSES if re.search(sign, text)), _ADVICE)
+        return self._error(line, _NOT_YAML.format(cause=cause))
 
     def _error(self, line: int, reason: Text) -> BotweirError:
         return BotweirError(_AT.format(path=self._path, line=line + 1, reason=reason))

@@ -52,8 +52,8 @@ async def test_an_embeddings_call_never_moves_to_a_chat_model(rig):
 
 async def test_a_missing_fallback_provider_stops_the_group(rig):
     await rig.gateway.configure({**LADDER, "providers": []})
-    assert await burst(rig, 15) == {200: 10, 402: 5}
     assert "fallback" in await rig.problems()
+    assert await burst(rig, 15) == {200: 10, 402: 5}
 
 
 async def test_large_output_caps_refuse_nobody(rig):

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -30,6 +31,7 @@ from .peers import is_local, is_loopback
 from .today import URL_FILE
 
 _REPLY_SECONDS = 1
+_LOCAL_NAMES = ("127.0.0.1", "localhost", "0.0.0.0")
 
 _CANNOT_LISTEN = Text(
     "Cannot listen on {host}:{port}: {error}. Choose another with --host or --port.",
@@ -38,6 +40,10 @@ _CANNOT_LISTEN = Text(
 _NEEDS_RESTART = Text(
     "The new gateway.host and gateway.port take effect at the next start.",
     "新的 gateway.host 和 gateway.port 将在下次启动时生效。",
+)
+_LOOP = Text(
+    "An upstream's address is the gateway's own. Give the vendor's base URL.",
+    "上游地址指向了网关自己，请填写服务商的接口地址。",
 )
 _DRAINING = Text(
     "Stopping: {count} calls in flight have {seconds} s to end. Press Ctrl+C to stop now.",
@@ -76,12 +82,14 @@ class Gateway:
         self.relay = Relay(self.weir)
         self.hurry = False  # cuts the drain short
         self._address = (self.weir.settings.gateway.host, self.weir.settings.gateway.port)
+        self._refuse_loop(self.weir.settings)
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
             weir = await stack.enter_async_context(self.weir)
+            self._check_fallback()
             self.site = AdminSite(weir)
-            self.access = Access(weir.data_dir, self.upstreams)
+            self.access = Access(weir.data_dir, self.upstreams, weir.problems)
             self.proxy = Proxy(weir, self.access, self.relay, self.upstreams)
             stack.push_async_callback(self.proxy.close)
             self._monitor = Monitor(weir, self.proxy, self.relay)
@@ -132,10 +140,25 @@ class Gateway:
     def _with_flags(self, settings: Settings) -> Settings:
         return settings.model_copy(update={"gateway": settings.gateway.model_copy(update=self._flags)})
 
+    def _refuse_loop(self, settings: Settings) -> None:
+        host, port = self._address
+        for address in (settings.gateway.llm, *(row.base_url for row in settings.providers)):
+            url = urlsplit(address)
+            is_here = url.hostname == host or (url.hostname in _LOCAL_NAMES and host in _LOCAL_NAMES)
+            if is_here and url.port == port:
+                raise BotweirError(_LOOP)
+
+    def _check_fallback(self) -> None:
+        """Report a missing provider now, and not when the first group reaches its limit."""
+        if self.weir.settings.over_limit_policy.action == "fallback_provider":
+            self.weir.admission.fallback_model()
+
     def _configure(self, settings: Settings) -> None:
-        weir = self.weir
-        weir.configure(self._with_flags(settings))
+        weir, settings = self.weir, self._with_flags(settings)
+        self._refuse_loop(settings)
+        weir.configure(settings)
         self.upstreams.configure(weir.settings)
+        self._check_fallback()
         if (weir.settings.gateway.host, weir.settings.gateway.port) == self._address:
             weir.problems.clear("address")
         else:

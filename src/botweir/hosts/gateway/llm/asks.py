@@ -12,7 +12,7 @@ from .errors import invalid
 Json = dict[str, Any]
 
 _LONGEST_MODEL = 200
-_LARGEST_COUNT = 10**9
+LARGEST_COUNT = 10**9
 _OUTPUT_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _OWN_TOOLS = (None, "function", "custom")
 _FILE_PARTS = ("file", "input_file", "document")
@@ -118,7 +118,7 @@ class Ask:
         raise invalid(_WRONG_TYPE.format(field=name))
 
     def _count(self, name: str) -> int:
-        return int(min(max(self._field(name, int | float) or 0, 0), _LARGEST_COUNT))
+        return int(min(max(self._field(name, int | float) or 0, 0), LARGEST_COUNT))
 
 
 def _is_file(part: object) -> bool:

@@ -2,16 +2,12 @@
 
 import asyncio
 import re
-from collections import Counter, OrderedDict
+from collections import Counter
 
 import msgspec
 from aiohttp import web
 
-from ....budget.usage import Usage
-from ....budget.weight import estimate, weigh
-from ....caller import Caller
-from ....metering import MeteredCall
-from ....refusal import BUSY, Refused
+from ....refusal import Refused
 from ....text import Text
 from ....weir import Weir
 from ..access import KEY_HEADER, Access
@@ -22,6 +18,7 @@ from .callers import take_caller, take_user_field
 from .calls import APIS, Api, Exchange
 from .client import Client, passed_on, read_answer
 from .errors import Rejection, busy, from_refusal, invalid
+from .holds import Holds
 from .upstreams import Upstream, Upstreams
 
 # Anthropic's SDK adds /v1 to whatever base URL it is given.
@@ -34,9 +31,6 @@ _FREE = re.compile(
     re.ASCII,
 )
 _UNDECODED = re.compile("[\udc80-\udcff]")
-# Held for input that the request does not show, where its size is unknown.
-UNSEEN_TOKENS = 200_000
-_REMEMBERED_HISTORIES = 10_000
 
 _NO_KEY = Text("This gateway needs its client key, {place}.", "访问此网关需要客户端密钥，请{place}。")
 _AS_API_KEY = Text("as the API key", "把它用作 API Key")
@@ -56,12 +50,11 @@ _STOPPING = Text("The gateway is shutting down.", "网关正在退出。")
 
 class Proxy:
     def __init__(self, weir: Weir, access: Access, relay: Relay, upstreams: Upstreams) -> None:
-        self._weir = weir
         self._access = access
         self._relay = relay
         self._upstreams = upstreams
         self._client = Client(weir.problems)
-        self._histories: OrderedDict[str, int] = OrderedDict()  # the tokens behind each stored response
+        self._holds = Holds(weir, upstreams)
         self._followers: set[asyncio.Task[None]] = set()
         self.draining = False
         self.in_flight = 0
@@ -123,13 +116,14 @@ class Proxy:
         body = parse_body(await _body(request))
         group, user = take_caller(request.headers, url_group, body)
         ask = Ask(body, api.history_key)
-        call = await self._hold(self._relay.caller(group, user, ask.typed), ask)
-        if call.fallback:
-            provider = self._fallback()
-            if provider is None or provider.model != call.model:  # the settings changed just now
-                await call.release()
-                raise busy(BUSY)
-            upstream = provider
+        try:
+            call, fallback = await self._holds.take(self._relay.caller(group, user, ask.typed), ask)
+        except Refused as refused:
+            # A group that may not have its embeddings can still chat, with the fallback model.
+            if api.history_key or refused.reason != "no_fallback":
+                self._relay.announce(refused)
+            raise from_refusal(refused) from None
+        upstream = fallback or upstream
         headers = upstream.headers(request.headers, self._access.is_key)
         exchange = Exchange(self._client, upstream, headers, api, ask, call)
         try:
@@ -140,51 +134,8 @@ class Proxy:
                 self._followers.add(follower)
                 follower.add_done_callback(self._followers.discard)
             elif exchange.tally.response_id and exchange.tally.usage:
-                self._remember(exchange.tally.response_id, exchange.tally.usage.tokens)
+                self._holds.remember(exchange.tally.response_id, exchange.tally.usage.tokens)
             await exchange.settle()
-
-    async def _hold(self, caller: Caller, ask: Ask) -> MeteredCall:
-        """Apply the context cap, and wait for the budgets. The call outlives any one block."""
-        weir, body, key = self._weir, ask.body, ask.history_key
-        trimmed = weir.trim(caller, ask.history, {**body, key: None}) if key else None
-        if key and trimmed and trimmed.saved:
-            body[key] = trimmed.messages
-        weight = trimmed.weight if trimmed else weigh(body)
-
-        stored = ask.stored_history
-        known = self._histories.get(stored, 0)
-        unseen = known + UNSEEN_TOKENS * (ask.fetches_input or bool(stored and not known))
-        max_output = ask.max_output
-        if ask.choices > 1:
-            max_output = min((max_output or weir.settings.admission.output_allowance) * ask.choices, 10**9)
-        # Another vendor has neither this one's stored turns nor a way to be asked about the result.
-        is_tied = bool(stored or body.get("background"))
-        can_move = key is not None and not (is_tied and (other := self._fallback()) and not other.is_home)
-        call = weir.meter(
-            caller,
-            ask.model,
-            max_output=max_output,
-            purpose=ask.purpose,
-            weight=weight + unseen,
-            trimmed=trimmed.saved if trimmed else 0,
-            fallback=can_move,
-        )
-        try:
-            await call.__aenter__()
-        except Refused as refused:
-            self._relay.announce(refused)
-            raise from_refusal(refused) from None
-        if unseen:
-            call.report(Usage(estimate(weight) + known), final=False)  # a hold is no estimate
-        return call
-
-    def _fallback(self) -> Upstream | None:
-        return self._upstreams.provider(self._weir.settings.over_limit_policy.fallback_provider_id)
-
-    def _remember(self, response_id: str, tokens: int) -> None:
-        self._histories[response_id] = tokens
-        if len(self._histories) > _REMEMBERED_HISTORIES:
-            self._histories.popitem(last=False)
 
 
 async def _body(request: web.BaseRequest) -> bytes:
