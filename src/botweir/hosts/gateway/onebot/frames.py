@@ -11,28 +11,14 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
+from ...onebot import QUICK_OPERATION, SENDS, is_private
+
 T = TypeVar("T")
 
 _Scalar = int | float | bool | None
 _NoObject = list[Any] | str | _Scalar
 _ID_LENGTH = 128
 _NUMBER = re.compile(r"-?[1-9][0-9]{0,18}")
-_SENDS = frozenset(
-    action + suffix
-    for action in (
-        "send_msg",
-        "send_group_msg",
-        "send_private_msg",
-        "send_forward_msg",
-        "send_group_forward_msg",
-        "send_private_forward_msg",
-        "send_group_ai_record",
-        "forward_group_single_msg",
-        "forward_friend_single_msg",
-        ".handle_quick_operation",
-    )
-    for suffix in ("", "_async", "_rate_limited")
-)
 
 
 class Malformed(ValueError):
@@ -109,16 +95,14 @@ class Call(Struct, gc=False):
 
     def recipient(self) -> tuple[str, str] | None:
         """The group and user that this call sends a message to. None: it sends none."""
-        if not (isinstance(self.action, str) and self.action in _SENDS):
+        if not (isinstance(self.action, str) and self.action in SENDS):
             return None
         params = self.params if isinstance(self.params, Params) else Params()
-        if self.action.startswith("."):
+        if self.action.startswith(QUICK_OPERATION):
             if not isinstance(params.operation, Operation) or params.operation.reply == Operation().reply:
                 return None
             params = params.context if isinstance(params.context, Params) else Params()
-        # A temporary chat is private, and names the group that it began in.
-        is_private = "private" in self.action or params.message_type == "private"
-        group = "" if is_private else identity(params.group_id)
+        group = "" if is_private(self.action, params.message_type) else identity(params.group_id)
         return group, "" if group else identity(params.user_id)
 
 

@@ -15,6 +15,7 @@ from aiohttp import WSCloseCode, WSMsgType
 
 from ....caller import Caller
 from ....text import Text
+from ...onebot import TOO_MANY
 from .account import Account
 from .frames import Call, Malformed, Report, failure, identity, read_call, read_report, success
 from .guard import Check, Guard
@@ -32,7 +33,7 @@ _PROBATION = "@probation"
 _PATIENCE_SECONDS = 0.1
 _FLUSH_SECONDS = 30
 _CLOSE_SECONDS = 2
-_BAD_REQUEST, _TOO_MANY = 1400, 1429
+_BAD_REQUEST = 1400
 _UNAUTHORISED = (1401, 1403)
 _TEXT, _BINARY = WSMsgType.TEXT, WSMsgType.BINARY
 
@@ -228,7 +229,7 @@ class Link:
         if self._guard.replaces(call, self.account, to):
             await self._to_bot.socket.send_frame(success(call), _TEXT)
         elif not await self.account.pace(self._to_qq, to, len(data), send):
-            await self._to_bot.socket.send_frame(failure(_TOO_MANY, str(_PACED_OUT), call), _TEXT)
+            await self._to_bot.socket.send_frame(failure(TOO_MANY, str(_PACED_OUT), call), _TEXT)
 
     def _complain(self, side: Text, error: Malformed) -> Text:
         text = _MALFORMED.format(side=side, error=error)
