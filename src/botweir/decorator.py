@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from functools import wraps
 from types import ModuleType
@@ -34,13 +35,17 @@ def set_guard(guard: Guard | None) -> None:
     _process["guard"] = guard
 
 
+def checked_scope(scope: str) -> RateScope:
+    if scope.lower() not in get_args(RateScope):
+        raise ValueError(f"scope must be user, channel or global, not {scope!r}")
+    return cast(RateScope, scope.lower())
+
+
 def rate_limit(
     capacity: int, refill_tokens: int, refill_period: float | timedelta, scope: RateScope = "global"
 ) -> Callable[[F], F]:
     """Allow `capacity` uses at once, and `refill_tokens` more every `refill_period` seconds."""
-    scope = cast(RateScope, scope.lower())
-    if scope not in get_args(RateScope):
-        raise ValueError(f"scope must be user, channel or global, not {scope!r}")
+    scope = checked_scope(scope)
 
     def decorate(command: F) -> F:
         limiter = Limiter(capacity, refill_tokens, refill_period, refill="interval")
@@ -66,6 +71,9 @@ def rate_limit(
                 async for item in command(*args, **kwargs):
                     yield item
 
+        # NoneBot resolves string annotations in the wrapper's globals, which are ours and not the command's.
+        with suppress(NameError):
+            vars(coroutine)["__signature__"] = inspect.signature(command, eval_str=True)
         if inspect.isasyncgenfunction(command):
             return cast(F, generator)
         if inspect.iscoroutinefunction(command):
