@@ -1,0 +1,1 @@
+"""The NoneBot2 plugin."""

@@ -1,0 +1,111 @@
+"""`meter`: the core's metering, with the caller, the wake rules and the stop message filled in."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from nonebot.exception import FinishedException
+from nonebot.matcher import current_bot, current_event, current_matcher
+
+from ...budget.meters import Purpose
+from ...caller import Caller
+from ...metering import MeteredCall
+from ...refusal import Refused
+from ...weir import Weir
+from .commands import trigger_of
+from .events import caller_of, names_the_bot
+from .sending import say
+
+
+class _Finished(Refused, FinishedException):
+    """A refusal that, left uncaught, ends the handler as `matcher.finish()` does."""
+
+    def __init__(self, refused: Refused) -> None:
+        vars(self).update(vars(refused))
+        self.args = refused.args
+
+    def __str__(self) -> str:
+        return str(self.text)
+
+
+class Call:
+    """Send `messages` to `model`; pass the usage to `report`, and streamed output to `saw`."""
+
+    def __init__(self, metered: MeteredCall, messages: Any) -> None:
+        self.messages = messages
+        self.model = metered.model
+        self.fallback = metered.fallback
+        self.report = metered.report
+        self.saw = metered.saw
+
+
+class Calls:
+    def __init__(self, weir: Weir) -> None:
+        self._weir = weir
+
+    @asynccontextmanager
+    async def meter(
+        self,
+        model: str,
+        messages: str | Sequence[Any] | None = None,
+        *,
+        tools: object = None,
+        max_output: int | None = None,
+        purpose: str = Purpose.CHAT,
+        fallback: str | bool = True,
+        caller: Caller | None = None,
+    ) -> AsyncIterator[Call]:
+        """Guard one model call: `async with meter(model, messages) as call`. Raises Refused.
+
+        `tools` is whatever else is sent. `caller` is by default the sender of the event being handled.
+        """
+        weir, matcher = self._weir, current_matcher.get(None)
+        is_reply = matcher is not None and caller is None
+        caller = caller or (await self._sender() if is_reply else Caller())
+        is_conversation = isinstance(messages, Sequence) and not isinstance(messages, str)
+        trimmed = weir.trim(caller, messages or (), tools) if is_conversation else None
+        messages = trimmed.messages if trimmed else messages
+        metered = weir.meter(
+            caller,
+            model,
+            None if trimmed else (messages, tools),
+            weight=trimmed.weight if trimmed else 0,
+            trimmed=trimmed.saved if trimmed else 0,
+            max_output=max_output,
+            purpose=purpose,
+            fallback=fallback,
+        )
+        call = None
+        try:
+            async with metered:
+                call = Call(metered, messages)
+                try:
+                    yield call
+                except FinishedException as finish:
+                    # `matcher.finish(answer)` is no failure: without a report, the call is estimated.
+                    if not isinstance(finish, Refused):
+                        metered.saw("")
+                    raise
+                finally:
+                    metered.model = call.model
+        except Refused as refused:
+            if call or not is_reply:
+                raise
+            await self._explain(refused)
+            raise _Finished(refused) from None
+
+    async def _sender(self) -> Caller:
+        """Ends the handler if only a wake word led to it, and the group's rules ignore those."""
+        bot, event, matcher = current_bot.get(), current_event.get(), current_matcher.get()
+        caller = caller_of(bot, event)
+        is_direct = matcher.temp or trigger_of(type(matcher)).is_command or names_the_bot(bot, event)
+        if not (is_direct or await self._weir.traffic.admit_wake_word(caller)):
+            raise FinishedException
+        return caller
+
+    async def _explain(self, refused: Refused) -> None:
+        bot, event, matcher = current_bot.get(), current_event.get(), current_matcher.get()
+        # The next matcher may be one that calls a model unmetered.
+        matcher.stop_propagation()  # type: ignore[no-untyped-call]
+        if matcher.temp or trigger_of(type(matcher)).names or event.is_tome() or names_the_bot(bot, event):
+            await say(bot, event, await self._weir.admission.notice(refused))

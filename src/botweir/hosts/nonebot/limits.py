@@ -1,0 +1,114 @@
+"""Command limits: by settings, by `@rate_limit` and by dependency."""
+
+import asyncio
+import weakref
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from nonebot.adapters import Bot, Event
+from nonebot.exception import FinishedException
+from nonebot.matcher import Matcher, current_bot, current_event, current_handler, current_matcher
+from nonebot.params import Depends
+
+from ...caller import Caller, RateScope
+from ...decorator import checked_scope
+from ...rate.bucket import Bucket
+from ...rate.commands import CommandLimit
+from ...rate.limiter import Limiter
+from ...weir import Weir
+from .commands import trigger_of
+from .events import caller_of
+from .sending import say
+
+# Keys of a matcher's state, which NoneBot hands on to the later turns of a dialogue.
+_NAMES = "_botweir_names"
+_PAID = "_botweir_paid"
+
+
+class _Declared(CommandLimit):
+    """A limit written in code. Two of them may show the same name, so `place` tells their buckets apart."""
+
+    place: str
+
+    def key(self, caller: Caller) -> str:
+        return CommandLimit(self.place, self.bucket, self.scope).key(caller)
+
+
+class Limits:
+    def __init__(self, weir: Weir) -> None:
+        self._weir = weir
+        self._verdicts: dict[int, dict[frozenset[CommandLimit], asyncio.Task[bool]]] = {}
+
+    async def admit(self, bot: Bot, event: Event, matcher: Matcher, names: Sequence[str]) -> bool:
+        """Charge the `commands` rows, once for a message however many matchers have this command."""
+        matcher.state[_NAMES] = names
+        limits = self._weir.cooldowns.table.limits(names)
+        if not limits:
+            return True
+        if id(event) not in self._verdicts:
+            self._verdicts[id(event)] = {}
+            weakref.finalize(event, self._verdicts.pop, id(event))
+        verdicts, rows = self._verdicts[id(event)], frozenset(limits)
+        if rows not in verdicts:
+            verdicts[rows] = asyncio.create_task(self._charge(bot, event, limits))
+        return await asyncio.shield(verdicts[rows])
+
+    def cooldown(
+        self, capacity: int, refill_tokens: int, refill_period: float | timedelta, scope: RateScope = "global"
+    ) -> Any:
+        """`@rate_limit` as a dependency: `@matcher.handle(parameterless=[cooldown(3, 1, 30, "user")])`."""
+        bucket = Limiter(capacity, refill_tokens, refill_period, refill="interval").bucket
+        scope = checked_scope(scope)
+
+        async def check() -> None:
+            await self._charge_handler(current_matcher.get(), bucket, scope)
+
+        return Depends(check, use_cache=False)
+
+    async def may_run(
+        self, name: str, bucket: Bucket, scope: RateScope, arguments: Sequence[object]
+    ) -> bool | None:
+        """The check behind `@rate_limit`."""
+        matcher, handler = current_matcher.get(None), current_handler.get(None)
+        if matcher is None:
+            return None
+        if handler and name == _name_of(handler.call):
+            await self._charge_handler(matcher, bucket, scope)
+        else:  # a function that handlers call has one bucket, whichever command calls it
+            await self._charge_or_finish(matcher, name, name.rpartition(":")[2], bucket, scope)
+        return True
+
+    async def _charge_handler(self, matcher: Matcher, bucket: Bucket, scope: RateScope) -> None:
+        names = matcher.state.get(_NAMES) or trigger_of(type(matcher)).names
+        # Handlers are often all called `_`, so a matcher with no name goes by its line.
+        place = f"{matcher.module_name}:{'|'.join(names) or getattr(matcher._source, 'lineno', '')}"
+        paid, mark = matcher.state.setdefault(_PAID, []), (bucket, scope)
+        if mark not in paid:  # `reject` runs a handler again
+            await self._charge_or_finish(matcher, place, _shown(matcher, names), bucket, scope)
+            paid.append(mark)
+
+    async def _charge_or_finish(
+        self, matcher: Matcher, place: str, name: str, bucket: Bucket, scope: RateScope
+    ) -> None:
+        limit = _Declared(name, bucket, scope)
+        limit.place = place
+        if not await self._charge(current_bot.get(), current_event.get(), [limit]):
+            matcher.stop_propagation()  # type: ignore[no-untyped-call]
+            raise FinishedException
+
+    async def _charge(self, bot: Bot, event: Event, limits: Sequence[CommandLimit]) -> bool:
+        cooldown = await self._weir.cooldowns.charge(caller_of(bot, event), limits)
+        if cooldown:
+            await say(bot, event, cooldown.notice)
+        return cooldown is None
+
+
+def _name_of(call: object) -> str:
+    return f"{call.__module__}:{getattr(call, '__qualname__', '')}"
+
+
+def _shown(matcher: Matcher, names: Sequence[str]) -> str:
+    """NoneBot forgets which name is the command and which are aliases, so prefer the one typed."""
+    typed = " ".join(matcher.state.get("_prefix", {}).get("command") or ())
+    return typed if typed in names else next(iter(names), matcher.plugin_name or "bot")

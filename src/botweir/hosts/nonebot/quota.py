@@ -1,0 +1,50 @@
+"""`/quota`."""
+
+from datetime import timedelta
+
+from nonebot.adapters import Bot, Event
+from nonebot.matcher import Matcher
+from nonebot.rule import Rule
+
+from ...admin import chat
+from ...caller import Caller
+from ...weir import Weir
+from .events import mentions
+from .sending import say
+
+_PATIENCE = timedelta(minutes=1)
+
+
+class Quota:
+    def __init__(self, weir: Weir, prefixes: set[str]) -> None:
+        self._weir = weir
+        self._words = {f"{prefix}{name}".casefold() for prefix in prefixes for name in chat.NAMES}
+
+    def is_asked(self, text: str) -> bool:
+        word = next(iter(text.split(maxsplit=1)), "")
+        return word.casefold() in self._words and self._weir.settings.quota_command
+
+    def offer(self, bot: Bot, asked: Event, caller: Caller, text: str) -> None:
+        """Give this one message a matcher.
+
+        A standing matcher would cost every message more than all the limits do. Answering here, with no
+        matcher, would pass by other plugins' block lists.
+        """
+        arguments = "".join(text.split(maxsplit=1)[1:])
+
+        async def is_the_message(event: Event) -> bool:
+            return event is asked
+
+        async def answer() -> None:
+            people = [user for user in mentions(asked) if user not in (bot.self_id, "all")]
+            await say(bot, asked, await chat.quota(self._weir, caller, arguments, people))
+
+        Matcher.new(
+            "message",
+            Rule(is_the_message),
+            handlers=[answer],
+            temp=True,
+            priority=0,
+            block=True,
+            expire_time=_PATIENCE,
+        )
