@@ -38,9 +38,12 @@ export const compact = (value: number) =>
 
 export const percent = (share: number) => numbers({ style: "percent" }).format(share || 0);
 
-export function money(value: number | string) {
+export function money(value: number | string, isFine = false) {
   const sum = Number(value);
-  const digits = { minimumFractionDigits: 2, maximumFractionDigits: sum < 0.1 ? 4 : 2 };
+  const digits = {
+    minimumFractionDigits: isFine ? 4 : 2,
+    maximumFractionDigits: isFine || sum < 0.01 ? 4 : 2,
+  };
   if (!/^[a-z]{3}$/i.test(currency)) return `${numbers(digits).format(sum)} ${currency}`;
   return numbers({ ...digits, style: "currency", currency, currencyDisplay: "narrowSymbol" }).format(sum);
 }

@@ -23,6 +23,7 @@ from .usage import caller_of
 _BY = "dashboard"
 _HIDDEN = "••••••"
 _SECRET_NAME = re.compile(r"(key|token|secret|password)s?$")
+_HOST = re.compile(r"[\w.-]+(:[0-9]{1,5})?(?=[/?,]|$)")
 _LOCAL = Text("can be changed only in this node's own settings", "只能在本节点自己的配置中修改")
 _STALE = Text(
     "Nothing was saved: {keys} changed elsewhere after you loaded it.",
@@ -212,5 +213,6 @@ def _without_secrets(value: Any, key: str = "") -> Any:
     # Only the scheme and host: a secret may sit in the user, the path or the query, escaped or not.
     scheme, _, rest = value.partition("://")
     user, _, address = rest.rpartition("@")
-    host = "" if "?" in user else re.split(r"[/?#]", address)[0]
+    found = None if "?" in user else _HOST.match(address)
+    host = found[0] if found else ""
     return value if host == rest else f"{scheme}://{host}…"

@@ -25,7 +25,7 @@ def caller_of(weir: Weir, account: str, user: str = "") -> Caller:
     platform, colon, _ = (account if is_group(account) else user).partition(":")
     caller = Caller(account, user)
     if colon and weir.host.name != "gateway":
-        caller.platform = platform
+        caller.platform = platform  # set afterwards, since the ids already carry it
     return caller
 
 

@@ -144,7 +144,7 @@ export const en = {
     event: "Flood limit",
     command: "Command limits",
     http: "HTTP limit",
-    other: "Wake, send and loop rules",
+    other: "Wake, send, loop",
   },
   refusedInDay: "refused in 24 hours",
   observedCount: (count: string) => `+ ${count} observed only`,

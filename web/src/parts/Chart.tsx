@@ -26,6 +26,7 @@ export function Chart({ history: { bars, step }, unit, series }: Props) {
   const top = roundedUp(Math.max(...bars.map((bar) => amountOf(bar, unit))), unit);
   const labelEvery = Math.ceil(bars.length / MOST_LABELS);
   const shown = bars[picked];
+  const isEarly = picked < bars.length / 2;
 
   function move(event: KeyboardEvent) {
     const to = { ArrowLeft: picked - 1, ArrowRight: picked + 1, Home: 0, End: bars.length }[event.key];
@@ -74,12 +75,8 @@ export function Chart({ history: { bars, step }, unit, series }: Props) {
         ))}
         {shown && (
           <div
-            class="tip"
-            style={
-              picked < bars.length / 2
-                ? { left: share(picked + 1, bars.length) }
-                : { right: share(bars.length - picked, bars.length) }
-            }
+            class={isEarly ? "tip after" : "tip before"}
+            style={{ "--offset": share(isEarly ? picked + 1 : bars.length - picked, bars.length) }}
           >
             <strong>{period(shown, step)}</strong>
             <span>{summary(shown)}</span>

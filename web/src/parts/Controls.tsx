@@ -54,7 +54,7 @@ export function useSearch(placeholder: string) {
   return [box, matches] as const;
 }
 
-const FIRST_ROWS = 50;
+const FIRST_ROWS = 30;
 const MORE_ROWS = 200;
 
 /** Draws the first rows of a list of any length, and more on request. */

@@ -25,7 +25,7 @@ export function Rank({
           .filter(Boolean)
           .join(" · ")}
       >
-        {estimates && "≈"}
+        {spend.estimated_tokens > spend.used_tokens / 20 && "≈"}
         {compact(spend.used_tokens)}
       </b>
       <span class="cost">{cost(spend)}</span>

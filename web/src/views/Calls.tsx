@@ -101,7 +101,7 @@ function row(call: Call) {
         )}{" "}
         {whole(call.used_tokens)}
       </td>
-      <td class="cost">{call.cost === null ? "—" : money(call.cost)}</td>
+      <td class="cost">{call.cost === null ? "—" : money(call.cost, true)}</td>
     </tr>
   );
 }

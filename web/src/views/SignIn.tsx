@@ -10,6 +10,7 @@ export function SignIn({ linkedToken, onDone }: { linkedToken: string; onDone: (
   useEffect(() => {
     if (linkedToken) submit();
   }, []);
+  if (linkedToken && !error) return null;
 
   return (
     <main class="sign-in">

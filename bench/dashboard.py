@@ -1,0 +1,139 @@
+"""Every view of the dashboard on a large ledger, JSON encoding included.
+
+    python -m bench.dashboard             1 million calls, and 10 million if that ledger is built
+    python -m bench.dashboard 10000000    builds it first, which takes several minutes
+
+Ledgers are kept in .bench_cache/. Delete it after a change to the store's layout.
+"""
+
+import asyncio
+import json
+import random
+import statistics
+import sys
+import time
+from itertools import accumulate
+from pathlib import Path
+
+from botweir import Weir
+from botweir.admin.api import AdminApi
+from botweir.budget.meters import Call
+from botweir.budget.periods import DAY_MS
+
+from .report import table
+
+CACHE = Path(__file__).parents[1] / ".bench_cache"
+GROUPS = [str(700_000_000 + n) for n in range(1000)]
+BUSIEST = GROUPS[0]
+CALLS_A_DAY = 25_000
+TODAY = 20_900 * DAY_MS
+NOW = TODAY + DAY_MS - 60_000
+ROUNDS = 9
+
+SETTINGS = {
+    "timezone": "UTC",
+    "user_daily_token_limit": "100k",
+    "groups": [{"group_id": group, "remark": f"备注 {group}"} for group in GROUPS],
+    "budgets": [
+        {"scope": "global", "period": "month", "unit": "cost", "limit": 20_000},
+        {"scope": "group", "period": "week", "limit": "5M"},
+    ],
+}
+VIEWS = [
+    ("Today", "usage", {}),
+    ("Status", "status", {}),
+    *((f"History, {span}", "history", {"range": span}) for span in ("24h", "7d", "30d", "all")),
+    ("History, all, busiest group", "history", {"range": "all", "group_id": BUSIEST}),
+    ("Busiest group", "usage", {"group_id": BUSIEST}),
+    ("Its members", "members", {"group_id": BUSIEST}),
+    ("Its calls, by tokens", "calls", {"group_id": BUSIEST, "order": "tokens"}),
+    ("Activity", "activity", {"limit": "500"}),
+    ("Settings", "settings", {}),
+    ("Pickers", "choices", {}),
+    ("Export groups, CSV", "export", {"table": "groups"}),
+    ("Export groups, JSON", "export", {"table": "groups", "format": "json"}),
+    ("Export history, CSV", "export", {"table": "history", "range": "all"}),
+    ("Export busiest group's calls, CSV", "export", {"table": "calls", "group_id": BUSIEST}),
+]
+
+
+def day_of_calls(day):
+    """A few groups do most of the talking, as in life."""
+    rng = random.Random(day)
+    weights = list(accumulate(1 / (rank + 3) for rank in range(len(GROUPS))))
+    for n, group in enumerate(rng.choices(GROUPS, cum_weights=weights, k=CALLS_A_DAY)):
+        at, user = day + n * (NOW - TODAY) // CALLS_A_DAY, str(10_000 + int(rng.random() ** 3 * 500))
+        model = rng.choice(("large", "large", "large", "small", "vision"))
+        purpose = rng.choice(("chat", "chat", "chat", "tool", "caption"))
+        tokens = rng.randrange(4000), rng.randrange(4000), rng.randrange(600)
+        names = {"excerpt": "今天吃什么", "nickname": f"成员 {user}", "group_name": f"群 {group}"}
+        yield Call(f"{day}/{n}", at, day, group, user, model, purpose, *tokens, sum(tokens) * 2000, **names)
+
+
+async def fill(weir, calls):
+    for ago in reversed(range(calls // CALLS_A_DAY)):
+        day = TODAY - ago * DAY_MS
+        await weir.store.book(str(day), list(day_of_calls(day)))
+        await weir.purge()
+    for group in GROUPS:
+        weir.activity.add("spent", "daily_token_limit", group, "10000", detail={"used": 1, "limit": 1})
+        weir.activity.flush()
+
+
+async def timed(request):
+    """Milliseconds of wall time and of CPU, the event loop's longest stall, and the answer's size."""
+    stall = 0.0
+
+    async def watch():
+        nonlocal stall
+        while True:
+            before = time.perf_counter()
+            await asyncio.sleep(0.001)
+            stall = max(stall, time.perf_counter() - before - 0.001)
+
+    watcher = asyncio.create_task(watch())
+    await asyncio.sleep(0)
+    wall, cpu = time.perf_counter(), time.process_time()
+    reply = await request
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    await asyncio.sleep(0.003)
+    watcher.cancel()
+    assert reply.status == 200, reply.body
+    return wall * 1000, cpu * 1000, stall * 1000, len(reply.body)
+
+
+def row(title, runs):
+    walls, cpus, stalls, sizes = zip(*runs, strict=True)
+    figures = statistics.median(walls), walls[0], statistics.median(cpus), max(stalls)
+    return title, *(f"{figure:.1f}" for figure in figures), f"{sizes[0] / 1000:.0f}"
+
+
+def built_mark(calls):
+    return CACHE / f"dashboard-{calls}" / "built"
+
+
+async def measure(calls):
+    mark = built_mark(calls)
+    async with Weir(SETTINGS, mark.parent, clock=lambda: NOW * 10**6) as weir:
+        if not mark.exists():
+            await fill(weir, calls)
+            mark.touch()
+        api = AdminApi(weir)
+        everything = json.loads((await api.handle("GET", "history", {"range": "all"})).body)
+        rows = [
+            row(title, [await timed(api.handle("GET", route, query)) for _ in range(ROUNDS)])
+            for title, route, query in VIEWS
+        ]
+        edits = (json.dumps({"group_id": BUSIEST, "set": {"remark": n}}).encode() for n in range(ROUNDS))
+        rows.append(row("Save a group", [await timed(api.handle("POST", "group", {}, e)) for e in edits]))
+    table(
+        f"Dashboard API: {everything['total']['calls']:,} calls, {len(GROUPS):,} groups",
+        ["View", "Median (ms)", "First (ms)", "CPU (ms)", "Longest stall (ms)", "kB"],
+        rows,
+    )
+
+
+if __name__ == "__main__":
+    sizes = [int(size) for size in sys.argv[1:]] or [10**6, *[10**7] * built_mark(10**7).exists()]
+    for size in sizes:
+        asyncio.run(measure(size))
