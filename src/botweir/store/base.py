@@ -93,6 +93,9 @@ class Reports(Protocol):
 
     async def nicknames(self, account: str) -> dict[str, str]: ...
 
+    async def names(self, members: Sequence[tuple[str, str]]) -> dict[tuple[str, str], str]:
+        """The nicknames that are known of these (account, user) pairs."""
+
     async def span(self) -> tuple[int, int] | None:
         """The times of the earliest and the latest spend."""
 

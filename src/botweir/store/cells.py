@@ -3,8 +3,9 @@
 import asyncio
 import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
+from json.encoder import encode_basestring_ascii as _quote
 
 from .base import Cell
 from .clean import clamp
@@ -20,38 +21,47 @@ class Cells:
         self.known: dict[str, Cell] = {}
         self._writer = writer
         self._unsaved: dict[str, Cell] = {}
+        self._complete = False  # `known` has every live cell, so a miss needs no look at the file
+
+    async def preload(self, now: int) -> None:
+        condition = f"expires > ? LIMIT {_MOST}"
+        for cells in await self._writer.run(
+            lambda ledger: ledger.read(lambda db: read_cells(db, condition, (now,)))
+        ):
+            self.known |= cells
+        self._complete = len(self.known) < _MOST
 
     async def load(self, keys: Sequence[str]) -> None:
-        """Afterwards every key is in `known`, until the caller next awaits."""
-        while missing := [key for key in keys if key not in self.known]:
+        """Afterwards each of these cells that exists is in `known`, until the caller next awaits."""
+        while not self._complete and (missing := [key for key in keys if key not in self.known]):
             self.save()
             found = self._fetch(missing)
             await self._writer.done()
             if not found.done() or found.cancelled():
-                for key in keys:
-                    self.known.setdefault(key, ABSENT)
+                return
 
-    def put(self, key: str, cell: Cell) -> None:
-        self.known[key] = self._unsaved[key] = cell
+    def put(self, cells: Mapping[str, Cell]) -> None:
+        self.known.update(cells)
+        self._unsaved.update(cells)
 
     def save(self) -> None:
-        """Hand changed cells to the writer. JSON escapes keep any text intact."""
         if self._unsaved:
-            rows = [
-                (json.dumps(key), json.dumps(v), clamp(until)) for key, (v, until) in self._unsaved.items()
-            ]
-            self._writer.write("cells", rows)
+            self._writer.write("cells", cell_rows(self._unsaved))
             self._unsaved = {}
 
     def trim(self) -> None:
         """Forget the cells that were loaded longest ago."""
         if len(self.known) > _MOST:
             self.known = dict(islice(self.known.items(), len(self.known) - _MOST // 2, None))
+            self._complete = False
+
+    def forget(self) -> None:
+        self.known, self._complete = {}, False
 
     def _fetch(self, keys: list[str]) -> asyncio.Future[list[dict[str, Cell]]]:
         def query(db: sqlite3.Connection) -> dict[str, Cell]:
             marks = ",".join("?" * len(keys))
-            return read_cells(db, f"key IN ({marks})", [json.dumps(key) for key in keys])
+            return read_cells(db, f"key IN ({marks})", [_quote(key) for key in keys])
 
         def finish(answers: asyncio.Future[list[dict[str, Cell]]]) -> None:
             cells = dict.fromkeys(keys, ABSENT)
@@ -69,3 +79,8 @@ class Cells:
 def read_cells(db: sqlite3.Connection, condition: str, values: Sequence[object]) -> dict[str, Cell]:
     rows = db.execute(f"SELECT * FROM cells WHERE {condition}", values)
     return {json.loads(key): Cell(json.loads(value), expires) for key, value, expires in rows}
+
+
+def cell_rows(cells: Mapping[str, Cell]) -> list[tuple[str, str, int]]:
+    """JSON's escapes keep any text intact."""
+    return [(_quote(key), _quote(value), clamp(expires)) for key, (value, expires) in cells.items()]

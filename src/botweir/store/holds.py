@@ -41,6 +41,9 @@ class Holds:
                 held[meter] = left
         return meters
 
+    def drop_all(self) -> list[Meter]:
+        return [meter for call_id in list(self._claims) for meter in self.drop(call_id)]
+
     def expire(self) -> list[Meter]:
         now = self._steady()
         if now < self._next_deadline:

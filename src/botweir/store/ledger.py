@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..text import Text
 from . import faults, schema
@@ -107,6 +107,9 @@ class Ledger:
             with suppress(*Fault):  # the next write meets the same fault
                 answers.append(query(self._standby))
         return answers
+
+    def select(self, sql: str, values: Sequence[object]) -> list[Any]:
+        return [row for rows in self.read(lambda db: db.execute(sql, values).fetchall()) for row in rows]
 
     def empty_log(self) -> None:
         """Deleted text lingers in the write-ahead log until it is cut."""

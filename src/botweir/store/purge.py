@@ -34,6 +34,12 @@ def step(db: sqlite3.Connection, retention: Retention) -> bool:
     return _STEP in (calls.rowcount, members.rowcount)
 
 
+def old_entries(db: sqlite3.Connection, before: int) -> bool:
+    """Returns whether there may be more to drop."""
+    sql = "DELETE FROM journal WHERE rowid IN (SELECT rowid FROM journal WHERE at < ? LIMIT ?)"
+    return db.execute(sql, (before, _STEP)).rowcount == _STEP
+
+
 def expired_cells(db: sqlite3.Connection, now: int) -> bool:
     """Returns whether there may be more to drop."""
     sql = "DELETE FROM cells WHERE key IN (SELECT key FROM cells WHERE expires <= ? LIMIT ?)"

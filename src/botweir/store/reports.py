@@ -74,6 +74,17 @@ class LedgerReports:
     async def nicknames(self, account: str) -> dict[str, str]:
         return await self._names("user", "account = ? AND user != ''", clean_text(account))
 
+    async def names(self, members: Sequence[tuple[str, str]]) -> dict[tuple[str, str], str]:
+        pairs = schema.to_json([(clean_text(account), clean_text(user)) for account, user in members if user])
+        source = (
+            "json_each(?) CROSS JOIN names"
+            " ON account = json_extract(value, '$[0]') AND user = json_extract(value, '$[1]')"
+        )
+        rows: list[Any] = await self._read(
+            lambda db: queries.in_one_row(db, "account, user, name", source, [pairs]), []
+        )
+        return {(account, user): name for account, user, name in rows}
+
     async def span(self) -> tuple[int, int] | None:
         rows = await self._rows("SELECT min(first), max(last) FROM slots WHERE tier = ?", slots.TOP)
         return rows[0] if rows and rows[0][0] is not None else None

@@ -14,7 +14,8 @@ LOCK_WAIT_S = 0.25
 
 CALL = ", ".join(Call._fields)
 # Names are kept once, in `names`.
-DETAIL = ", ".join(Call._fields[: Call._fields.index("nickname")])
+DETAIL_WIDTH = Call._fields.index("nickname")
+DETAIL = ", ".join(Call._fields[:DETAIL_WIDTH])
 AMOUNTS = ", ".join(Totals._fields)
 
 TABLES = f"""

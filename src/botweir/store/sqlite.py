@@ -18,7 +18,7 @@ from ..problems import Problems
 from ..text import BotweirError
 from . import faults, purge
 from .base import Note, R, Reports, Retention, Step
-from .cells import Cells
+from .cells import ABSENT, Cells
 from .changes import Change, apply
 from .clean import MOST, clamp, clean_call, clean_meter, clean_text
 from .gauges import Gauge, Gauges
@@ -34,6 +34,7 @@ LEDGER_FILE = "ledger.db"
 _TICK_S = 0.5
 _SWEEP_TICKS = 600
 _ROLL_UP_EVERY = 1000  # calls
+_BRIEF_MS = 60_000  # a cell that expires sooner is written with the next tick, and nobody waits for it
 _REMEMBERED_CALLS = 10_000
 
 
@@ -80,6 +81,7 @@ class SqliteStore:
         self._gauges = Gauges(self._writer)
         self._cells = Cells(self._writer)
         await self._writer.run(Ledger.open)
+        await self._cells.preload(self._clock())
         await self._resume()
         self._ticker = asyncio.create_task(self._tick())
 
@@ -177,22 +179,22 @@ class SqliteStore:
     async def update(self, keys: Sequence[str], step: Step[R]) -> R:
         self._cells.trim()
         await self._cells.load(keys)
-        now = self._clock()
-        known = self._cells.known
-        cells, result = step([known[key].value if known[key].expires > now else None for key in keys], now)
+        now = self._cell_time()
+        old = [self._cells.known.get(key, ABSENT) for key in keys]
+        cells, result = step([cell.value if cell.expires > now else None for cell in old], now)
         if cells is not None:
-            for key, cell in zip(keys, cells, strict=True):
-                self._cells.put(key, cell)
-            self._cells.save()
-            await self._writer.done()
+            self._cells.put(dict(zip(keys, cells, strict=True)))
+            if any(cell.expires > now + _BRIEF_MS for cell in cells):
+                self._cells.save()
+                await self._writer.done()
         return result
 
     def note(self, notes: Sequence[Note]) -> None:
         self._notes.add(notes)
 
     async def purge(self, retention: Retention) -> None:
-        now, retention = self._clock(), Retention(*map(clamp, retention))
-        await self._tidy(lambda db: purge.begin(db, retention, now))
+        now, retention = self._cell_time(), Retention(*map(clamp, retention))
+        await self._tidy(lambda db: purge.begin(db, retention, self._clock()))
         await self._tidy(lambda db: purge.step(db, retention))
         await self._tidy(lambda db: purge.expired_cells(db, now))
         await self._writer.run(Ledger.empty_log)
@@ -202,6 +204,9 @@ class SqliteStore:
         sql = f"SELECT {CALL} FROM inbox WHERE pledged"
         if rows := await self._writer.run(lambda ledger: ledger.tidy(lambda db: db.execute(sql).fetchall())):
             self._record([("settle", rows)])
+
+    def _cell_time(self) -> int:
+        return self._clock()
 
     def _first_settlement(self, call_id: str) -> bool:
         if call_id in self._settled or call_id in self._settled_before:
@@ -218,19 +223,23 @@ class SqliteStore:
             self._writer.write(kind, rows)
         self._raise(changes)
 
-    def _raise(self, changes: Sequence[Change]) -> None:
-        """Show in the gauges what was just handed to the writer."""
+    def _raise(self, changes: Sequence[Change]) -> list[Meter]:
+        """Show in the gauges what was just handed to the writer. Returns the meters that moved."""
+        moved = []
         for kind, rows in changes:
             if kind in ("settle", "past"):
                 for call in map(Call._make, rows):
                     for gauge in self._gauges.counting(call):
                         gauge.used += call.amount(gauge.meter.unit)
+                        moved.append(gauge.meter)
                 self._in_inbox += len(rows)
             elif kind == "grants":
                 for meter, _, _, amount in rows:
-                    self._gauges.grant(_parse_meter(meter), amount)
+                    moved.append(_parse_meter(meter))
+                    self._gauges.grant(moved[-1], amount)
         if self._in_inbox >= _ROLL_UP_EVERY:
             self._maintain()
+        return moved
 
     def _read(self, gauges: Sequence[Gauge]) -> list[Level]:
         if expired := self._holds.expire():
@@ -258,9 +267,9 @@ class SqliteStore:
         return self._writer.ledger.readable
 
     async def _select(self, sql: str, *values: object) -> list[Any]:
-        answers = self._writer.run(lambda ledger: ledger.read(lambda db: db.execute(sql, values).fetchall()))
+        answers = self._writer.run(lambda ledger: ledger.select(sql, values))
         await self._writer.done()
-        return [row for rows in answers.result() for row in rows] if answers.done() else []
+        return answers.result() if answers.done() and not answers.cancelled() else []
 
     async def _tidy(self, job: Callable[[sqlite3.Connection], bool | None]) -> None:
         while await self._writer.run(lambda ledger: ledger.tidy(job)):
@@ -273,11 +282,11 @@ class SqliteStore:
             self._changed(self._holds.expire())
             self._flush()
             ledger = self._writer.ledger
-            if ledger.fault or (self._in_inbox and tick % 10 == 0):
+            if not self._writer.stalled and (ledger.fault or (self._in_inbox and tick % 10 == 0)):
                 self._maintain()
             if ledger.recoveries != self._recoveries:
                 self._recoveries = ledger.recoveries
-                self._cells.known.clear()
+                self._cells.forget()
                 self._changed(self._gauges.forget())
             if tick % _SWEEP_TICKS == 0:
                 self._gauges.sweep()

@@ -1,0 +1,144 @@
+"""Moving a data folder's history between the embedded store and Redis. The bot must be stopped."""
+
+import secrets
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from ..problems import Problems
+from ..text import BotweirError, Text
+from . import copies, queries, schema
+from .base import Totals
+from .cells import cell_rows, read_cells
+from .changes import Change, apply, roll_up
+from .clean import MOST
+from .connect import redis_store
+from .ledger import transaction
+from .sqlite import LEDGER_FILE, SqliteStore
+
+if TYPE_CHECKING:
+    from .shared.store import RedisStore
+
+_NOTHING = Text("There is no embedded ledger at {path}.", "{path} 处没有内置账本。")
+_OCCUPIED = Text(
+    "{path} holds spend already. Move it away, or migrate it to Redis first.",
+    "{path} 中已有用量。请先移走它，或先把它迁移到 Redis。",
+)
+_MISMATCH = Text(
+    "The totals of {account} differ after the move. The source is unchanged.",
+    "迁移后 {account} 的合计不一致。源数据未改动。",
+)
+
+
+async def to_redis(url: str, data_dir: Path) -> Totals:
+    """Add the embedded ledger to what Redis has, and set the file aside. Returns what moved."""
+    path = data_dir / LEDGER_FILE
+    if not path.is_file():
+        raise BotweirError(_NOTHING.format(path=path))
+    await _settle_up(path)
+    store = redis_store(url, data_dir, Problems(), _now)
+    await store.open()
+    try:
+        await store.rejoin()
+        with closing(schema.read_write(path)) as db:
+            moved = await _send(db, store)
+        path.rename(path.with_suffix(f".migrated-{_now()}.db"))
+        return moved
+    finally:
+        await store.close()
+
+
+async def to_sqlite(url: str, data_dir: Path) -> Totals:
+    """Copy the shared history into an embedded ledger that has no spend. Redis keeps its own."""
+    path = data_dir / LEDGER_FILE
+    await _settle_up(path)
+    store = redis_store(url, data_dir, Problems(), _now)
+    await store.open()
+    try:
+        await store.rejoin()
+        cells = await store.shared_cells.everything()
+        expected = await store.reports.totals("account", 0, MOST)
+        with closing(schema.read_only(store.path)) as shared, closing(schema.read_write(path)) as db:
+            shared.execute("BEGIN")
+            with transaction(db):
+                if _by_account(db):
+                    raise BotweirError(_OCCUPIED.format(path=path))
+                apply(db, chain(copies.sums(shared), copies.table_rows(shared, "calls")))
+                apply(db, [("cells", cell_rows(cells))])
+                _verify(expected, _by_account(db))
+                return _add(*_by_account(db).values())
+    finally:
+        await store.close()
+
+
+async def _send(db: sqlite3.Connection, store: "RedisStore") -> Totals:
+    with transaction(db):
+        roll_up(db)
+        batch = schema.mark(db, "migration") or f"migration/{secrets.token_hex(8)}"
+        apply(db, [("marks", [("migration", batch)])])
+    moved = _by_account(db)
+    # A run that was cut short has added the sums already, or not at all.
+    before = {} if store.has_batch(batch) else await store.reports.totals("account", 0, MOST)
+    if not store.has_batch(batch):
+
+        def sums() -> Iterator[Change]:
+            for table, rows in copies.sums(db):
+                # The single calls follow apart from the sums, so no slot may count on having them all.
+                yield table, [(*row[:-1], 0) for row in rows] if table == "slots" else rows
+
+        await store.log.adopt(lambda: iter([("book", [(batch, sums())])]))
+        await store.rejoin()
+        for change in copies.table_rows(db, "calls"):
+            await store.share([change])
+    await store.shared_cells.offer(read_cells(db, "expires > ?", (_now(),)))
+    await store.rejoin()
+    expected = {account: _add(totals, before.get(account, Totals())) for account, totals in moved.items()}
+    _verify(expected, await _as_a_new_node_sees_it(store))
+    return _add(*moved.values())
+
+
+async def _as_a_new_node_sees_it(store: "RedisStore") -> dict[str, Totals]:
+    with TemporaryDirectory() as folder:
+        witness = redis_store(store.url, Path(folder), Problems(), _now)
+        await witness.open()
+        try:
+            await witness.rejoin()
+            return await witness.reports.totals("account", 0, MOST)
+        finally:
+            await witness.close()
+
+
+async def _settle_up(path: Path) -> None:
+    """Book what a crash or a fault left over, and refuse a ledger that cannot be used."""
+    problems = Problems()
+    store = SqliteStore(path, problems, _now)
+    await store.open()
+    await store.close()
+    for problem in problems.current.values():
+        raise BotweirError(problem)
+
+
+def _by_account(db: sqlite3.Connection) -> dict[str, Totals]:
+    roll_up(db)
+    return queries.series(db, "account", (0, MOST), "")[0]
+
+
+def _verify(expected: dict[str, Totals], found: dict[str, Totals]) -> None:
+    """Other nodes may be adding calls meanwhile, so an account with more calls may have more of the rest."""
+    for account, totals in expected.items():
+        there = found.get(account, Totals())
+        if there != totals and (there.calls == totals.calls or any(map(int.__lt__, there, totals))):
+            raise BotweirError(_MISMATCH.format(account=account))
+
+
+def _add(*totals: Totals) -> Totals:
+    return Totals(*map(sum, zip(*totals, strict=True)))
+
+
+def _now() -> int:
+    return time.time_ns() // 10**6

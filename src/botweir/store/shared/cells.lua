@@ -1,0 +1,61 @@
+-- Compare and set many cells. A cell is "<expiry>:<value>", and "" is none.
+-- ARGV[1] is [node, keys, expected cells, new cells ("": no change), how many leading keys go together].
+-- With no expected cells, the later expiry wins. Returns the time, then each refused key and its cell.
+local cells, turn_key, sweep_key = KEYS[1], KEYS[2], KEYS[3]
+local node, keys, expected, wanted, linked = unpack(cjson.decode(ARGV[1]))
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+
+local function expiry(cell) return tonumber(string.match(cell, '^%d+')) or 0 end
+
+-- A node that lost a race gets the next turn at those keys, so that it cannot lose for ever.
+local turn, reserved = redis.call('GET', turn_key), {}
+if turn then
+  local holder, its_keys = unpack(cjson.decode(turn))
+  if holder == node then redis.call('DEL', turn_key) else reserved = its_keys end
+end
+
+local found = redis.call('HMGET', cells, unpack(keys))
+local refused, link_broken = {}, false
+for index, key in ipairs(keys) do
+  local cell, old = found[index] or '', expected[index]
+  if not old then
+    refused[index] = expiry(cell) >= expiry(wanted[index])
+  elseif (cell ~= old and (expiry(cell) > now or expiry(old) > now)) or (reserved[key] and wanted[index] ~= '') then
+    refused[index], link_broken = true, link_broken or index <= linked
+  end
+end
+
+local reply, writes, lost, added, latest = { now }, {}, {}, 0, 0
+for index, key in ipairs(keys) do
+  if refused[index] or (link_broken and index <= linked) then
+    reply[#reply + 1] = key
+    reply[#reply + 1] = found[index] or ''
+    lost[key] = true
+  elseif wanted[index] ~= '' then
+    writes[#writes + 1] = key
+    writes[#writes + 1] = wanted[index]
+    latest = math.max(latest, expiry(wanted[index]))
+    if not found[index] then added = added + 1 end
+  end
+end
+
+if #writes > 0 then
+  redis.call('HSET', cells, unpack(writes))
+  if redis.call('PTTL', cells) < latest - now then
+    redis.call('PEXPIRE', cells, string.format('%.0f', math.max(latest - now, 0) + 60000))
+  end
+end
+if #reply > 1 and #expected > 0 and not turn then
+  redis.call('SET', turn_key, cjson.encode({ node, lost }), 'PX', 100)
+end
+
+-- Look at two old cells for each new one, so that expired cells never pile up.
+if added > 0 then
+  local scan = redis.call('HSCAN', cells, redis.call('GET', sweep_key) or 0, 'COUNT', 2 * added)
+  redis.call('SET', sweep_key, scan[1], 'EX', 86400)
+  for index = 1, #scan[2], 2 do
+    if expiry(scan[2][index + 1]) <= now then redis.call('HDEL', cells, scan[2][index]) end
+  end
+end
+return cjson.encode(reply)

@@ -1,0 +1,137 @@
+"""Shared cells. Steps run here on the last values known, and Redis keeps the results if those still stood."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ..base import Cell, Step
+from ..cells import ABSENT, Cells
+from ..clean import clamp
+from ..schema import to_json
+from .server import OutageError, Script, Server
+
+_SCRIPT = Script("cells", "cells", "cells-turn", "cells-sweep")
+_MOST = 1000  # updates a call
+
+# The future gets the step's result in a tuple, or None in an outage.
+_Update = tuple[Sequence[str], Step[Any], "asyncio.Future[tuple[Any] | None]"]
+
+
+class SharedCells:
+    def __init__(
+        self, server: Server, origin: str, cells: Cells, now: int, on_outage: Callable[[OutageError], None]
+    ) -> None:
+        self._server = server
+        self._origin = origin
+        self._cells = cells
+        self._on_outage = on_outage
+        self._loop = asyncio.get_running_loop()
+        self._waiting: list[_Update] = []
+        self._sender: asyncio.Task[None] | None = None
+        self._offset = now - time.monotonic() * 1000
+
+    def now(self) -> int:
+        """The server's time, which all nodes share whatever their own clocks say."""
+        return int(time.monotonic() * 1000 + self._offset)
+
+    def set_time(self, now: int) -> None:
+        # An answer is always a little late, so it moves the clock back only for a real step.
+        offset = now - time.monotonic() * 1000
+        if not 0 < self._offset - offset < 5000:
+            self._offset = offset
+
+    def update(self, keys: Sequence[str], step: Step[Any]) -> asyncio.Future[tuple[Any] | None]:
+        future: asyncio.Future[tuple[Any] | None] = self._loop.create_future()
+        self._waiting.append((keys, step, future))
+        if self._sender is None:
+            self._sender = self._loop.create_task(self._send())
+        return future
+
+    async def offer(self, cells: Mapping[str, Cell]) -> None:
+        """Give Redis the cells that it lost, or missed in an outage."""
+        keys = list(cells)
+        for start in range(0, len(keys), _MOST):
+            part = keys[start : start + _MOST]
+            await self._swap(part, [], [_pack(cells[key]) for key in part], 0)
+
+    async def everything(self) -> dict[str, Cell]:
+        found = await self._server.call("HGETALL", self._server.key("cells"), deadline=60)
+        return {_text(key): _unpack(_text(cell)) for key, cell in found.items()}
+
+    async def _send(self) -> None:
+        batch: list[_Update] = []
+        try:
+            while self._waiting:
+                batch, self._waiting = self._waiting[:_MOST], self._waiting[_MOST:]
+                again = await self._attempt(batch)
+                self._waiting[:0] = again
+                await asyncio.sleep(0)  # let those just answered join the next batch
+        except OutageError as error:
+            self._on_outage(error)
+        finally:
+            for _, _, future in (*batch, *self._waiting):
+                if not future.done():
+                    future.set_result(None)
+            self._waiting, self._sender = [], None
+
+    async def _attempt(self, batch: list[_Update]) -> list[_Update]:
+        """Returns the updates that must run again."""
+        self._cells.trim()
+        known, now = self._cells.known, self.now()
+        before: dict[str, Cell] = {}
+        after: dict[str, Cell] = {}
+        linked: set[str] = set()
+        results = []
+        for update in batch:
+            keys, step, future = update
+            if future.done():
+                continue
+            values = []
+            for key in keys:
+                cell = after.get(key)
+                if cell is None:
+                    cell = before[key] = known.get(key, ABSENT)
+                values.append(cell.value if cell.expires > now else None)
+            try:
+                cells, result = step(values, now)
+                if cells is not None:
+                    after.update(zip(keys, cells, strict=True))
+            except Exception as error:  # the step's own fault, handed to its caller
+                future.set_exception(error)
+                continue
+            if len(keys) > 1:
+                linked.update(keys)
+            results.append((update, result))
+        order = sorted(before, key=lambda key: key not in linked) if linked else list(before)
+        wanted = [_pack(after[key]) if key in after else "" for key in order]
+        refused = await self._swap(order, [_pack(before[key]) for key in order], wanted, len(linked))
+        self._cells.put(after | refused)
+        again = []
+        for update, result in results:
+            if refused and not refused.keys().isdisjoint(update[0]):
+                again.append(update)
+            elif not update[2].done():
+                update[2].set_result((result,))
+        return again
+
+    async def _swap(self, keys: list[str], old: list[str], new: list[str], linked: int) -> dict[str, Cell]:
+        request = to_json((self._origin, keys, old, new, linked)).encode(errors="surrogatepass")
+        now, *refused = json.loads(await self._server.run(_SCRIPT, request))
+        self.set_time(now)
+        return dict(zip(refused[::2], map(_unpack, refused[1::2]), strict=True))
+
+
+def _pack(cell: Cell) -> str:
+    value, expires = cell
+    return "" if cell is ABSENT else f"{expires if 0 <= expires < 2**50 else clamp(expires, 2**50)}:{value}"
+
+
+def _unpack(packed: str) -> Cell:
+    expires, _, value = packed.partition(":")
+    return Cell(value, int(expires)) if packed else ABSENT
+
+
+def _text(raw: bytes) -> str:
+    return raw.decode(errors="surrogatepass")

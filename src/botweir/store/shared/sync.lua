@@ -1,0 +1,118 @@
+-- One node's exchange with the shared ledger: read the log, add to it, set its holds, take new ones.
+-- Entries are numbered and holds are absolute, so running this twice does no harm.
+local log, origins, held, nodes = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local ask = cjson.decode(ARGV[1])
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local reply = { now = now, cursor = ask.cursor, entries = {}, others = {}, taken = {} }
+
+local function whole(number) return string.format('%.0f', number) end
+
+if ask.cursor ~= '0-0' and #redis.call('XRANGE', log, ask.cursor, ask.cursor) == 0 then
+  return cjson.encode({ now = now, lost = true })
+end
+
+local unseen, size = {}, 0
+repeat
+  local page = redis.call('XRANGE', log, '(' .. reply.cursor, '+', 'COUNT', 16)
+  for _, entry in ipairs(page) do
+    local fields = entry[2]
+    if tonumber(fields[12]) > ask.format then
+      return redis.error_reply('ERR a newer botweir wrote its history: upgrade this node')
+    end
+    reply.cursor = entry[1]
+    table.insert(reply.entries, { fields[2], fields[4], fields[6], fields[8] })
+    table.insert(unseen, fields[10])
+    size = size + #fields[8]
+  end
+  if size > 500000 then
+    reply.more = true
+    return cjson.encode(reply)
+  end
+until #page < 16
+
+for _, entry in ipairs(ask.entries) do
+  local origin, seq = entry[1], entry[2]
+  local last = tonumber(redis.call('HGET', origins, origin) or 0)
+  if seq > last + 1 then return cjson.encode({ now = now, lost = true }) end
+  if seq > last then
+    reply.cursor = redis.call('XADD', log, '*',
+      'origin', origin, 'seq', whole(seq), 'at', whole(entry[3]), 'changes', entry[4], 'spend', entry[5],
+      'format', ask.format)
+    redis.call('HSET', origins, origin, whole(seq))
+  end
+end
+
+local function forget(node)
+  for _, field in ipairs(redis.call('HKEYS', held)) do
+    if string.sub(field, 1, #node) == node then redis.call('HDEL', held, field) end
+  end
+  redis.call('ZREM', nodes, node)
+end
+
+for _, node in ipairs(redis.call('ZRANGEBYSCORE', nodes, '-inf', now)) do forget(node) end
+if ask.afresh then forget(ask.origin) end
+-- Given up for dead: the node must set all its holds again.
+reply.forgotten = redis.call('ZADD', nodes, whole(now + ask.hold_life), ask.origin) == 1 and not ask.afresh
+
+local mine = ask.held
+if #ask.meters > 0 then
+  local live, calls = redis.call('ZRANGE', nodes, 0, -1), {}
+  for _, spend in ipairs(#ask.holds > 0 and unseen or {}) do
+    for _, call in ipairs(cjson.decode(spend)) do table.insert(calls, call) end
+  end
+
+  local function among(names, name)
+    for _, candidate in ipairs(names) do
+      if candidate == name then return true end
+    end
+    return #names == 0
+  end
+
+  -- What each meter bears beyond the spend that the node knows of.
+  local load, own = {}, {}
+  for index, meter in ipairs(ask.meters) do
+    local name, accounts, users, models, unit, start, finish = unpack(meter)
+    local others = 0
+    own[index] = mine[name] or tonumber(redis.call('HGET', held, ask.origin .. name) or 0)
+    for _, node in ipairs(live) do
+      if node ~= ask.origin then others = others + (redis.call('HGET', held, node .. name) or 0) end
+    end
+    reply.others[index], load[index] = whole(others), others
+    for _, call in ipairs(calls) do
+      if start <= call[1] and call[1] < finish
+        and among(accounts, call[2]) and among(users, call[3]) and among(models, call[4]) then
+        load[index] = load[index] + call[4 + unit]
+      end
+    end
+  end
+
+  for number, claims in ipairs(ask.holds) do
+    local fits = true
+    for _, claim in ipairs(claims) do
+      local index, room = claim[1], claim[3]
+      if room ~= cjson.null and load[index] + own[index] >= room then fits = false end
+    end
+    for _, claim in ipairs(fits and claims or {}) do
+      local index = claim[1]
+      own[index] = own[index] + claim[2]
+      mine[ask.meters[index][1]] = own[index]
+    end
+    reply.taken[number] = fits
+  end
+end
+
+for name, amount in pairs(mine) do
+  if amount == 0 then
+    redis.call('HDEL', held, ask.origin .. name)
+  else
+    redis.call('HSET', held, ask.origin .. name, whole(amount))
+  end
+end
+
+redis.call('PEXPIRE', held, ask.hold_life)
+redis.call('PEXPIRE', nodes, ask.hold_life)
+if ask.afresh or #ask.entries > 0 then
+  for _, key in ipairs({ log, origins, KEYS[5] }) do redis.call('PEXPIRE', key, whole(ask.history_life)) end
+end
+return cjson.encode(reply)
