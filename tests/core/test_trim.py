@@ -112,3 +112,8 @@ async def test_the_cap_is_half_a_percent_of_the_groups_limit(start, limit, cap):
     weir = await start(groups=[{"group_id": 1, "context_limit_05": True, "daily_token_limit": limit}])
     assert weir.rules.context_cap(Caller(1, 7)) == cap
     assert weir.trim(Caller(2, 7), [SYSTEM]) is None
+
+
+def test_chinese_text_is_not_taken_for_base64():
+    document = {"type": "document", "source": {"type": "text", "data": "汉" * 8000}}
+    assert weigh(document) >= 24_000

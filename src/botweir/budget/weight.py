@@ -31,7 +31,7 @@ def weigh(value: object) -> int:
                 weight += IMAGE_WEIGHT
                 continue
             for key, inner in item.items():
-                if key in _ENCODED_FIELDS and isinstance(inner, str) and " " not in inner:
+                if key in _ENCODED_FIELDS and isinstance(inner, str) and inner.isascii() and " " not in inner:
                     weight += len(inner) // _ENCODED_BYTES_PER_WEIGHT
                 elif inner is not None:
                     weight += len(str(key))
