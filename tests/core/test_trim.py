@@ -117,3 +117,15 @@ async def test_the_cap_is_half_a_percent_of_the_groups_limit(start, limit, cap):
 def test_chinese_text_is_not_taken_for_base64():
     document = {"type": "document", "source": {"type": "text", "data": "汉" * 8000}}
     assert weigh(document) >= 24_000
+
+
+@pytest.mark.parametrize("tool_round", [chat_round, anthropic_round, responses_round])
+def test_a_bot_that_answers_through_a_tool_is_still_capped(tool_round):
+    turns = [[{"role": "user", "content": "x" * 200}, *tool_round([f"call{n}"])] for n in range(50)]
+    assert trim(flat(turns), 1).messages == flat(turns[-4:])
+
+
+def test_images_that_tools_return_start_no_turn():
+    image = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "a.png"}}]}
+    messages = [{"role": "user", "content": "look"}, *flat([[*chat_round([n]), image] for n in range(9)])]
+    assert trim(messages, 1).messages == messages

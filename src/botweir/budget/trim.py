@@ -8,7 +8,7 @@ it. A longer conversation replays the same cuts, so no state is kept.
 from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-from .weight import estimate, weigh
+from .weight import IMAGE_PARTS, estimate, weigh
 
 M = TypeVar("M")
 
@@ -36,8 +36,7 @@ def trim(messages: Sequence[M], cap: int, fixed: int = 0) -> Trimmed[M]:
     for index, (weight, role) in enumerate(zip(weights, roles, strict=True)):
         if role == "system":
             continue
-        # A user message straight after a tool result, such as an image that it returned, is mid-turn.
-        if not turns or (role == "user" and previous != "tool"):
+        if not turns or (role == "user" and starts_turn(messages[index], previous)):
             turns.append((index, total))
         previous = role
         total += weight
@@ -52,6 +51,12 @@ def trim(messages: Sequence[M], cap: int, fixed: int = 0) -> Trimmed[M]:
 
 def _field(item: object, name: str) -> object:
     return item.get(name) if isinstance(item, dict) else getattr(item, name, None)
+
+
+def starts_turn(user_message: object, previous_role: str) -> bool:
+    """An image straight after a tool result is part of it. Text is not: a turn may end with a tool."""
+    content = _field(user_message, "content") if previous_role == "tool" else None
+    return not (isinstance(content, list) and any(_field(part, "type") in IMAGE_PARTS for part in content))
 
 
 def role_of(message: object) -> str:

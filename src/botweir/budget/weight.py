@@ -7,8 +7,8 @@ quarter of it is a fair estimate in English and in Chinese.
 from pydantic import BaseModel
 
 IMAGE_WEIGHT = 4000
+IMAGE_PARTS = ("image_url", "image", "input_image")
 
-_IMAGE_PARTS = ("image_url", "image", "input_image")
 _ENCODED_FIELDS = ("data", "file_data")
 _ENCODED_BYTES_PER_WEIGHT = 8
 
@@ -27,7 +27,7 @@ def weigh(value: object) -> int:
             is_encoded = size > IMAGE_WEIGHT and item.startswith("data:") and ";base64," in item[:100]
             weight += size // _ENCODED_BYTES_PER_WEIGHT if is_encoded else size
         elif isinstance(item, dict):
-            if item.get("type") in _IMAGE_PARTS:
+            if item.get("type") in IMAGE_PARTS:
                 weight += IMAGE_WEIGHT
                 continue
             for key, inner in item.items():
