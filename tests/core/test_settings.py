@@ -187,3 +187,8 @@ def test_any_value_under_any_key_gives_settings_or_a_named_mistake(tmp_path_fact
     read, problem = recover(value, tmp_path_factory.mktemp("junk"))
     assert problem is None or path[0] in problem.en
     assert parse(dump(read)) == read
+
+
+def test_a_pattern_in_a_budgets_models_is_refused():
+    with pytest.raises(SettingsError, match=r"^budgets\[0\].models: 'deepseek-\*' would match no model"):
+        parse({"budgets": [{"scope": "global", "limit": 5, "models": ["deepseek-*"]}]})

@@ -15,6 +15,10 @@ Action = Literal["stop_llm", "fallback_provider"]
 
 _LARGEST_COST = 10**9
 _TOO_COSTLY = Text("{value} is too large for a sum of money", "{value} 作为金额太大了")
+_NO_PATTERNS = Text(
+    "{value} would match no model; list full names, since * works only in prices",
+    "{value} 匹配不到任何模型；请写出完整的模型名，* 只能用在 prices 中",
+)
 _NO_GROUPS = Text("private chats belong to no group", "私聊不属于任何群，不能指定群号")
 
 
@@ -133,6 +137,13 @@ class BudgetRow(Section):
         if typed.number(value) > _LARGEST_COST:
             raise typed.Unreadable(_TOO_COSTLY, value)
         return value
+
+    @field_validator("models")
+    @classmethod
+    def _names_models_in_full(cls, models: tuple[str, ...]) -> tuple[str, ...]:
+        if pattern := next((model for model in models if "*" in model), None):
+            raise typed.Unreadable(_NO_PATTERNS, pattern)
+        return models
 
     @field_validator("groups")
     @classmethod
