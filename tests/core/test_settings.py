@@ -192,3 +192,11 @@ def test_any_value_under_any_key_gives_settings_or_a_named_mistake(tmp_path_fact
 def test_a_pattern_in_a_budgets_models_is_refused():
     with pytest.raises(SettingsError, match=r"^budgets\[0\].models: 'deepseek-\*' would match no model"):
         parse({"budgets": [{"scope": "global", "limit": 5, "models": ["deepseek-*"]}]})
+
+
+@pytest.mark.parametrize(
+    "row", [{"limit": "200元"}, {"limit": "￥200", "unit": "calls"}, {"limit": "1M tokens", "unit": "cost"}]
+)
+def test_a_limit_in_another_unit_than_its_budget_is_refused(row):
+    with pytest.raises(SettingsError, match=r"^budgets\[0\].limit: .* sum of money"):
+        parse({"budgets": [{"scope": "global", **row}]})

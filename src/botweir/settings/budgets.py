@@ -134,7 +134,7 @@ class BudgetRow(Section):
     def _fits_the_unit(cls, value: object, info: ValidationInfo) -> object:
         if info.data.get("unit", "cost") != "cost":
             return typed.whole(value)
-        if typed.number(value) > _LARGEST_COST:
+        if typed.money(value) > _LARGEST_COST:
             raise typed.Unreadable(_TOO_COSTLY, value)
         return value
 

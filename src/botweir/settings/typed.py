@@ -30,6 +30,7 @@ _NUMBER = re.compile(
     r"[¥$€£]? ?(?P<sign>[-+−]?)(?P<whole>[1-9][0-9]{0,2}(?:[,_' ][0-9]{3})+|[0-9]*)(?P<rest>\.[0-9]+)?"
     rf"(?P<exponent>e[-+]?[0-9]{{1,2}})? ?(?P<multiplier>{'|'.join(_MULTIPLIERS)}) ?(?:元|tokens?)?"
 )
+_MONEY = re.compile(r"[¥$€£元]")
 _DOTTED_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 _TIME = re.compile(r"([0-9]{1,2})(?: ?[:点时] ?(?:([0-9]{2})分?(?::00)?)?|(?= ?[ap]m))? ?([ap]m)?")
 _ID = re.compile(r"[\w\-:.@!#=+/]{1,128}", re.ASCII)
@@ -45,6 +46,11 @@ _NOT_A_NUMBER = Text(
     "{value} 不是数字；请写成 1000000、1.5M 或 50万 这样的形式",
 )
 _NOT_WHOLE = Text("{value} is not a whole number", "{value} 不是整数")
+_NOT_A_COUNT = Text(
+    "{value} is a sum of money; money needs a budget with unit: cost",
+    "{value} 是金额；按金额限制请使用 unit 为 cost 的额度",
+)
+_NOT_MONEY = Text("{value} is a count of tokens, not a sum of money", "{value} 是 token 数，不是金额")
 _AMBIGUOUS = Text(
     "{value} could be a decimal or thousands; write it without the dot",
     "{value} 既可能是小数也可能是千位分隔，请去掉小数点",
@@ -106,9 +112,18 @@ def whole(value: object) -> int:
     if isinstance(value, str) and _DOTTED_THOUSANDS.fullmatch(plain(value)):
         raise Unreadable(_AMBIGUOUS, value)
     size = number(value)
+    if _MONEY.search(plain(str(value))):
+        raise Unreadable(_NOT_A_COUNT, value)
     if size != int(size):
         raise Unreadable(_NOT_WHOLE, value)
     return int(size)
+
+
+def money(value: object) -> Decimal:
+    size = number(value)
+    if "token" in plain(str(value)).lower():
+        raise Unreadable(_NOT_MONEY, value)
+    return size
 
 
 def time_of_day(value: object) -> str:
