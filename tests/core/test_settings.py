@@ -200,3 +200,8 @@ def test_a_pattern_in_a_budgets_models_is_refused():
 def test_a_limit_in_another_unit_than_its_budget_is_refused(row):
     with pytest.raises(SettingsError, match=r"^budgets\[0\].limit: .* sum of money"):
         parse({"budgets": [{"scope": "global", **row}]})
+
+
+def test_an_offset_is_not_answered_with_another_offset():
+    with pytest.raises(SettingsError, match="such as Asia/Shanghai"):
+        parse({"timezone": "GMT+8"})

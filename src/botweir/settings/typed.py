@@ -147,7 +147,8 @@ def zone(value: object) -> str:
     typed = plain(str(value)).replace(" ", "_").lower()
     names = {name.lower(): name for name in available_timezones()}
     if typed not in names:
-        near = difflib.get_close_matches(typed, names, 1, 0.8)
+        # The names that look like GMT+8 mean other offsets.
+        near = difflib.get_close_matches(typed, [n for n in names if "/" in n and "gmt" not in n], 1, 0.8)
         raise Unreadable(_NOT_A_ZONE, value, near=names[near[0]] if near else "Asia/Shanghai")
     return names[typed]
 
