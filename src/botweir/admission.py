@@ -22,9 +22,9 @@ _NO_FALLBACK = Text(
     "请检查 over_limit_policy.fallback_provider_id。",
 )
 _UNPRICED = Text(
-    "The model {model!r} has no price, so the money budget {rule} cannot count it and lets none of its "
-    "calls through. Add a row to prices (0 if it is free).",
-    "模型 {model!r} 没有价格，金额额度 {rule} 无法计量，因此不放行它的调用。"
+    "The model {model!r} has no price. A money budget cannot count its calls, and stops those that it is "
+    "enforced on. Add a row to prices (0 if it is free).",
+    "模型 {model!r} 没有价格，金额额度无法计量它的调用，受该额度限制的调用会被拦下。"
     "请在 prices 中添加一行（免费则填 0）。",
 )
 
@@ -125,6 +125,9 @@ class Admission:
             self._core.problems.clear("fallback")
         return model
 
+    def report_unpriced(self, model: str) -> None:
+        self._core.problems.report(f"unpriced/{model}", _UNPRICED.format(model=model))
+
     async def _attempt(self, request: Request, *, defer: bool) -> Admitted | Reading:
         """The admitted call, or the reading to wait on. With `defer`, overtake nobody who is waiting."""
         core, caller = self._core, request.caller
@@ -154,7 +157,7 @@ class Admission:
                 raise self._refuse("spent", caller, deciding)
             if unpriced:
                 reading = next(reading for reading in readings if reading.budget is unpriced)
-                core.problems.report(f"unpriced/{model}", _UNPRICED.format(model=model, rule=unpriced.rule))
+                self.report_unpriced(model)
                 raise self._refuse("unpriced", caller, reading, model=model)
             if deciding and deciding.verdict == Verdict.WAIT:
                 return deciding

@@ -127,6 +127,8 @@ class MeteredCall:
                 admitted.model, headroom.after(self._usage, request.weight, request.max_output, allowance)
             )
         call = self._line(admitted)
+        if call.cost is None and any(budget.meter.unit == "cost" for budget in admitted.budgets):
+            metering.admission.report_unpriced(call.model)
         levels = await core.store.settle(call, [budget.meter for budget in admitted.budgets])
         readings = list(map(Reading, admitted.budgets, levels))
         for listener in metering.listeners:

@@ -327,3 +327,12 @@ def test_every_spelling_of_usage(report):
 )
 def test_an_empty_report_is_no_usage(report):
     assert parse_usage(report) is None
+
+
+@pytest.mark.parametrize("how", ["exempt", "observed", "renamed"])
+async def test_a_call_that_a_money_budget_cannot_count_is_reported(start, how):
+    budget = {"scope": "global", "unit": "cost", "limit": 5, "observe": how == "observed"}
+    weir = await start(budgets=[budget], prices=PRICES, exempt_users=[7] if how == "exempt" else [])
+    async with weir.meter(Caller(1, 7), "main" if how == "renamed" else "novel") as call:
+        call.model = "novel"
+    assert "'novel' has no price" in weir.problems.current["unpriced/novel"].en
