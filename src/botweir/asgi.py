@@ -104,7 +104,8 @@ def _adding(headers: _RawHeaders, send: Send) -> Send:
     def send_with_headers(message: "Message") -> "Awaitable[None]":
         if message["type"] == "http.response.start":
             # An app may send the same message and list again, so neither is changed.
-            message = {**message, "headers": [*message.get("headers", ()), *headers]}
+            message = {**message}
+            message["headers"] = [*message.get("headers", ()), *headers]
         return send(message)
 
     return send_with_headers

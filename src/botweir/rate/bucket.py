@@ -55,7 +55,7 @@ class Bucket:
         """
         step = self.step
         if self.refill == "greedy":
-            gauge = now * self.scale
+            gauge = now if self.scale == 1 else now * self.scale
         else:
             gauge = self.interval_gauge(now if state is None else state, now)
         if state is None or state < gauge:
@@ -75,7 +75,7 @@ class Bucket:
     def full_at(self, state: int) -> int:
         """When the bucket is full again, and may be forgotten."""
         if self.refill == "greedy":
-            return -(-state // self.scale)
+            return state if self.scale == 1 else -(-state // self.scale)
         tokens, phase = divmod(state, self.step)
         return -(-tokens // self.scale) * self.step + phase
 

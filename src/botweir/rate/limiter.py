@@ -41,8 +41,9 @@ class Limiter:
     """
 
     __slots__ = (
-        "_burst",
+        "_all_but_one",
         "_clock",
+        "_gauge_is_time",
         "_greedy",
         "_lock",
         "_scale",
@@ -65,7 +66,8 @@ class Limiter:
         self._greedy = refill == "greedy"
         self._scale = self.bucket.scale
         self._step = self.bucket.step
-        self._burst = capacity * self._step
+        self._gauge_is_time = self._greedy and self._scale == 1
+        self._all_but_one = (capacity - 1) * self._step
         self._clock = clock if clock is time.monotonic_ns else _never_backwards(clock)
         self._lock = Lock()
         self._states: dict[Hashable, int] = {}
@@ -89,19 +91,17 @@ class Limiter:
             state = self._states.get(key)
             if now >= self._sweep_at or (state is None and len(self._states) > self._sweep_size):
                 self._sweep(now)
-            if not self._greedy:
-                gauge = self.bucket.interval_gauge(now if state is None else state, now)
-            elif self._scale == 1:
+            if self._gauge_is_time:
                 gauge = now
-            else:
+            elif self._greedy:
                 gauge = now * self._scale
+            else:
+                gauge = self.bucket.interval_gauge(now if state is None else state, now)
             if state is None or state <= gauge:
-                self._states[key] = gauge + self._step
-                return True
-            state += self._step
-            if state - gauge > self._burst:
+                state = gauge
+            elif state - gauge > self._all_but_one:
                 return False
-            self._states[key] = state
+            self._states[key] = state + self._step
             return True
         finally:
             self._lock.release()
@@ -128,7 +128,7 @@ class Limiter:
 
         The tokens are taken, on credit if need be, when the wait is at most `max_wait` seconds.
         """
-        if cost != 1 or type(cost) is not int:
+        if type(cost) is not int or cost < 1:
             require_positive("cost", cost)
         clock = self._clock
         self._lock.acquire()

@@ -1,0 +1,169 @@
+"""Keyed decisions beside other limiters: time a call, bytes a key, and memory under ever-new keys.
+
+Each contender runs in a process of its own, because some keep a background thread. They take
+turns, and the best round of each counts. Time is the calling thread's CPU time.
+"""
+
+import gc
+import random
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from functools import cache, partial
+
+from botweir import Limiter
+
+from .report import table
+
+ROUNDS = 20
+CALLS = 5000
+MILLION = 1_000_000
+# Name: capacity, keys. The bucket refills in an hour, so every key stays in memory.
+WORKLOADS = {"100k keys": (24, 100_000), "hot key, allowed": (10**8, 1), "hot key, refused": (24, 1)}
+PERIOD = 3600
+
+
+def botweir(method, refill, capacity):
+    return getattr(Limiter(capacity, 24, PERIOD, refill), method)
+
+
+def token_bucket(capacity):
+    from token_bucket import Limiter, MemoryStorage
+
+    return Limiter(24 / PERIOD, capacity, MemoryStorage()).consume
+
+
+def limits(capacity):
+    from limits import RateLimitItemPerHour, storage, strategies
+
+    window = strategies.FixedWindowRateLimiter(storage.MemoryStorage())
+    return partial(window.hit, RateLimitItemPerHour(capacity))
+
+
+def throttled(capacity):
+    from throttled import MemoryStore, Throttled, per_hour
+
+    store = MemoryStore(options={"MAX_SIZE": 2 * MILLION})
+    return Throttled(using="token_bucket", quota=per_hour(24, burst=capacity), store=store).limit
+
+
+def pyrate(capacity):
+    import pyrate_limiter as lib
+
+    class PerKey(lib.BucketFactory):
+        def __init__(self):
+            self.buckets = {}
+            self.clock = lib.MonotonicClock()
+
+        def wrap_item(self, name, weight=1):
+            return lib.RateItem(name, self.clock.now(), weight)
+
+        def get(self, item):
+            if item.name not in self.buckets:
+                self.buckets[item.name] = lib.StateBucket([lib.Rate(24, PERIOD * 1000, burst=capacity)])
+            return self.buckets[item.name]
+
+    return partial(lib.Limiter(PerKey()).try_acquire, blocking=False)
+
+
+def rust(capacity):
+    from rust_py_rate_limit import RateLimiter
+
+    return RateLimiter(limit=capacity, window_seconds=PERIOD).allow
+
+
+OURS = {
+    "botweir allow": partial(botweir, "allow", "greedy"),
+    "botweir take": partial(botweir, "take", "greedy"),
+    "botweir allow, interval": partial(botweir, "allow", "interval"),
+    "botweir take, interval": partial(botweir, "take", "interval"),
+}
+FULL_FEATURED = {"limits": limits, "throttled-py": throttled, "pyrate-limiter": pyrate}
+CEILING = "rust-py-rate-limit (compiled)"
+CONTENDERS = {**OURS, "token-bucket": token_bucket, **FULL_FEATURED, CEILING: rust}
+
+
+@cache
+def warmed_up(name, workload):
+    capacity, key_count = WORKLOADS[workload]
+    decide = CONTENDERS[name](capacity)
+    keys = [f"user:{number}" for number in range(key_count)]
+    for key in keys:
+        decide(key)
+    return decide, keys
+
+
+def nanoseconds_a_call(name, workload, seed):
+    decide, keys = warmed_up(name, workload)
+    order = random.Random(seed).choices(keys, k=CALLS)
+    started = time.thread_time_ns()
+    for key in order:
+        decide(key)
+    return (time.thread_time_ns() - started) / CALLS
+
+
+def size_of(limiter):
+    """The bytes of all the data that can be reached from a limiter."""
+    seen, pending = {}, [limiter]
+    while pending:
+        item = pending.pop()
+        if id(item) not in seen and not callable(item):
+            seen[id(item)] = sys.getsizeof(item)
+            # The collector does not report a dict's keys when they are all strings.
+            pending += [*item, *item.values()] if isinstance(item, dict) else gc.get_referents(item)
+    return sum(seen.values())
+
+
+def bytes_a_key(name):
+    """The key's own string is included."""
+    decide = CONTENDERS[name](24)
+    for number in range(MILLION):
+        decide(f"user:{number}")
+    return size_of(decide.__self__) / MILLION
+
+
+def ever_new_keys(refill):
+    """The most keys held in each quarter, while a thousand new keys a simulated second each come once."""
+    number = 0
+    limiter = Limiter(24, 8, 60, refill, clock=lambda: number * MILLION)
+    peaks = [0] * 4
+    for number in range(MILLION):
+        limiter.allow(f"user:{number}")
+        quarter = number * 4 // MILLION
+        peaks[quarter] = max(peaks[quarter], limiter.key_count)
+    return peaks
+
+
+def speed():
+    best = {name: dict.fromkeys(WORKLOADS, float("inf")) for name in CONTENDERS}
+    for workload in WORKLOADS:
+        with ExitStack() as stack:
+            processes = {name: stack.enter_context(ProcessPoolExecutor(1)) for name in CONTENDERS}
+            for seed in range(ROUNDS):
+                for name, process in processes.items():
+                    taken = process.submit(nanoseconds_a_call, name, workload, seed).result()
+                    best[name][workload] = min(best[name][workload], taken)
+    rows = [[name, *(f"{ns:,.0f}" for ns in times.values())] for name, times in best.items()]
+    table("Limiter: ns a decision", ["Limiter", *WORKLOADS], rows)
+
+    def ratios(ours, peers):
+        return [f"{min(best[peer][load] for peer in peers) / best[ours][load]:.2f}x" for load in WORKLOADS]
+
+    beside = {"token-bucket": ["token-bucket"], "best of " + ", ".join(FULL_FEATURED): FULL_FEATURED}
+    beside[CEILING] = [CEILING]
+    rows = [[ours, label, *ratios(ours, peers)] for label, peers in beside.items() for ours in OURS]
+    table("Limiter: times as fast", ["Ours", "Beside", *WORKLOADS], rows)
+
+
+def memory():
+    names = ["botweir allow", "botweir allow, interval", "token-bucket"]
+    rows = [[name, f"{bytes_a_key(name):.0f}"] for name in names]
+    table("Limiter: bytes a key at 1M keys", ["Limiter", "Bytes"], rows)
+    rows = [[refill, *ever_new_keys(refill)] for refill in ("greedy", "interval")]
+    table("Limiter: most keys held under ever-new keys", ["Refill", "250k", "500k", "750k", "1M"], rows)
+
+
+if __name__ == "__main__":
+    speed()
+    memory()
