@@ -1,5 +1,6 @@
 """Extra allowance for the current period. Neither a grant nor a reset touches the ledger."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Literal
 
@@ -22,6 +23,7 @@ class Grants:
 
     def __init__(self, core: Core) -> None:
         self._core = core
+        self._resetting = asyncio.Lock()  # or a double click would grant the same spend twice
 
     async def grant(
         self, target: Caller, amount: int, *, unit: Unit = "tokens", rule: str = "", by: str = ""
@@ -34,9 +36,10 @@ class Grants:
 
     async def reset(self, target: Caller, *, rule: str = "", by: str = "") -> list[Reading]:
         """Give the target's own budgets their whole allowance again."""
-        readings = await self._core.read(self.budgets(target, rule))
-        amounts = [max(0, reading.level.used - reading.level.granted) for reading in readings]
-        return await self._add("reset", target, readings, amounts, by)
+        async with self._resetting:
+            readings = await self._core.read(self.budgets(target, rule))
+            amounts = [max(0, reading.level.used - reading.level.granted) for reading in readings]
+            return await self._add("reset", target, readings, amounts, by)
 
     def budgets(self, target: Caller, rule: str = "") -> list[Budget]:
         rules, now = self._core.rules, self._core.clock.now()

@@ -336,3 +336,10 @@ async def test_a_call_that_a_money_budget_cannot_count_is_reported(start, how):
     async with weir.meter(Caller(1, 7), "main" if how == "renamed" else "novel") as call:
         call.model = "novel"
     assert "'novel' has no price" in weir.problems.current["unpriced/novel"].en
+
+
+async def test_two_resets_at_once_give_one_allowance(start):
+    weir = await start(daily_token_limit=1000, budgets=[{"scope": "group", "period": "week", "limit": 1000}])
+    await spend(weir)
+    await asyncio.gather(weir.grants.reset(Caller(1)), weir.grants.reset(Caller(1)))
+    assert [reading.limit for reading in await weir.admission.readings(Caller(1))] == [2000, 2000]
