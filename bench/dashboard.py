@@ -1,17 +1,18 @@
 """Every view of the dashboard on a large ledger, JSON encoding included.
 
-    python -m bench.dashboard             1 million calls, and 10 million if that ledger is built
-    python -m bench.dashboard 10000000    builds it first, which takes several minutes
-
-Ledgers are kept in .bench_cache/. Delete it after a change to the store's layout.
+A million calls are booked through the store, over 40 days. Booking ten million would take a quarter
+of an hour, so that ledger repeats the first one's totals further back: totals are all that a ledger
+keeps of old calls. Both stay in .bench_cache/; delete it after a change to the store's layout.
 """
 
 import asyncio
 import json
 import random
+import shutil
+import sqlite3
 import statistics
-import sys
 import time
+from contextlib import closing
 from itertools import accumulate
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from botweir import Weir
 from botweir.admin.api import AdminApi
 from botweir.budget.meters import Call
 from botweir.budget.periods import DAY_MS
+from botweir.store.sqlite import LEDGER_FILE
 
 from .report import table
 
@@ -70,14 +72,31 @@ def day_of_calls(day):
         yield Call(f"{day}/{n}", at, day, group, user, model, purpose, *tokens, sum(tokens) * 2000, **names)
 
 
-async def fill(weir, calls):
-    for ago in reversed(range(calls // CALLS_A_DAY)):
-        day = TODAY - ago * DAY_MS
-        await weir.store.book(str(day), list(day_of_calls(day)))
-        await weir.purge()
-    for group in GROUPS:
-        weir.activity.add("spent", "daily_token_limit", group, "10000", detail={"used": 1, "limit": 1})
-        weir.activity.flush()
+def open_weir(folder):
+    return Weir(SETTINGS, folder, clock=lambda: NOW * 10**6)
+
+
+async def book_a_million(folder):
+    async with open_weir(folder) as weir:
+        for ago in reversed(range(10**6 // CALLS_A_DAY)):
+            day = TODAY - ago * DAY_MS
+            await weir.store.book(str(day), list(day_of_calls(day)))
+            await weir.purge()
+        for group in GROUPS:
+            weir.activity.add("spent", "daily_token_limit", group, "10000", detail={"used": 1, "limit": 1})
+            weir.activity.flush()
+
+
+def repeat_ten_times(million, folder):
+    shutil.copytree(million, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("built"))
+    with closing(sqlite3.connect(folder / LEDGER_FILE)) as db, db:
+        db.execute("ATTACH ? AS million", (str(million / LEDGER_FILE),))
+        for back in (n * 128 * DAY_MS for n in range(9, 0, -1)):  # whole runs of slots: see store/slots.py
+            moved = {"slot": f"slot - {back * 64}", "first": f"first - {back}", "last": f"last - {back}"}
+            moved["detailed"] = "0"
+            for name in ("slots", "totals", "accounts"):
+                columns = (moved.get(c[1], c[1]) for c in db.execute(f"PRAGMA table_info({name})"))
+                db.execute(f"INSERT INTO main.{name} SELECT {', '.join(columns)} FROM million.{name}")
 
 
 async def timed(request):
@@ -108,16 +127,8 @@ def row(title, runs):
     return title, *(f"{figure:.1f}" for figure in figures), f"{sizes[0] / 1000:.0f}"
 
 
-def built_mark(calls):
-    return CACHE / f"dashboard-{calls}" / "built"
-
-
-async def measure(calls):
-    mark = built_mark(calls)
-    async with Weir(SETTINGS, mark.parent, clock=lambda: NOW * 10**6) as weir:
-        if not mark.exists():
-            await fill(weir, calls)
-            mark.touch()
+async def measure(folder):
+    async with open_weir(folder) as weir:
         api = AdminApi(weir)
         everything = json.loads((await api.handle("GET", "history", {"range": "all"})).body)
         rows = [
@@ -133,7 +144,17 @@ async def measure(calls):
     )
 
 
+async def main():
+    small, large = CACHE / "dashboard-1000000", CACHE / "dashboard-10000000"
+    if not (small / "built").exists():
+        await book_a_million(small)
+        (small / "built").touch()
+    await measure(small)
+    if not (large / "built").exists():
+        repeat_ten_times(small, large)
+        (large / "built").touch()
+    await measure(large)
+
+
 if __name__ == "__main__":
-    sizes = [int(size) for size in sys.argv[1:]] or [10**6, *[10**7] * built_mark(10**7).exists()]
-    for size in sizes:
-        asyncio.run(measure(size))
+    asyncio.run(main())

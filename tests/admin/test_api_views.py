@@ -15,7 +15,9 @@ async def test_groups_climb_the_ladder_and_configured_ones_show_without_spend(st
         await spend(admin.weir, Caller(group, 7, group_name=f"g{group}"), tokens)
     await spend(admin.weir, Caller(None, 7), 5)
     usage = await admin.get("usage")
-    assert [(g["group_id"], g["name"], g["remark"], g["used_tokens"], g["state"]) for g in usage["groups"]] == [
+    assert [
+        (g["group_id"], g["name"], g["remark"], g["used_tokens"], g["state"]) for g in usage["groups"]
+    ] == [
         ("3", "g3", "", 20_000, "stopped"),
         ("2", "g2", "", 10_000, "fallback"),
         ("1", "g1", "", 9999, "normal"),
@@ -54,7 +56,8 @@ async def test_every_level_shown_is_the_one_that_admission_judges_by(start):
     shown = (await admin.group("1"))["budgets"] + members[0]["budgets"]
     scale = {"cost": 10**9, "tokens": 1, "calls": 1}
     assert {b["rule"]: (round(float(b["used"]) * scale[b["unit"]]), int(b["granted"])) for b in shown} == {
-        r.budget.rule: (r.level.used, r.level.granted) for r in await admin.weir.admission.readings(Caller(1, 7))
+        r.budget.rule: (r.level.used, r.level.granted)
+        for r in await admin.weir.admission.readings(Caller(1, 7))
     }
 
 

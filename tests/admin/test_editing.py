@@ -45,7 +45,11 @@ async def test_a_groups_own_limit_and_its_context_cap(start):
         return (await admin.get("group", group_id="1", **query))["context_cap"]
 
     await admin.post("group", group_id="1", set={"daily_token_limit": "400万"})
-    assert [await cap(), await cap(daily_token_limit=""), await cap(daily_token_limit="-1")] == [20_000, 10_000, None]
+    assert [await cap(), await cap(daily_token_limit=""), await cap(daily_token_limit="-1")] == [
+        20_000,
+        10_000,
+        None,
+    ]
     refused = await admin.post("group", 400, group_id="1", set={"daily_token_limit": "x"})
     assert list(refused["mistakes"]) == ["daily_token_limit"]
     await admin.post("group", group_id="1", set={"daily_token_limit": None})

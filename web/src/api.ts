@@ -94,7 +94,7 @@ export interface Field {
   kind: string;
   title: string;
   help: string;
-  source: "" | keyof Answers["choices"];
+  source: "" | "provider" | "group" | "command";
   local: boolean;
   required: boolean;
   default: Value;
@@ -144,5 +144,5 @@ export interface Answers {
   activity: { counts: Record<string, number>; notes: Note[] };
   settings: { fields: Field[]; values: Values };
   group: { fields: Field[]; values: Values; global_limit: number; context_cap: number | null };
-  choices: { provider: Choice[]; group: Choice[]; command: Choice[] };
+  choices: { providers_complete: boolean; provider: Choice[]; group: Choice[]; command: Choice[] };
 }

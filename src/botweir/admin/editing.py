@@ -52,6 +52,8 @@ async def choices(weir: Weir, params: Params) -> Json:
     names |= {group.id: group.label or names.get(group.id, "") for group in groups}
     return {
         "provider": [choice._asdict() for choice in providers],
+        # Elsewhere the fallback is any model's name, and the list holds only suggestions.
+        "providers_complete": host.name in ("astrbot", "gateway"),
         "group": [{"id": key, "label": name} for key, name in names.items() if not key.startswith("@")],
         "command": [choice._asdict() for choice in commands],
     }

@@ -12,8 +12,6 @@ from .shapes import Json
 
 MOST_NOTES = 5000
 
-_CHATS_WITH_NICKNAMES = 10
-
 
 async def status(weir: Weir, params: Params) -> Json:
     language, store = params.language, weir.store
@@ -44,9 +42,7 @@ async def activity(weir: Weir, params: Params, *, limit: int = 200) -> Json:
     counts, names = await asyncio.gather(
         reports.note_counts(weir.clock.now() - DAY_MS), reports.group_names()
     )
-    # One query a chat, so only the latest chats get nicknames; the rest show ids.
-    chats = list(dict.fromkeys(note.account for note in notes if note.user))[:_CHATS_WITH_NICKNAMES]
-    nicknames = {chat: await reports.nicknames(chat) for chat in chats}
+    nicknames = await reports.names(list({(note.account, note.user) for note in notes if note.user}))
     return {
         "counts": counts,
         "notes": [
@@ -57,7 +53,7 @@ async def activity(weir: Weir, params: Params, *, limit: int = 200) -> Json:
                 "rule": note.rule,
                 **shapes.group_label(weir, note.account, names),
                 "user_id": note.user,
-                "nickname": nicknames.get(note.account, {}).get(note.user, ""),
+                "nickname": nicknames.get((note.account, note.user), ""),
                 "times": note.times,
                 "until": note.until or None,
                 "reason": reason(weir, note).pick(params.language),

@@ -71,7 +71,8 @@ export function Setting(props: Props) {
 
 function Input(props: InputProps) {
   const { field, value, onChange, wiring } = props;
-  const providers = useForm().choices?.provider ?? [];
+  const { choices } = useForm();
+  const providers = choices?.providers_complete ? choices.provider : [];
   const onInput = (event: { currentTarget: { value: string } }) => onChange(event.currentTarget.value);
 
   if (field.kind === "switch") {

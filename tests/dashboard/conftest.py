@@ -1,0 +1,46 @@
+import pytest
+import pytest_asyncio
+from playwright.async_api import async_playwright, expect
+
+from tests.support.programs import need
+
+PATIENCE_MS = 60_000
+# The browser can reach loopback and nothing else.
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    chromium = need("chromium", "chromium-browser", "google-chrome")
+    expect.set_options(timeout=PATIENCE_MS)
+    async with async_playwright() as playwright:
+        yield await playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def new_page(browser):
+    """Opens pages, each in a browser profile of its own. A script error or a CSP breach fails the test."""
+    contexts, faults = [], []
+
+    def on_console(message):
+        if "Content Security Policy" in message.text:
+            faults.append(message.text)
+
+    async def new_page(locale="en-US", **options):
+        contexts.append(context := await browser.new_context(locale=locale, **options))
+        context.set_default_timeout(PATIENCE_MS)
+        page = await context.new_page()
+        page.on("pageerror", lambda error: "app.js" in (error.stack or "") and faults.append(error.stack))
+        page.on("console", on_console)
+        return page
+
+    yield new_page
+    for context in contexts:
+        await context.close()
+    if faults:
+        pytest.fail("\n".join(faults))
