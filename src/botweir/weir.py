@@ -81,6 +81,7 @@ class Weir(Core):
         if span := await self.store.reports.span():
             self.clock.resume(span[1])
         await self._headrooms.sync()
+        self.alerts.outbox.load()
         self.admission.closed = False
         chores: list[tuple[float, Callable[[], Awaitable[None]]]] = [
             (1, self._tick),
@@ -98,6 +99,7 @@ class Weir(Core):
         if not self._chores:
             return
         await self.metering.drain(drain)
+        await self.alerts.collect()
         chores, self._chores = self._chores, []
         for chore in chores:
             chore.cancel()

@@ -129,3 +129,16 @@ async def test_the_daily_summary_comes_once_after_the_reset(start, clock):
     assert weir.host.told == [
         "[botweir] LLM spend on 2027-03-10: 1,000 tokens, 1 calls\n1. Group 1: 1,000 tokens"
     ]
+
+
+@pytest.mark.parametrize("was_tried", [True, False])
+async def test_an_unsent_alert_outlasts_a_restart(start, was_tried):
+    weir = await start(daily_token_limit=1000)
+    weir.host.online = False
+    await spend(weir)
+    if was_tried:
+        await weir.alerts.deliver()
+    for expected in (1, 0):
+        weir = await start(daily_token_limit=1000)
+        await weir.alerts.deliver()
+        assert len(weir.host.told) == expected

@@ -1,7 +1,7 @@
 """Messages to the bot's admins: a budget running low, a change of state, the day's summary."""
 
+import asyncio
 import logging
-from collections import deque
 from collections.abc import Sequence
 
 from ..budget.meters import Call
@@ -12,10 +12,10 @@ from ..core import Core
 from ..store.base import Totals
 from ..text import Text
 from . import wording
+from .outbox import Outbox
 
 log = logging.getLogger("botweir")
 
-_MOST_WAITING = 200
 _LINES_A_MESSAGE = 20
 _RETRY_MS = 15_000
 # Problems that stop a group, and so cannot wait until someone opens the dashboard.
@@ -38,7 +38,9 @@ class Alerts:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._due: dict[str, tuple[Call, Reading]] = {}
-        self._outbox: deque[Text] = deque(maxlen=_MOST_WAITING)
+        self.outbox = Outbox(core.data_dir)
+        self._collecting = asyncio.Lock()
+        self._sending = asyncio.Lock()
         self._retry_at = 0
 
     def on_settled(self, call: Call, readings: Sequence[Reading]) -> None:
@@ -56,6 +58,18 @@ class Alerts:
                 self._due[f"alert/{budget.rule}/{tuple(budget.meter)}/{reading.state}"] = call, reading
 
     async def deliver(self) -> None:
+        await self.collect()
+        async with self._sending:
+            now = self._core.clock.now()
+            if self.outbox.texts and now >= self._retry_at:
+                await self._send(now)
+
+    async def collect(self) -> None:
+        """Put what is due, and has not been said this period, in the outbox."""
+        async with self._collecting:
+            await self._collect()
+
+    async def _collect(self) -> None:
         core, now = self._core, self._core.clock.now()
         due, self._due = self._due, {}
         for key, (call, reading) in due.items():
@@ -65,25 +79,22 @@ class Alerts:
             today = core.rules.calendar.window("day", now).start
             for key, text in list(core.problems.current.items()):
                 if key.startswith(_URGENT) and await core.marks.first(f"alert/{key}/{today}", 2 * DAY_MS):
-                    self._outbox.append(text)
+                    self.outbox.add(text)
             if core.settings.alerts.daily_summary:
                 await self._summarise(today)
-        if self._outbox and now >= self._retry_at:
-            await self._send(now)
 
     def _post(self, text: Text) -> None:
         log.info("%s", text)
-        self._outbox.append(text)
+        self.outbox.add(text)
 
     async def _send(self, now: int) -> None:
-        batch = list(self._outbox)[:_LINES_A_MESSAGE]
+        batch = self.outbox.texts[:_LINES_A_MESSAGE]
         self._retry_at = now + _RETRY_MS
         if await self._core.host.tell_admins(
             f"[botweir] {wording.lines(batch).pick(self._core.settings.language)}"
         ):
             self._retry_at = 0
-            for _ in batch:
-                self._outbox.popleft()
+            self.outbox.remove(batch)
 
     def _alert(self, call: Call, reading: Reading) -> Text:
         core, budget = self._core, reading.budget
