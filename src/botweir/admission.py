@@ -1,7 +1,7 @@
 """Lets model calls through, one hold each, so that a burst bills no more than a queue would."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .budget.meters import Claim, Meter, Unit
@@ -52,6 +52,8 @@ class Admission:
         self._headrooms = headrooms
         self.queues = Queues()
         self.closed = False
+        # Told of each stopped call: a lowered limit or an import stops a group with no call settling.
+        self.listeners: list[Callable[[Caller, Sequence[Reading]], None]] = []
         core.store.on_change = self.queues.wake
 
     async def admit(self, request: Request) -> Admitted:
@@ -214,6 +216,9 @@ class Admission:
             until=refused.until,
             detail=_figures(reading) | detail,
         )
+        if reason == "spent":
+            for listener in self.listeners:
+                listener(caller, [reading])
         return refused
 
 

@@ -63,7 +63,8 @@ class Weir(Core):
         self.cooldowns = Cooldowns(self)
         self.grants = Grants(self)
         self.alerts = Alerts(self)
-        self.metering.listeners.append(self.alerts.on_settled)
+        self.metering.listeners.append(self.alerts.watch)
+        self.admission.listeners.append(self.alerts.watch)
         self._store_url = self.settings.store
         self._shared_settings = SharedSettings(self.store, self.data_dir)
         self._saving = asyncio.Lock()

@@ -142,3 +142,14 @@ async def test_an_unsent_alert_outlasts_a_restart(start, was_tried):
         weir = await start(daily_token_limit=1000)
         await weir.alerts.deliver()
         assert len(weir.host.told) == expected
+
+
+async def test_a_group_that_a_lowered_limit_stops_is_reported_once(start):
+    await spend(await start())
+    weir = await start(language="en", daily_token_limit=500)
+    for _ in range(3):
+        assert await spend(weir) == "spent"
+        await weir.alerts.deliver()
+    assert weir.host.told == [
+        "[botweir] Group 1: today 1,000/500 tokens, stopped. Resets at 2027-03-11 00:00."
+    ]

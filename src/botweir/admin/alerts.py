@@ -8,6 +8,7 @@ from ..budget.meters import Call
 from ..budget.periods import DAY_MS
 from ..budget.rules import PERSONAL
 from ..budget.verdict import Reading
+from ..caller import Caller
 from ..core import Core
 from ..store.base import Totals
 from ..text import Text
@@ -37,14 +38,14 @@ _SUMMARY = Text(
 class Alerts:
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._due: dict[str, tuple[Call, Reading]] = {}
+        self._due: dict[str, tuple[Call | Caller, Reading]] = {}
         self.outbox = Outbox(core.data_dir)
         self._collecting = asyncio.Lock()
         self._sending = asyncio.Lock()
         self._retry_at = 0
 
-    def on_settled(self, call: Call, readings: Sequence[Reading]) -> None:
-        """Only notes what is due; a reply never waits for an alert."""
+    def watch(self, call: Call | Caller, readings: Sequence[Reading]) -> None:
+        """Told of each settled or stopped call. Only notes what is due; a reply never waits for an alert."""
         settings = self._core.settings
         if not (settings.enabled and settings.alerts.enabled):
             return
@@ -96,7 +97,7 @@ class Alerts:
             self._retry_at = 0
             self.outbox.remove(batch)
 
-    def _alert(self, call: Call, reading: Reading) -> Text:
+    def _alert(self, call: Call | Caller, reading: Reading) -> Text:
         core, budget = self._core, reading.budget
         who = wording.account_name(
             core, "" if budget.scope in ("global", "user") else call.account, call.group_name
