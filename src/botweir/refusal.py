@@ -18,10 +18,10 @@ _UNPRICED = Text(
     "该模型尚未设置价格，无法计入金额额度，请联系机器人管理员。",
 )
 _SPENT = Text(
-    "{whose} LLM allowance for {period} is used up ({used}/{limit} {unit}). It resets at {reset}.",
-    "{whose}{period}的 LLM 额度已用完（{used}/{limit} {unit}），将于 {reset} 恢复。",
+    "{whose} LLM allowance{label} for {period} is used up ({used}/{limit} {unit}). It resets at {reset}.",
+    "{whose}{period}的 LLM 额度{label}已用完（{used}/{limit} {unit}），将于 {reset} 恢复。",
 )
-_SWITCHED_OFF = Text("{whose} LLM allowance is set to zero.", "{whose}的 LLM 额度已被设为 0。")
+_SWITCHED_OFF = Text("{whose} LLM allowance{label} is set to zero.", "{whose}的 LLM 额度{label}已被设为 0。")
 _WHOSE: dict[Scope, Text] = {
     "global": Text("The bot's", "机器人"),
     "group": Text("This group's", "本群"),
@@ -65,6 +65,7 @@ def _explain(reason: Reason, reading: Reading, rules: Rules) -> Text:
     budget = reading.budget
     return (_SPENT if reading.limit else _SWITCHED_OFF).format(
         whose=_WHOSE[budget.scope],
+        label=rules.label(budget),
         period=PERIODS[budget.period],
         used=figure(reading.level.used, budget.meter.unit),
         limit=figure(_limit(reason, reading), budget.meter.unit),

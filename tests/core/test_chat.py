@@ -1,6 +1,6 @@
 import pytest
 
-from botweir import Caller
+from botweir import Caller, Refused
 from botweir.admin.chat import quota
 from tests.support.weirs import LADDER, spend, spent
 
@@ -100,7 +100,7 @@ async def test_each_alert_is_sent_once_a_period_also_across_restarts(start, cloc
 
     await restart_and_spend(13)
     assert told == [
-        "[botweir] Group 1 has reached 80% of its allowance: today 8,000/10,000 tokens.",
+        "[botweir] Group 1: today 8,000/10,000 tokens. That is 80% or more.",
         "[botweir] Group 1: today 10,000/12,000 tokens, on the fallback model. Resets at 2027-03-11 00:00.",
         "[botweir] Group 1: today 12,000/12,000 tokens, stopped. Resets at 2027-03-11 00:00.",
     ]
@@ -127,7 +127,7 @@ async def test_the_daily_summary_comes_once_after_the_reset(start, clock):
     for _ in range(2):
         await weir.alerts.deliver()
     assert weir.host.told == [
-        "[botweir] LLM spend on 2027-03-10: 1,000 tokens, 1 calls\n1. Group 1: 1,000 tokens"
+        "[botweir] LLM spend on 2027-03-10: 1,000 tokens; calls: 1\n1. Group 1: 1,000 tokens"
     ]
 
 
@@ -153,3 +153,13 @@ async def test_a_group_that_a_lowered_limit_stops_is_reported_once(start):
     assert weir.host.told == [
         "[botweir] Group 1: today 1,000/500 tokens, stopped. Resets at 2027-03-11 00:00."
     ]
+
+
+async def test_notices_say_which_budget_it_is(start):
+    pool = {"name": "club", "scope": "global", "limit": 1000, "groups": [1, 2], "models": ["main"]}
+    weir = await start(language="en", budgets=[pool])
+    await spend(weir)
+    await weir.alerts.deliver()
+    assert "Shared by 1, 2: today 1,000/1,000 tokens (club, main), stopped" in weir.host.told[0]
+    with pytest.raises(Refused, match=r"allowance \(club, main\) for today"):
+        await weir.meter(Caller(1, 7), "main").__aenter__()

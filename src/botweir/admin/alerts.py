@@ -18,20 +18,19 @@ from .outbox import Outbox
 log = logging.getLogger("botweir")
 
 _LINES_A_MESSAGE = 20
+_NAMED = 5
 _RETRY_MS = 15_000
 # Problems that stop a group, and so cannot wait until someone opens the dashboard.
 _URGENT = ("fallback", "unpriced/", "settings", "astrbot:")
 
-_LOW = Text(
-    "{who} has reached {percent}% of its allowance: {level}.", "{who} 的额度已用到 {percent}%：{level}。"
-)
+_LOW = Text("{who}: {level}. That is {percent}% or more.", "{who}：{level}，已达到额度的 {percent}%。")
 _CHANGED = Text("{who}: {level}. Resets at {reset}.", "{who}：{level}。将于 {reset} 恢复。")
-_OBSERVED = Text(
-    "{who} is over a limit that only observes: {level}.", "{who} 已超过一项仅观察的额度：{level}。"
-)
+_OBSERVED = Text("{who}: {level}. This limit only observes.", "{who}：{level}。该额度仅观察，不拦截。")
+_EVERYWHERE = Text("All chats", "所有会话")
+_POOL = Text("Shared by {ids}", "{ids} 共用")
 _PERSON = Text("{account}, {person}", "{account}，{person}")
 _SUMMARY = Text(
-    "LLM spend on {day}: {spend}, {calls:,} calls", "{day} 的 LLM 用量：{spend}，共 {calls:,} 次调用"
+    "LLM spend on {day}: {spend}; calls: {calls:,}", "{day} 的 LLM 用量：{spend}，共 {calls:,} 次调用"
 )
 
 
@@ -99,9 +98,14 @@ class Alerts:
 
     def _alert(self, call: Call | Caller, reading: Reading) -> Text:
         core, budget = self._core, reading.budget
-        who = wording.account_name(
-            core, "" if budget.scope in ("global", "user") else call.account, call.group_name
-        )
+        if budget.scope == "user":
+            who = _EVERYWHERE
+        elif budget.scope != "global":
+            who = wording.account_name(core, call.account, call.group_name)
+        elif named := budget.meter.accounts + budget.meter.users:
+            who = _POOL.format(ids=", ".join(named[:_NAMED]) + ", …" * (len(named) > _NAMED))
+        else:
+            who = wording.account_name(core, "")
         if budget.scope in PERSONAL:
             who = _PERSON.format(account=who, person=wording.named(call.user, call.nickname))
         text = _LOW if reading.state == "normal" else _OBSERVED if budget.mode == "observed" else _CHANGED

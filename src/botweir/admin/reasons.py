@@ -18,7 +18,7 @@ _RULES = {
     "only_at_bot_llm": Text("only @bot reaches the LLM in this group", "本群仅通过 @bot 触发 LLM"),
     "block_wake_words_after_limit": Text("the group is over its limit", "本群已超限"),
 }
-_BUDGET = Text("the budget {name}", "额度 {name}")
+_BUDGET = Text("the budget {name}", "额度“{name}”")
 _KINDS = {
     "event": Text("Dropped by the flood limit", "因刷屏被丢弃"),
     "command": Text("The command {name} was cooling down", "指令 {name} 处于冷却中"),

@@ -22,9 +22,7 @@ _ACCOUNTS = {
     UNATTRIBUTED: Text("Unattributed calls", "未归属调用"),
 }
 _GROUP = Text("Group {name}", "群 {name}")
-_LEVEL = Text(
-    "{period}{models} {used}/{limit} {unit}{state}", "{period}{models} {used}/{limit} {unit}{state}"
-)
+_LEVEL = Text("{period} {used}/{limit} {unit}{label}{state}", "{period} {used}/{limit} {unit}{label}{state}")
 _SPEND = Text("{tokens:,} tokens{cost}", "{tokens:,} token{cost}")
 
 
@@ -49,7 +47,7 @@ def level(core: Core, reading: Reading) -> Text:
     limit = reading.limit if state == "normal" else reading.hard
     return _LEVEL.format(
         period=PERIODS[reading.budget.period],
-        models=f" ({', '.join(meter.models)})" if meter.models else "",
+        label=core.rules.label(reading.budget),
         used=figure(reading.level.used, meter.unit),
         limit="∞" if limit is None else figure(limit, meter.unit),
         unit=unit_name(meter.unit, core.settings.currency),

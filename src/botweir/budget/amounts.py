@@ -15,7 +15,7 @@ PERIODS: dict[Period, Text] = {
 _SPANS = (
     (86_400, Text("{n} d", "{n} 天")),
     (3600, Text("{n} h", "{n} 小时")),
-    (60, Text("{n} min", "{n} 分")),
+    (60, Text("{n} min", "{n} 分钟")),
     (1, Text("{n} s", "{n} 秒")),
 )
 

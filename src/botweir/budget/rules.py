@@ -61,6 +61,7 @@ class Rules:
         self._exempt = frozenset(settings.exempt_users)
         self._found: dict[tuple[object, ...], Sequence[Budget]] = {}
         self._rows = [_Row.of(index, row) for index, row in enumerate(settings.budgets)]
+        self._names = frozenset(row.name for row in settings.budgets)
         # Filed under whom they name, so that a row for each of many groups costs a call nothing.
         self._rows_for: dict[tuple[str, str], list[_Row]] = {}
         for row in self._rows:
@@ -124,6 +125,11 @@ class Rules:
         if self.is_exempt(caller):
             return [budget._replace(mode="exempt") for budget in found]
         return found
+
+    def label(self, budget: Budget) -> str:
+        """The operator's name for a budget and its models, such as " (bill, gpt-4o)". May be empty."""
+        parts = [budget.rule] * (budget.rule in self._names) + list(budget.meter.models)
+        return f" ({', '.join(parts)})" if parts else ""
 
     def pools(self, now: int) -> list[Budget]:
         """The budgets of global scope, which belong to no one caller."""
