@@ -100,7 +100,7 @@ class Traffic:
             if rule.observe:
                 delay = 0.0
         if delay is not None:
-            self._loops.sent(to.chat, _monotonic_ms())
+            self._loops.sent(to.chat, _monotonic_ms() + int(delay * 1000))
         return delay
 
     async def admit_send(self, bot_id: str, to: Caller) -> bool:

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from botweir import Caller, RateLimited, rate_limit
+from botweir import Caller, Limiter, RateLimited, rate_limit
 from botweir.rate.loops import Loops
 from botweir.settings.rates import LoopBreaker
 from tests.support.weirs import LADDER, spend
@@ -155,3 +155,25 @@ async def test_the_decorator_works_with_no_host():
     assert [item async for item in generator()] == ["ran"]
     with pytest.raises(RateLimited):
         await anext(generator())
+
+
+def test_a_person_who_pastes_one_long_text_after_another_is_not_cut_off():
+    assert exchange(Loops(), "person", [(40_000, 1500)] * 100)[0] == 100
+
+
+async def test_slow_send_pacing_hides_no_loop(start, monkeypatch):
+    weir = await start(send_limit={"rate": 0.5, "capacity": 1})
+    now = 0
+    monkeypatch.setattr("botweir.traffic._monotonic_ms", lambda: now)
+    monkeypatch.setattr(Limiter, "reserve", lambda *_: 2.0)
+    for _ in range(25):
+        now += round(weir.traffic.send_delay("bot", Caller(1)) * 1000) + 100
+        delay = weir.traffic.event_delay(Caller(1, 7), length=2)
+    assert delay is None
+
+
+def test_a_message_that_still_waits_to_be_sent_starts_no_turn():
+    loops = Loops()
+    for now in range(0, 100_000, 2000):
+        loops.sent("chat", now + 5000)
+        assert not loops.pause(LoopBreaker(), "chat", "person", 5, True, now)

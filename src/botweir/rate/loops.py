@@ -11,6 +11,7 @@ from ..settings.rates import LoopBreaker
 
 _INSTANT_MS = 1000
 _FASTEST_TYPING = 10  # characters a second
+_PASTING_MS = 30_000  # a person can fetch and paste a text of any length in this time
 _BREAK_MS = 60_000
 # A sender who was cut off gets few turns the next time, or each new reply would restart the loop.
 _SUSPECT_MS = 3_600_000
@@ -34,9 +35,10 @@ class Loops:
         self._sent = 0
         self._senders: OrderedDict[tuple[str, str], _Sender] = OrderedDict()
 
-    def sent(self, chat: str, now: int) -> None:
+    def sent(self, chat: str, at: int) -> None:
+        """`at` is when the message goes out, which pacing may put in the future."""
         self._sent += 1
-        self._sends.setdefault(chat, deque(maxlen=_SENDS_A_CHAT)).append((self._sent, now))
+        self._sends.setdefault(chat, deque(maxlen=_SENDS_A_CHAT)).append((self._sent, at))
         self._sends.move_to_end(chat)
         if len(self._sends) > _MOST_TRACKED:
             self._sends.popitem(last=False)
@@ -63,7 +65,10 @@ class Loops:
 
         # Our first message since theirs: in a busy group, later ones were meant for other people.
         gap = now - next(at for number, at in sends if number > heard)
-        is_fast = gap < _INSTANT_MS or length * 1000 > _FASTEST_TYPING * (now - previous)
+        if gap < 0:  # it is still being paced, so they have not seen it
+            return 0
+        is_untyped = gap < _PASTING_MS and length * 1000 > _FASTEST_TYPING * (now - previous)
+        is_fast = gap < _INSTANT_MS or is_untyped
         sender.fast = sender.fast + 1 if is_fast else 0
         sender.tireless = sender.tireless + addressed if gap < _BREAK_MS else 0
         is_suspect = sender.paused_until is not None and now - sender.paused_until < _SUSPECT_MS
