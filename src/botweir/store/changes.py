@@ -58,9 +58,15 @@ def roll_up(db: sqlite3.Connection) -> None:
     execute(
         db,
         f"INSERT INTO fresh SELECT slot, account, user, model, purpose, {SUMS}, min(at), max(at) FROM"
-        f" (SELECT {slots.HOUR_OF_CALL} AS slot, account, user, model, purpose, at, {CALL_AMOUNTS}"
-        " FROM inbox WHERE NOT pledged) GROUP BY 1, 2, 3, 4, 5",
+        f" (SELECT {slots.HOUR_OF_CALL} AS slot, account, CASE WHEN at >= ? THEN user END AS user, model,"
+        f" purpose, at, {CALL_AMOUNTS} FROM inbox WHERE NOT pledged) GROUP BY 1, 2, 3, 4, 5",
+        (members_before,),
     )
+    for tier in (slots.HOUR, slots.DAY):
+        slot = slots.above(tier)
+        _add(db, "totals", "fresh", slot, "account", "model", "purpose")
+        _add(db, "totals", "fresh", slot, "''", "model", "purpose")
+        _add(db, "members", "fresh WHERE user IS NOT NULL", slot, "account", "user", "model")
     for tier in range(slots.TOP + 1):
         slot = slots.above(tier)
         db.execute(
@@ -68,11 +74,7 @@ def roll_up(db: sqlite3.Connection) -> None:
             f" FROM fresh GROUP BY 1 {MERGES['slots']}",
             (calls_before,),
         )
-        _add(db, "accounts", f"{slot}, account", 2)
-        if tier <= slots.DAY:
-            _add(db, "totals", f"{slot}, account, model, purpose", 4)
-            _add(db, "totals", f"{slot}, '', model, purpose", 4)
-            _add(db, "members", f"{slot}, account, user, model", 4, since=members_before)
+        _add(db, "accounts", "fresh", slot, "account")
     db.execute(
         f"INSERT INTO calls SELECT {DETAIL} FROM inbox WHERE NOT pledged AND at >= ? ORDER BY at",
         (calls_before,),
@@ -88,10 +90,10 @@ def roll_up(db: sqlite3.Connection) -> None:
     db.execute("DELETE FROM inbox WHERE NOT pledged")
 
 
-def _add(db: sqlite3.Connection, table: str, key: str, width: int, since: int = 0) -> None:
-    groups = ", ".join(map(str, range(1, width + 1)))
-    select = f"SELECT {key}, {SUMS}, max(last) FROM fresh WHERE last >= ? GROUP BY {groups}"
-    execute(db, f"INSERT INTO {table} {select} {_ADD}", (since,))
+def _add(db: sqlite3.Connection, table: str, source: str, *key: str) -> None:
+    groups = ", ".join(str(column + 1) for column in range(len(key)))
+    select = f"SELECT {', '.join(key)}, {SUMS}, max(last) FROM {source} GROUP BY {groups}"
+    execute(db, f"INSERT INTO {table} {select} {_ADD}")
 
 
 def _inbox(db: sqlite3.Connection, calls: Sequence[Any], pledged: int) -> None:
@@ -109,7 +111,7 @@ def _book(db: sqlite3.Connection, batches: Sequence[Any]) -> None:
 
 
 def _past(db: sqlite3.Connection, calls: Sequence[Any]) -> None:
-    """Past calls need no ids of their own, so none may replace another in the inbox."""
+    """Past calls may share an id, and none may replace another in the inbox."""
     roll_up(db)
     seen: set[str] = set()
     rows = []

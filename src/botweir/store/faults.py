@@ -5,7 +5,7 @@ import sqlite3
 from pathlib import Path
 
 from ..text import Text
-from .schema import ForeignFileError, NewerFormatError
+from .schema import DamagedFileError, NewerFormatError
 
 Fault = (sqlite3.Error, OSError)
 
@@ -50,7 +50,7 @@ def _cause(error: Exception) -> Text:
     if isinstance(error, NewerFormatError):
         return _NEWER
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    if isinstance(error, ForeignFileError) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+    if isinstance(error, DamagedFileError) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
         return _DAMAGED
     if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
         return _LOCKED

@@ -125,7 +125,9 @@ class Ledger:
             if self._main and self._given_up_on:
                 self._main.close()
                 self._main = None
-            self._main = self._main or schema.read_write(self.path)
+            if self._main is None:
+                self._main = schema.read_write(self.path)
+                schema.check(self._main)
             with transaction(self._main):
                 self._replay(self._main)
         except Fault as error:

@@ -11,6 +11,7 @@ from .base import Totals
 
 FORMAT = 1
 LOCK_WAIT_S = 0.25
+_MOST_PAGES_CHECKED = 8000
 
 CALL = ", ".join(Call._fields)
 # Names are kept once, in `names`.
@@ -63,8 +64,8 @@ class NewerFormatError(sqlite3.DatabaseError):
     """The file was written by a later release."""
 
 
-class ForeignFileError(sqlite3.DatabaseError):
-    """The file is a database, but not a ledger."""
+class DamagedFileError(sqlite3.DatabaseError):
+    """The file is a database, but not a sound ledger."""
 
 
 def read_only(target: Path | str) -> sqlite3.Connection:
@@ -101,8 +102,18 @@ def holds_ledger(db: sqlite3.Connection) -> bool:
         raise NewerFormatError(f"format {version}")
     tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
     if (version or tables) and not (version and "inbox" in tables):
-        raise ForeignFileError("not a botweir ledger")
+        raise DamagedFileError("not a botweir ledger")
     return bool(version)
+
+
+def check(db: sqlite3.Connection) -> None:
+    """Look for damage before writing. In a big file that is too slow, and damage shows when it is met."""
+    (pages,) = db.execute("PRAGMA page_count").fetchone()
+    if (
+        pages <= _MOST_PAGES_CHECKED
+        and (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok"
+    ):
+        raise DamagedFileError(verdict)
 
 
 def execute(db: sqlite3.Connection, sql: str, values: Sequence[object] = ()) -> list[Any]:

@@ -54,7 +54,6 @@ class SqliteStore:
         self.on_change: Callable[[Iterable[Meter]], None] = lambda meters: None
         self._problems = problems
         self._clock = clock
-        self._lock = FileLock(path.with_name("botweir.lock"), thread_local=False)
         self._holds = Holds(steady)
         self._notes = NoteBuffer()
         self._pledged: set[str] = set()
@@ -69,6 +68,7 @@ class SqliteStore:
         return self._ticker is not None and not (self._writer.ledger.fault or self._writer.stalled)
 
     async def open(self) -> None:
+        self._lock = FileLock(self.path.with_name("botweir.lock"), thread_local=False)
         try:
             with suppress(FileExistsError):
                 self.path.parent.mkdir(parents=True)

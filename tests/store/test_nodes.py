@@ -1,0 +1,312 @@
+"""Several nodes on one Redis, and what they do when it fails."""
+
+import asyncio
+import subprocess
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from botweir.budget.meters import Claim, Level
+from botweir.store import migrate
+from botweir.store.base import Cell, Note, Retention
+from botweir.store.shared import log
+from botweir.store.shared.server import OutageError, Server
+from botweir.text import BotweirError
+from tests.support.docs import examples
+from tests.support.programs import free_port, need
+from tests.support.qq import until
+from tests.support.redis import RedisServer, wait_for
+from tests.support.stores import DAY, FOREVER, HOUR, NOON, call, meter, tokens, used
+
+GROUP = meter()
+
+
+@pytest.fixture
+def shared(stores, redis_server):
+    stores.url = redis_server.fresh_url()
+    return stores
+
+
+@pytest.fixture
+def own_server(stores):
+    with RedisServer() as server:
+        stores.url = server.url
+        yield server
+
+
+def add_one(values, now):
+    count = int(values[0] or 0) + 1
+    return [Cell(str(count), now + DAY)] * len(values), count
+
+
+async def agree(nodes, amount):
+    async with asyncio.timeout(60):
+        while not all([node.healthy and await used(node) == amount for node in nodes]):
+            await asyncio.sleep(0.05)
+    for node in nodes:
+        assert (await node.levels([GROUP]))[0].held == 0
+        assert await tokens(node) == amount
+
+
+async def share_everything(stores):
+    a, b = await stores.open("a"), await stores.open("b")
+    await a.settle(call(10), [])
+    assert await b.hold("x", [Claim(GROUP, 1, 10)]) == (False, [Level(10)])
+    assert [await node.update(["k"], add_one) for node in (a, b, a)] == [1, 2, 3]
+    await a.close()
+    await b.close()
+
+
+async def test_nodes_together_spend_no_more_than_one_would(shared):
+    nodes = [await shared.open(name) for name in "abc"]
+
+    async def spend(node):
+        while True:
+            line = call(10)
+            taken, (level,) = await node.hold(line.id, [Claim(GROUP, 25, 1995)])
+            if taken:
+                await node.settle(line, [GROUP])
+            elif level.used >= 1995:
+                return
+
+    await asyncio.gather(*(spend(node) for node in nodes * 20))
+    await agree(nodes, 2000)
+
+
+async def test_a_settlement_or_a_grant_wakes_another_node(shared):
+    a, b = await shared.open("a"), await shared.open("b")
+    line = call(1)
+    for free in (lambda: a.release(line.id), lambda: a.grant(GROUP, 0), lambda: a.settle(line, [])):
+        await a.hold(line.id, [Claim(GROUP, 100, 100)])
+        assert await b.hold("x", [Claim(GROUP, 1, 100)]) == (False, [Level(held=100)])
+        b.changes.clear()
+        await free()
+        await until(lambda: GROUP in b.changes)
+
+
+async def test_a_dead_nodes_holds_expire_and_a_live_one_keeps_its_own(shared, monkeypatch):
+    monkeypatch.setattr(log, "HOLD_LIFE_MS", 1000)
+    a, b, c = [await shared.open(name) for name in "abc"]
+    await a.hold("dead", [Claim(GROUP, 100, None)])
+    await c.hold("live", [Claim(GROUP, 1, None)])
+    a._pump.cancel()
+    a._go_offline()
+    async with asyncio.timeout(60):
+        while await b.levels([GROUP]) != [Level(held=1)]:
+            await asyncio.sleep(0.05)
+
+
+async def test_a_hot_cell_starves_no_node_whatever_its_clock(shared):
+    nodes = [await shared.open(name, skew=skew) for name, skew in zip("abc", (0, 9 * DAY, -DAY), strict=True)]
+    counts, done = [], set()
+
+    async def hammer(node, keys):
+        for _ in range(30):
+            counts.append(await node.update(keys, add_one))
+        done.add((node, len(keys)))
+        while len(done) < 6:
+            counts.append(await node.update(keys, add_one))
+
+    await asyncio.gather(*(hammer(node, keys) for node in nodes for keys in (["hot"], ["hot", "too"])))
+    assert sorted(counts) == list(range(1, len(counts) + 1))
+
+
+async def test_prefixes_keep_bots_apart_and_every_key_expires(shared, redis_server):
+    await share_everything(shared)
+    other = await shared.open("c", url=redis_server.fresh_url())
+    assert await used(other) == 0
+    await other.hold("x", [Claim(GROUP, 1, None)])
+    for wave in range(20):
+        brief = lambda _, now: ([Cell("x", now)], None)  # noqa: E731
+        await asyncio.gather(*(other.update([f"{wave}.{n}"], brief) for n in range(500)))
+    assert redis_server.client.hlen(other.server.key("cells")) < 2000
+    assert all(redis_server.client.pttl(key) != -1 for key in redis_server.client.scan_iter())
+
+
+async def test_a_lost_answer_charges_once(shared, monkeypatch):
+    a, b = await shared.open("a"), await shared.open("b")
+    run, lost = a.server.run, []
+
+    async def lose_the_answer(script, *arguments):
+        reply = await run(script, *arguments)
+        if "settle" in str(arguments) and len(lost) < 2:
+            lost.append(reply)
+            raise OutageError("lost")
+        return reply
+
+    monkeypatch.setattr(a.server, "run", lose_the_answer)
+    line = call(10)
+    await a.hold(line.id, [Claim(GROUP, 50, 100)])
+    await a.settle(line, [])
+    await agree([a, b], 10)
+    assert lost
+
+
+async def test_two_nodes_booking_one_batch_count_it_once(shared):
+    nodes = [await shared.open(name) for name in "ab"]
+    await agree(nodes, 0)
+    await asyncio.gather(*(node.book("same", [call(7)]) for node in nodes))
+    await agree([*nodes, await shared.open("c")], 7)
+
+
+@pytest.mark.parametrize("kept", ["nothing", "an old dump"])
+async def test_an_outage_keeps_limits_and_nodes_put_back_what_redis_lost(stores, own_server, kept):
+    a, b = await stores.open("a"), await stores.open("b")
+    await a.settle(call(1), [])
+    await a.update(["k"], add_one)
+    if kept != "nothing":
+        own_server.client.save()
+    await b.settle(call(100), [])
+    await agree([a, b], 101)
+    own_server.kill()
+    assert await a.hold("x", [Claim(GROUP, 1, 100)]) == (False, [Level(101)])
+    assert not a.healthy and str(own_server.port) in a.problems["redis"].zh
+    await asyncio.sleep(0.01)
+    assert await a.update(["k"], add_one) == 2
+    await a.settle(call(1000), [])
+    await b.settle(call(10_000), [])
+    await b.close()
+    b = await stores.open("b")
+    assert await used(b) == 10_101
+    own_server.start()
+    await agree([a, b, await stores.open("c")], 11_101)
+    assert await b.update(["k"], add_one) == 3
+    assert not a.problems
+
+
+async def test_a_paused_redis_delays_a_call_only_so_long(stores, own_server):
+    a = await stores.open("a")
+    own_server.pause()
+    line = call(10)
+    outcomes = await asyncio.gather(a.hold(line.id, [Claim(GROUP, 50, 9)]), a.update(["k"], add_one))
+    assert outcomes == [(True, [Level()]), 1]
+    assert await a.settle(line, [GROUP]) == [Level(10)]
+    own_server.resume()
+    await agree([a, await stores.open("b")], 10)
+
+
+async def test_new_and_long_absent_nodes_catch_up_after_the_log_is_cut(stores, own_server):
+    a, away = await stores.open("a"), await stores.open("away")
+    await away.settle(call(1), [])
+    own_server.pause()
+    await away.settle(call(2), [])
+    await away.close()
+    own_server.resume()
+    await until(lambda: a.healthy)
+    await a.settle(call(10, excerpt="a-private-remark", nickname="nick"), [])
+    await a.grant(GROUP, 5)
+    await a.purge(Retention(FOREVER, 0))
+    await asyncio.sleep(0.01)
+    await a.purge(Retention(time.time_ns() // 10**6, 0))
+    assert "a-private-remark" not in str(own_server.client.xrange(a.server.key("log")))
+    await a.settle(call(100, excerpt="recent"), [])
+    nodes = [a, await stores.open("away"), await stores.open("new")]
+    await agree(nodes, 113)
+    assert await nodes[2].grants(NOON) == {GROUP: 5}
+    assert await nodes[2].reports.nicknames("g") == {"u": "nick"}
+    assert "recent" in [line.excerpt for line in await nodes[2].reports.calls("g", "u", 0)]
+
+    # With the journals purged too, only a snapshot can put back an emptied or evicting Redis.
+    for name, lose in (
+        ("d", own_server.client.flushall),
+        ("e", lambda: own_server.client.delete("{botweir}:log")),
+    ):
+        lose()
+        await agree([*nodes, await stores.open(name)], 113)
+    assert not any(node.problems for node in nodes)
+
+
+async def test_migrate_adds_to_redis_and_comes_back(shared):
+    running = await shared.open("other")
+    await running.settle(call(1), [GROUP])
+    old = await shared.open("a", url="")
+    await old.book("import", [call(10, NOON - 90 * DAY), call(100, NOON - HOUR, excerpt="hi", nickname="n")])
+    await old.grant(GROUP, 5)
+    await old.update(["k"], add_one)
+    old.note([Note(NOON, "grant", "r", "g", "", 0, 1, "{}", folds=False)])
+    old.pledge(call(1000))
+    with pytest.raises(BotweirError, match="Another botweir process"):
+        await migrate.to_redis(shared.url, shared.root / "a")
+    await old.close()
+    early = await shared.open("a")
+    assert "botweir migrate" in early.problems["migrate"].en
+    await early.close()
+
+    assert (await migrate.to_redis(shared.url, shared.root / "a")).tokens == 1110
+    with pytest.raises(BotweirError, match="no embedded ledger"):
+        await migrate.to_redis(shared.url, shared.root / "a")
+    assert (await migrate.to_sqlite(shared.url, shared.root / "back")).tokens == 1111
+    with pytest.raises(BotweirError, match="holds spend already"):
+        await migrate.to_sqlite(shared.url, shared.root / "back")
+    for store in (running, await shared.open("a"), await shared.open("back", url="")):
+        assert await store.levels([GROUP, meter(users=("u",))]) == [Level(1101, 0, 5), Level(1101)]
+        assert await tokens(store) == 1111
+        assert sorted(line.tokens for line in await store.reports.calls("g", "u", 0)) == [1, 10, 100, 1000]
+        assert await store.reports.nicknames("g") == {"u": "n"}
+        assert len(await store.reports.notes()) == 1
+        assert await store.update(["k"], lambda values, _: (None, values[0])) == "1"
+        assert not await store.book("import", [])
+        assert not store.problems
+
+
+async def test_tls_and_a_password_that_is_never_shown(stores, tmp_path, caplog):
+    key, certificate, port = tmp_path / "key.pem", tmp_path / "cert.pem", free_port()
+    subject = "-subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1"
+    request = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes {subject}"
+    subprocess.run([need("openssl"), *request.split(), "-keyout", key, "-out", certificate], check=True)
+    tls = f"tls-port {port}", f"tls-cert-file {certificate}", f"tls-key-file {key}", "tls-auth-clients no"
+    with RedisServer(*tls, "requirepass s3cret/@"):
+        stores.url = f"rediss://:s3cret%2F@@127.0.0.1:{port}/2?ssl_ca_certs={certificate}"
+        await share_everything(stores)
+        wrong = await stores.open("c", url=stores.url.replace("%2F", "-wrong"))
+        assert "password" in wrong.problems["redis"].en
+        untrusting = await stores.open("d", url=stores.url.partition("?")[0])
+        assert "certificate" in untrusting.problems["redis"].en
+    assert "s3cret" not in caplog.text
+
+
+async def test_a_cluster(stores):
+    with ExitStack() as stack:
+        buses = [free_port() for _ in range(3)]
+        servers = [
+            stack.enter_context(RedisServer("cluster-enabled yes", f"cluster-port {bus}")) for bus in buses
+        ]
+        for n, server in enumerate(servers):
+            slots = n * 16384 // 3, (n + 1) * 16384 // 3 - 1
+            server.client.execute_command("CLUSTER", "ADDSLOTSRANGE", *slots)
+            server.client.execute_command("CLUSTER", "MEET", "127.0.0.1", servers[0].port, buses[0])
+        wait_for(lambda: all(b"state:ok" in s.client.execute_command("CLUSTER", "INFO") for s in servers))
+        for prefix in ("one", "two", "three"):
+            stores.url = (
+                f"redis+cluster://127.0.0.1:{servers[0].port},127.0.0.1:{servers[1].port}?prefix={prefix}"
+            )
+            await share_everything(stores)
+        node = await stores.open("a")
+        await node.purge(Retention(FOREVER, 0))
+        assert await node.server.call("HLEN", node.server.key("snapshot"))
+        await agree([node, await stores.open("new")], 10)
+
+
+def test_the_addresses_in_the_manual_are_read():
+    (addresses,) = examples("docs/nodes.md", "text")
+    assert [Server(line.split()[0]).name.count(",") for line in addresses.splitlines()] == [0, 0, 0, 2, 1]
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "redis://:s3cret/x@localhost",
+        "redis://:s3cret?x@localhost",
+        "redis://:s3cret@localhost:port",
+        "redis://:s3cret@",
+        "redis://:s3cret@localhost?perfix=a",
+        "redis://:s3cret@localhost?prefix={a}",
+        "redis+sentinel://:s3cret@localhost",
+        "redis+socket://:s3cret@localhost",
+    ],
+)
+def test_a_bad_address_is_refused_without_its_password(url):
+    with pytest.raises(BotweirError, match="address cannot be read") as refusal:
+        Server(url)
+    assert "s3cret" not in str(refusal.value)
