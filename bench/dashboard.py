@@ -30,7 +30,7 @@ BUSIEST = GROUPS[0]
 CALLS_A_DAY = 25_000
 TODAY = 20_900 * DAY_MS
 NOW = TODAY + DAY_MS - 60_000
-ROUNDS = 9
+ROUNDS = 7
 
 SETTINGS = {
     "timezone": "UTC",
@@ -42,14 +42,16 @@ SETTINGS = {
     ],
 }
 VIEWS = [
-    ("Today", "usage", {}),
+    ("Today", "usage", {"limit": "30"}),
+    ("Today, searched and sorted", "usage", {"limit": "30", "search": "备注 7", "sort": "fullness"}),
+    ("Today, all 1,000 rows", "usage", {}),
     ("Status", "status", {}),
     *((f"History, {span}", "history", {"range": span}) for span in ("24h", "7d", "30d", "all")),
     ("History, all, busiest group", "history", {"range": "all", "group_id": BUSIEST}),
     ("Busiest group", "usage", {"group_id": BUSIEST}),
     ("Its members", "members", {"group_id": BUSIEST}),
     ("Its calls, by tokens", "calls", {"group_id": BUSIEST, "order": "tokens"}),
-    ("Activity", "activity", {"limit": "500"}),
+    ("Activity", "activity", {"limit": "300"}),
     ("Settings", "settings", {}),
     ("Pickers", "choices", {}),
     ("Export groups, CSV", "export", {"table": "groups"}),

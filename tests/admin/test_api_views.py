@@ -25,6 +25,10 @@ async def test_groups_climb_the_ladder_and_configured_ones_show_without_spend(st
     ]
     assert [row["group_id"] for row in usage["others"]] == ["@private"]
     assert usage["total"]["used_tokens"] == 40_004
+    page = await admin.get("usage", search="Ｇ", sort="id", limit="2")
+    assert ([group["group_id"] for group in page["groups"]], page["found"]) == (["1", "2"], 3)
+    assert page["states"] == {"normal": 2, "fallback": 1, "stopped": 1}
+    assert (await admin.get("usage", sort="fullness"))["groups"] == usage["groups"]
 
 
 async def test_a_missing_fallback_and_a_spent_pool_both_show_as_stopped(start):

@@ -127,6 +127,8 @@ export interface Answers {
     now: number;
     window_end: number;
     total: FullSpend;
+    states: Record<State, number>;
+    found: number;
     groups: Group[];
     others: Group[];
     pools: Budget[];

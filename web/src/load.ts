@@ -60,3 +60,13 @@ export function useLoad<R extends keyof Answers>(route: R, query: Query = {}, ev
   const pending = last.key !== key;
   return { data: last.data, error: pending ? undefined : last.error, pending };
 }
+
+/** The text as it was when typing last paused. */
+export function useSettled(text: string) {
+  const [settled, setSettled] = useState(text);
+  useEffect(() => {
+    const timer = setTimeout(() => setSettled(text), 150);
+    return () => clearTimeout(timer);
+  }, [text]);
+  return settled;
+}

@@ -58,6 +58,6 @@ async def activity(weir: Weir, params: Params, *, limit: int = 200) -> Json:
                 "until": note.until or None,
                 "reason": reason(weir, note).pick(params.language),
             }
-            for note in notes
+            async for note in shapes.in_turns(notes)
         ],
     }

@@ -1,7 +1,8 @@
 """Spend and budgets as JSON. Money is a decimal string, so that it stays exact."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Mapping
+from typing import Any, TypeVar
 
 from ..budget.meters import NANO, Unit
 from ..budget.periods import HOUR_MS
@@ -11,7 +12,19 @@ from ..weir import Weir
 
 Json = dict[str, Any]
 
+T = TypeVar("T")
+
 NO_SPEND = Totals()
+
+_ROWS_A_TURN = 64
+
+
+async def in_turns(items: Iterable[T]) -> AsyncIterator[T]:
+    """Lets the bot run while a long table is built."""
+    for count, item in enumerate(items, 1):
+        yield item
+        if count % _ROWS_A_TURN == 0:
+            await asyncio.sleep(0)
 
 
 def money(nanos: int) -> str:

@@ -1,8 +1,10 @@
 """Who has spent what in the current period, and where each budget stands."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Literal
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, NamedTuple, get_args
+from unicodedata import normalize
 
 from ..budget.meters import Call, Level, Meter, Period
 from ..budget.rules import PERSONAL
@@ -16,9 +18,6 @@ from .shapes import NO_SPEND, Json
 
 MOST_CALLS = 1000
 
-# Rows built between two turns of the event loop.
-_STRIDE = 100
-
 
 def caller_of(weir: Weir, account: str, user: str = "") -> Caller:
     """The caller behind stored ids. The gateway knows no platforms, so a colon means nothing there."""
@@ -29,32 +28,63 @@ def caller_of(weir: Weir, account: str, user: str = "") -> Caller:
     return caller
 
 
+class _Spender(NamedTuple):
+    """An account, or a person in one."""
+
+    id: str
+    totals: Totals
+    readings: list[Reading]  # its own, without the shared budgets
+    state: State
+    state_rule: str
+
+    def fullness(self) -> float:
+        return max((r.level.used / r.limit if r.limit else 1 for r in self.readings), default=-1)
+
+    def shape(self, now: int) -> Json:
+        return {
+            **shapes.spend(self.totals),
+            "state": self.state,
+            "state_rule": self.state_rule,
+            "budgets": [shapes.standing(reading, now) for reading in self.readings],
+        }
+
+
+_ORDERS: dict[str, Callable[[_Spender], Any]] = {
+    "tokens": lambda spender: -spender.totals.tokens,
+    "cost": lambda spender: -spender.totals.cost,
+    "fullness": lambda spender: -spender.fullness(),
+    "id": lambda spender: (len(spender.id), spender.id),
+}
+
+
 async def usage(weir: Weir, params: Params) -> Json:
     only, now = params.text("group_id"), weir.clock.now()
+    order, limit = _ORDERS[params.choice("sort", _ORDERS, "tokens")], params.count("limit", 10**9, 10**9)
     today = weir.rules.calendar.window("day", now)
     ledger = _Ledger(weir, now, "account", only)
     totals, names = await asyncio.gather(ledger.totals(*today), weir.store.reports.group_names())
-    accounts = [only] if only else await _accounts(weir, ledger)
-
-    async def row(account: str) -> Json:
+    spenders = []
+    async for account in shapes.in_turns([only] if only else await _accounts(weir, ledger)):
         readings = await ledger.read(weir.rules.budgets(caller_of(weir, account), now))
-        state, rule = _state(weir, readings)
-        return {
-            **shapes.group_label(weir, account, names),
-            **shapes.spend(totals.get(account, NO_SPEND)),
-            "state": state,
-            "state_rule": rule,
-            "budgets": [shapes.standing(r, now) for r in readings if r.budget.scope != "global"],
-        }
+        own = [reading for reading in readings if reading.budget.scope != "global"]
+        spenders.append(_Spender(account, totals.get(account, NO_SPEND), own, *_state(weir, readings)))
+    groups = found = [spender for spender in spenders if is_group(spender.id)]
+    if wanted := _folded(params.text("search")):
+        labels = ("\n".join(shapes.group_label(weir, group.id, names).values()) for group in groups)
+        found = [group for group, label in zip(groups, labels, strict=True) if wanted in _folded(label)]
 
-    rows = await _ranked(row, accounts)
+    async def rows(chosen: Iterable[_Spender]) -> list[Json]:
+        return [shapes.group_label(weir, s.id, names) | s.shape(now) async for s in shapes.in_turns(chosen)]
+
     return {
         "now": now,
         "window_start": today.start,
         "window_end": today.end,
         "total": shapes.full_spend(shapes.added(totals.values())),
-        "groups": [row for row in rows if is_group(row["group_id"])],
-        "others": [row for row in rows if not is_group(row["group_id"])],
+        "states": dict.fromkeys(get_args(State), 0) | Counter(group.state for group in groups),
+        "found": len(found),
+        "groups": await rows(sorted(found, key=order)[:limit]),
+        "others": await rows(spender for spender in spenders if not is_group(spender.id)),
         "pools": [shapes.standing(reading, now) for reading in await ledger.read(weir.rules.pools(now))],
     }
 
@@ -66,21 +96,13 @@ async def members(weir: Weir, params: Params) -> Json:
     totals, names = await asyncio.gather(ledger.totals(*today), weir.store.reports.nicknames(account))
     # Someone who spent a weekly budget yesterday is still stopped today.
     users = await ledger.spenders(row.period for row in weir.settings.budgets if row.scope in PERSONAL)
-
-    async def row(user: str) -> Json:
+    rows = []
+    async for user in shapes.in_turns(users):
         budgets = weir.rules.budgets(caller_of(weir, account, user), now)
         readings = await ledger.read(budget for budget in budgets if budget.scope in PERSONAL)
-        state, rule = _state(weir, readings)
-        return {
-            "user_id": user,
-            "nickname": names.get(user, ""),
-            **shapes.spend(totals.get(user, NO_SPEND)),
-            "state": state,
-            "state_rule": rule,
-            "budgets": [shapes.standing(reading, now) for reading in readings],
-        }
-
-    return {"group_id": account, "members": await _ranked(row, users)}
+        spender = _Spender(user, totals.get(user, NO_SPEND), readings, *_state(weir, readings))
+        rows.append({"user_id": user, "nickname": names.get(user, ""), **spender.shape(now)})
+    return {"group_id": account, "members": sorted(rows, key=lambda row: -row["used_tokens"])}
 
 
 async def calls(weir: Weir, params: Params) -> Json:
@@ -148,21 +170,22 @@ class _Ledger:
         return sorted({name for window in windows for name in await self.totals(*window)})
 
     async def read(self, budgets: Iterable[Budget]) -> list[Reading]:
-        return [Reading(budget, await self._level(budget.meter)) for budget in budgets]
-
-    async def _level(self, meter: Meter) -> Level:
-        name = self._name(meter)
-        if name is None:
-            if meter not in self._levels:
-                (self._levels[meter],) = await self._weir.store.levels([meter])
-            return self._levels[meter]
         if self._grants is None:
             self._grants = await self._weir.store.grants(self._now)
-        totals = (await self.totals(meter.start, meter.end)).get(name, NO_SPEND)
-        used = (
-            totals.tokens if meter.unit == "tokens" else totals.cost if meter.unit == "cost" else totals.calls
-        )
-        return Level(used, 0, self._grants.get(meter, 0))
+        readings = []
+        for budget in budgets:
+            meter = budget.meter
+            if (name := self._name(meter)) is None:
+                if meter not in self._levels:
+                    (self._levels[meter],) = await self._weir.store.levels([meter])
+                level = self._levels[meter]
+            else:
+                report = self._totals.get((meter.start, meter.end)) or await self.totals(
+                    meter.start, meter.end
+                )
+                level = Level(getattr(report.get(name, NO_SPEND), meter.unit), 0, self._grants.get(meter, 0))
+            readings.append(Reading(budget, level))
+        return readings
 
     def _name(self, meter: Meter) -> str | None:
         """The line of the report that equals this meter, if one does."""
@@ -187,18 +210,14 @@ async def _accounts(weir: Weir, ledger: _Ledger) -> list[str]:
     return sorted(configured.union(spenders))
 
 
-async def _ranked(row: Callable[[str], Awaitable[Json]], names: Sequence[str]) -> list[Json]:
-    rows = []
-    for count, name in enumerate(names, 1):
-        rows.append(await row(name))
-        if count % _STRIDE == 0:
-            await asyncio.sleep(0)
-    return sorted(rows, key=lambda row: -row["used_tokens"])
+def _folded(text: str) -> str:
+    return normalize("NFKC", text).casefold()
 
 
 def _state(weir: Weir, readings: Sequence[Reading]) -> tuple[State, str]:
     """What any call would meet now, and by which rule. A budget on some models stops only those."""
-    deciding = strictest(r for r in readings if not r.budget.meter.models and r.state != "normal")
+    spent = [r for r in readings if r.state != "normal" and not r.budget.meter.models]
+    deciding = strictest(spent) if spent else None
     if deciding is None:
         return "normal", ""
     is_stopped = deciding.state == "stopped" or weir.admission.fallback_model() is None

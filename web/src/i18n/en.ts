@@ -72,7 +72,7 @@ export const en = {
   outsideGroups: "Outside groups",
   searchGroups: "Name, remark or id",
   sortBy: "Sort by",
-  sorts: { tokens: "Most tokens", cost: "Highest cost", fullness: "Closest to limit", name: "Name" },
+  sorts: { tokens: "Most tokens", cost: "Highest cost", fullness: "Closest to limit", id: "Id" },
   noSpendYet: "No group has spent anything today",
   nextSteps: words({
     astrbot: "Mention the bot in a group, and the group will appear here within seconds.",

@@ -73,7 +73,7 @@ export const zh: typeof en = {
   outsideGroups: "群以外",
   searchGroups: "群名、备注或群号",
   sortBy: "排序",
-  sorts: { tokens: "用量最多", cost: "费用最高", fullness: "最接近上限", name: "名称" },
+  sorts: { tokens: "用量最多", cost: "费用最高", fullness: "最接近上限", id: "群号" },
   noSpendYet: "今天还没有群产生用量",
   nextSteps: words({
     astrbot: "在群里 @机器人 说句话，几秒后该群就会出现在这里。",

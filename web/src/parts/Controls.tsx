@@ -36,7 +36,7 @@ export function Select<K extends string>({ label, options, value, onChange }: Pi
   );
 }
 
-/** A search box, and the test of whether some texts match it. */
+/** A search box, the test of whether some texts match it, and what it asks for. */
 export function useSearch(placeholder: string) {
   const [typed, setTyped] = useState("");
   const wanted = typed.normalize("NFKC").trim().toLowerCase();
@@ -51,24 +51,36 @@ export function useSearch(placeholder: string) {
   );
   const matches = (...texts: string[]) =>
     !wanted || texts.join("\n").normalize("NFKC").toLowerCase().includes(wanted);
-  return [box, matches] as const;
+  return [box, matches, wanted] as const;
 }
 
-const FIRST_ROWS = 30;
+export const FIRST_ROWS = 30;
 const MORE_ROWS = 200;
+
+export function More({
+  shown,
+  total,
+  onMore,
+}: {
+  shown: number;
+  total: number;
+  onMore: (count: number) => void;
+}) {
+  if (shown >= total) return null;
+  return (
+    <button type="button" class="quiet more" onClick={() => onMore(shown + MORE_ROWS)}>
+      {t.showMore(whole(total - shown))}
+    </button>
+  );
+}
 
 /** Draws the first rows of a list of any length, and more on request. */
 export function LongList<T>(props: { class: string; items: T[]; children: (item: T) => ComponentChildren }) {
   const [count, setCount] = useState(FIRST_ROWS);
-  const left = props.items.length - count;
   return (
     <>
       <ul class={props.class}>{props.items.slice(0, count).map(props.children)}</ul>
-      {left > 0 && (
-        <button type="button" class="quiet more" onClick={() => setCount(count + MORE_ROWS)}>
-          {t.showMore(whole(left))}
-        </button>
-      )}
+      <More shown={count} total={props.items.length} onMore={setCount} />
     </>
   );
 }

@@ -27,7 +27,7 @@ const FILTERS: Record<Filter, (note: Note) => boolean> = {
 };
 
 export function Activity({ now }: { now: number }) {
-  const loaded = useLoad("activity", { limit: "500" }, LIVE);
+  const loaded = useLoad("activity", { limit: "300" }, LIVE);
   const [searchBox, matches] = useSearch(t.search);
   const [filter, setFilter] = useState<Filter>("all");
   const tools = (

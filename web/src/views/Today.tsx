@@ -13,11 +13,11 @@ import {
   whole,
 } from "../format";
 import { t } from "../i18n";
-import { LIVE, SLOW, useLoad } from "../load";
+import { LIVE, SLOW, useLoad, useSettled } from "../load";
 import { Budgets } from "../parts/Budgets";
 import { Card, CostStat, Stat } from "../parts/Card";
 import { Chart } from "../parts/Chart";
-import { Export, LongList, Select, useSearch } from "../parts/Controls";
+import { Export, FIRST_ROWS, More, Select, useSearch } from "../parts/Controls";
 import { Badge, Meter } from "../parts/Meter";
 import { Await, Empty } from "../parts/States";
 import { link } from "../route";
@@ -25,20 +25,20 @@ import { link } from "../route";
 type Usage = Answers["usage"];
 type Sort = keyof typeof t.sorts;
 
-const ORDERS: Record<Sort, (a: Group, b: Group) => number> = {
-  tokens: (a, b) => b.used_tokens - a.used_tokens,
-  cost: (a, b) => Number(b.cost) - Number(a.cost),
-  fullness: (a, b) => tightness(b) - tightness(a),
-  name: (a, b) => names.compare(groupTitle(a), groupTitle(b)),
-};
-
-const names = new Intl.Collator("zh", { numeric: true });
-const tightness = (group: Group) => Math.max(-1, ...group.budgets.map(fullness));
-
 export function Today({ host }: { host: string }) {
-  const loaded = useLoad("usage", {}, LIVE);
+  const [searchBox, , search] = useSearch(t.searchGroups);
+  const [sort, setSort] = useState<Sort>("tokens");
+  const [limit, setLimit] = useState(FIRST_ROWS);
+  const loaded = useLoad("usage", { search: useSettled(search), sort, limit: String(limit) }, LIVE);
   const history = useLoad("history", { range: "24h" }, SLOW).data;
   const known = useLoad("choices").data?.group;
+  const tools = (
+    <>
+      {searchBox}
+      <Select label={t.sortBy} options={t.sorts} value={sort} onChange={setSort} />
+      <Export table="groups" />
+    </>
+  );
   return (
     <Await loaded={loaded}>
       {(usage) => (
@@ -52,7 +52,19 @@ export function Today({ host }: { host: string }) {
               <Budgets budgets={usage.pools} target={{}} title={t.pools} now={usage.now} />
             </Card>
           )}
-          <Groups groups={withNames(usage.groups, known)} now={usage.now} host={host} />
+          {Object.values(usage.states).some(Boolean) ? (
+            <Card title={t.groups} tools={tools}>
+              <ul class="groups">
+                {withNames(usage.groups, known).map((group) => (
+                  <Row key={group.group_id} group={group} now={usage.now} />
+                ))}
+              </ul>
+              <More shown={usage.groups.length} total={usage.found} onMore={setLimit} />
+              {!usage.found && <Empty title={t.noMatch} />}
+            </Card>
+          ) : (
+            <FirstSteps host={host} />
+          )}
           {usage.others.length > 0 && (
             <Card title={t.outsideGroups}>
               <ul class="groups">
@@ -74,9 +86,8 @@ function withNames(groups: Group[], known: Answers["choices"]["group"] = []) {
   return groups.map((group) => (group.name ? group : { ...group, name: labels.get(group.group_id) ?? "" }));
 }
 
-function Summary({ usage: { total, groups, now, window_end } }: { usage: Usage }) {
-  const stopped = groups.filter((group) => group.state === "stopped").length;
-  const fallback = groups.filter((group) => group.state === "fallback").length;
+function Summary({ usage: { total, states, now, window_end } }: { usage: Usage }) {
+  const { stopped, fallback } = states;
   return (
     <div class="stats">
       <Stat label={t.tokensToday} value={compact(total.used_tokens)} exact={total.used_tokens}>
@@ -97,37 +108,15 @@ function Summary({ usage: { total, groups, now, window_end } }: { usage: Usage }
   );
 }
 
-function Groups({ groups, now, host }: { groups: Group[]; now: number; host: string }) {
-  const [searchBox, matches] = useSearch(t.searchGroups);
-  const [sort, setSort] = useState<Sort>("tokens");
-  if (!groups.length) {
-    return (
-      <section class="card">
-        <Empty title={t.noSpendYet} help={t.nextSteps[host] ?? t.nextStep}>
-          <a class="button" href={link("settings")}>
-            {t.reviewLimits}
-          </a>
-        </Empty>
-      </section>
-    );
-  }
-  const shown = groups
-    .filter((group) => matches(group.group_id, group.name, group.remark))
-    .sort(ORDERS[sort]);
-  const tools = (
-    <>
-      {searchBox}
-      <Select label={t.sortBy} options={t.sorts} value={sort} onChange={setSort} />
-      <Export table="groups" />
-    </>
-  );
+function FirstSteps({ host }: { host: string }) {
   return (
-    <Card title={t.groups} tools={tools}>
-      <LongList class="groups" items={shown}>
-        {(group) => <Row key={group.group_id} group={group} now={now} />}
-      </LongList>
-      {!shown.length && <Empty title={t.noMatch} />}
-    </Card>
+    <section class="card">
+      <Empty title={t.noSpendYet} help={t.nextSteps[host] ?? t.nextStep}>
+        <a class="button" href={link("settings")}>
+          {t.reviewLimits}
+        </a>
+      </Empty>
+    </section>
   );
 }
 
