@@ -55,10 +55,13 @@ async def test_set_applies_at_once_and_is_kept_by_the_host(start):
 
 
 @pytest.mark.parametrize(
-    "words", ["set lots", "set -5", "set 5 7", "set", "grant 0", "grant 5 万", "grant 5元", "reset 1 2"]
-)
+    "words",
+    ["set lots", "set -5", "set 5 7", "set", "grant 0", "grant 5元", "reset 1 2", "set 5元", "set 2 2M",
+     "reset all", "grant 123456 50k", "grant 5k @Bob", "grant 50 000", "grant 5 USD", "settings 5",
+     "grant 1k user=7 user=8", "grant 1k global", "set 5 global", "reset 900001"],
+)  # fmt: skip
 async def test_a_mistyped_verb_changes_nothing(start, words):
-    weir = await start(language="en")
+    weir = await start(language="en", user_daily_token_limit=1000)
     assert not (await quota(weir, ADMIN, words)).startswith(("Done", "Group"))
     assert weir.host.saved == {}
     assert await weir.store.grants(weir.clock.now()) == {}
@@ -163,3 +166,56 @@ async def test_notices_say_which_budget_it_is(start):
     assert "Shared by 1, 2: today 1,000/1,000 tokens (club, main), stopped" in weir.host.told[0]
     with pytest.raises(Refused, match=r"allowance \(club, main\) for today"):
         await weir.meter(Caller(1, 7), "main").__aenter__()
+
+
+@pytest.mark.parametrize(
+    ("words", "result"),
+    [
+        ("grant 50k tokens", "Group 1: today 1,000/60,000 tokens"),
+        ("GRANT 5 万", "Group 1: today 1,000/60,000 tokens"),
+        ("追加５万", "Group 1: today 1,000/60,000 tokens"),
+        ("grant 20 calls", "Group 1: today 1/30 calls"),
+        ("grant 5 cny", "Group 1: today 0.0010/6.00 CNY"),
+        ("grant ￥ 5", "Group 1: today 0.0010/6.00 CNY"),
+        ("grant 1000 @7", "7: today 1,000/2,000 tokens"),
+        ("grant 1000 7", "7: today 1,000/2,000 tokens"),
+        ("grant 5k group = 2", "Group 2: today 0/15,000 tokens"),
+        ("grant 5 元 全局", "The whole bot: this month 0.0010/205.00 CNY (bill)"),
+        ("reset global", "The whole bot: this month 0.0010/200.00 CNY (bill)"),
+        ("设置200万", "Group 1: the daily limit is now 2,000,000."),
+        ("set 2 M", "Group 1: the daily limit is now 2,000,000."),
+        ("set 不限", "Group 1 now has no daily limit."),
+        ("top 2", "Nothing has been spent today."),
+        ("top global", "1. Group 1: 1,000 tokens · 0.0010 CNY"),
+        ("7", "7: today 1,000/1,000 tokens, stopped"),
+        ("group=2", "Group 2: today 0/10,000 tokens"),
+        ("help", "/quota: your usage"),
+    ],
+)
+async def test_what_people_really_type(start, words, result):
+    weir = await start(
+        language="en",
+        daily_token_limit=10_000,
+        user_daily_token_limit=1000,
+        prices=[{"model": "main", "input": 1, "output": 1}],
+        budgets=[
+            {"scope": "group", "unit": "calls", "limit": 10},
+            {"scope": "group", "unit": "cost", "limit": 1},
+            {"name": "bill", "scope": "global", "period": "month", "unit": "cost", "limit": 200},
+        ],
+    )
+    await spend(weir)
+    assert result in (await quota(weir, ADMIN, words)).splitlines()
+
+
+async def test_only_an_admin_sees_another_members_usage(start):
+    weir = await start(language="en")
+    await spend(weir)
+    assert (await quota(weir, ADMIN, "", ["7"])).startswith("7: today 1,000 tokens")
+    assert (await quota(weir, Caller(1, 8), "", ["7"])).startswith("You, in this group: today 0 tokens")
+
+
+async def test_set_says_so_where_daily_limits_do_not_apply(start):
+    weir = await start(language="en")
+    assert "qq_platform_names" in await quota(weir, Caller(1, 9, platform="kook", is_admin=True), "set 5k")
+    assert weir.host.saved == {}

@@ -1,20 +1,23 @@
 """The `/quota` command. It calls no model."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from ..activity import REFUSALS
 from ..budget.amounts import PERIODS, duration
-from ..budget.meters import NANO, Unit
+from ..budget.meters import Unit
+from ..budget.periods import DAY_MS
 from ..budget.verdict import Reading, Scope
-from ..caller import PRIVATE, Caller, qualified
+from ..caller import Caller
 from ..rate.bucket import Bucket
-from ..rate.commands import CommandLimit, normalise
+from ..rate.commands import CommandLimit
 from ..settings import typed
 from ..store.base import Totals
 from ..text import BotweirError, Text
 from ..weir import Weir
 from . import wording
+from .arguments import Arguments, split
 from .reasons import explain
 
 NAMES = ("quota", "额度")
@@ -26,30 +29,45 @@ _LIMITS = (
 )
 _ADMIN_LIMITS = (CommandLimit("quota", Bucket(30, 30, _MINUTE, "interval"), "user"),)
 
+_LIMIT_WORDS = {"default": None, "默认": None, "unlimited": -1, "不限": -1, "无限": -1}
+_KNOWN_FOR_MS = 31 * DAY_MS
+
 _HELP = Text(
     "/quota: your usage\n"
     "For bot admins:\n"
+    "/quota @member: their usage\n"
     "/quota top: top spenders\n"
     "/quota why [@member]: the last refusal\n"
     "/quota set 2M: this group's daily limit (-1: none; default: the global one)\n"
     "/quota grant 50k [@member]: extra allowance for this period (or 5CNY, 20calls)\n"
     "/quota reset [@member]: a whole allowance again\n"
-    "Add group=123456 for another group.",
+    "Add group=123456 for another group, or global for the whole bot.",
     "/quota：查看用量\n"
     "机器人管理员：\n"
+    "/quota @成员：查看对方的用量\n"
     "/quota top：用量排行\n"
     "/quota why [@成员]：最近一次被拦截的原因\n"
     "/quota set 200万：设置本群每日上限（-1 不限，default 沿用全局）\n"
     "/quota grant 5万 [@成员]：追加本周期额度（也可写 5元、20次）\n"
     "/quota reset [@成员]：恢复全部额度\n"
-    "加上 group=123456 可指定其他群。",
+    "加上 group=123456 可指定其他群，加上“全局”可指定机器人整体。",
 )
 _ADMINS_ONLY = Text("Only the bot's admins can do that.", "只有机器人管理员可以这样做。")
-_WHICH_GROUP = Text("Say which group, as in group=123456.", "请指定群，例如 group=123456。")
 _NO_MEMBER_LIMIT = Text(
-    "set is for a whole group. To give one person more, use grant.",
-    "set 只能设置整个群。要给某个人追加额度，请用 grant。",
+    "set is for a whole group; name another with group=123456. To give one person more, use grant.",
+    "set 只能设置整个群，其他群请用 group=123456 指定。要给某个人追加额度，请用 grant。",
 )
+_OTHER_PLATFORM = Text(
+    "Daily limits do not apply on {platform}. Add it to qq_platform_names first.",
+    "{platform} 不受每日上限约束，请先把它加入 qq_platform_names。",
+)
+_STRANGER = Text(
+    "Nobody with the id {user} has used the LLM here lately, so nothing was changed. "
+    "Mention the person, or write user=123456 or group=123456.",
+    "最近这里没有用户 {user} 的用量，未做任何更改。请 @ 对方，或写成 user=123456、group=123456。",
+)
+_NO_POOL = Text("The whole bot has no such budget.", "机器人整体没有这类额度。")
+_EVERYWHERE = Text("{user}, in all chats", "{user} 在所有会话")
 _WHOSE: dict[Scope, Text] = {
     "member": Text("You, in this group", "你在本群"),
     "private": Text("You", "你"),
@@ -65,9 +83,9 @@ _RESETS = Text("Resets at {time} (in {wait}).", "{time} 刷新（还有 {wait}�
 _TOP = Text("Top spenders today", "今日用量排行")
 _NO_SPEND = Text("Nothing has been spent today.", "今天还没有用量。")
 _NO_REFUSAL = Text("Nothing was refused there lately.", "最近没有拦截记录。")
-_SET = Text("{who}: the daily limit is now {limit}.", "{who}：每日上限已设为 {limit}。")
-_INHERITED = Text("the global one", "全局上限")
-_NO_LIMIT = Text("off", "不限")
+_SET = Text("{who}: the daily limit is now {limit:,}.", "{who}：每日上限已设为 {limit:,}。")
+_INHERITS = Text("{who} now follows the global settings.", "{who}：已改为沿用全局设置。")
+_LIFTED = Text("{who} now has no daily limit.", "{who}：已取消每日上限。")
 _DONE = Text("Done.", "已完成。")
 
 
@@ -81,56 +99,32 @@ async def quota(weir: Weir, caller: Caller, arguments: str, mentioned: Sequence[
     own = _ADMIN_LIMITS if is_admin else _LIMITS
     if cooldown := await weir.cooldowns.charge(caller, own):
         return cooldown.notice
-    verb, *words = typed.plain(arguments[:500]).split() or [""]
-    action = _ACTIONS.get(normalise(verb))
+    verb, words = split(arguments, _ACTIONS, weir.settings.currency)
     try:
-        if not verb:
-            answer = await _status(weir, caller)
-        elif action is None:
-            answer = _HELP
-        elif not is_admin:
+        if verb and not is_admin:
             answer = _ADMINS_ONLY
+        elif verb:
+            answer = await _ACTIONS[verb](weir, caller, Arguments(caller, words, mentioned))
+        elif is_admin and (words or mentioned):
+            answer = await _look(weir, Arguments(caller, words, mentioned))
         else:
-            answer = await action(weir, caller, _Arguments(caller, words, mentioned))
+            answer = _HELP if words else await _status(weir, caller, _WHOSE, is_admin)
     except (BotweirError, typed.Unreadable) as error:
         answer = error.text
     return answer.pick(weir.settings.language)
 
 
-class _Arguments:
-    def __init__(self, caller: Caller, words: Sequence[str], mentioned: Sequence[str]) -> None:
-        self._platform = caller.platform
-        self.group = caller.account if caller.in_group else ""
-        self.user = qualified(mentioned[0], caller.platform) if mentioned else ""
-        self.words = []
-        for word in words:
-            name, equals, value = word.partition("=")
-            if equals and name.lower() in ("group", "群"):
-                self.group = self._id(value)
-            elif (equals and name.lower() in ("user", "用户")) or word.startswith("@"):
-                self.user = self.user or self._id(value if equals else word[1:])
-            else:
-                self.words.append(word)
-
-    def target(self) -> Caller:
-        """Any word left over is a user's id. To ignore it would act on the whole group by mistake."""
-        if len(self.words) > (0 if self.user else 1):
-            raise BotweirError(_HELP)
-        user = self._id(self.words[0]) if self.words else self.user
-        if not (self.group or user):
-            raise BotweirError(_WHICH_GROUP)
-        return Caller(self.group, user)
-
-    def take_amount(self) -> str:
-        if not self.words:
-            raise BotweirError(_HELP)
-        return self.words.pop(0)
-
-    def _id(self, word: str) -> str:
-        return qualified(typed.chat_id(word), self._platform)
+async def _look(weir: Weir, arguments: Arguments) -> Text:
+    """Someone else's usage."""
+    if arguments.is_whole_bot or not all(word.removeprefix("@").isdecimal() for word in arguments.words):
+        return _HELP
+    target = arguments.target()
+    user, group = Text(target.user, target.user), wording.account_name(weir, target.account)
+    names: dict[Scope, Text] = {"member": user, "private": user, "group": group}
+    return await _status(weir, target, _WHOSE | names | {"user": _EVERYWHERE.format(user=user)}, True)
 
 
-async def _status(weir: Weir, caller: Caller) -> Text:
+async def _status(weir: Weir, caller: Caller, whose: Mapping[Scope, Text], for_admin: bool) -> Text:
     now, calendar = weir.clock.now(), weir.rules.calendar
     today = calendar.window("day", now)
     readings = await weir.admission.readings(caller)
@@ -139,19 +133,18 @@ async def _status(weir: Weir, caller: Caller) -> Text:
         reading
         for reading in readings
         if reading.budget.mode != "observed"
-        and (reading.budget.scope != "global" or reading.state == "stopped" or weir.rules.is_admin(caller))
+        and (reading.budget.scope != "global" or reading.state == "stopped" or for_admin)
     ]
     members = await weir.store.reports.totals("user", *today, caller.account)
-    lines = [_LINE.format(who=_WHOSE[r.budget.scope], level=wording.level(weir, r)) for r in shown]
+    lines = [_LINE.format(who=whose[r.budget.scope], level=wording.level(weir, r)) for r in shown]
 
     def unlimited(scope: Scope, totals: Totals) -> list[Text]:
-        if any(reading.budget.scope == scope and reading.budget.period == "day" for reading in shown):
+        if any((r.budget.scope, r.budget.period, r.budget.meter.models) == (scope, "day", ()) for r in shown):
             return []
-        return [
-            _UNLIMITED.format(who=_WHOSE[scope], period=PERIODS["day"], spend=wording.spend(weir, totals))
-        ]
+        return [_UNLIMITED.format(who=whose[scope], period=PERIODS["day"], spend=wording.spend(weir, totals))]
 
-    lines[:0] = unlimited("member" if caller.in_group else "private", members.get(caller.user, Totals()))
+    if caller.user:
+        lines[:0] = unlimited("member" if caller.in_group else "private", members.get(caller.user, Totals()))
     if caller.in_group:
         group = await weir.store.reports.totals("account", *today, caller.account)
         lines += unlimited("group", group.get(caller.account, Totals()))
@@ -162,9 +155,12 @@ async def _status(weir: Weir, caller: Caller) -> Text:
     return wording.lines([*lines, _RESETS.format(time=calendar.show(reset), wait=wait)])
 
 
-async def _top(weir: Weir, caller: Caller, arguments: _Arguments) -> Text:
+async def _top(weir: Weir, caller: Caller, arguments: Arguments) -> Text:
     reports, today = weir.store.reports, weir.rules.calendar.window("day", weir.clock.now())
-    if arguments.group:
+    if len(arguments.words) == 1 and arguments.words[0].isdecimal():
+        arguments.group = arguments.read_id(arguments.take_word())
+    arguments.finish()
+    if arguments.group and not arguments.is_whole_bot:
         names = await reports.nicknames(arguments.group)
         members = wording.top(await reports.totals("user", *today, arguments.group))
         rows = wording.ranking(
@@ -175,23 +171,25 @@ async def _top(weir: Weir, caller: Caller, arguments: _Arguments) -> Text:
     return wording.lines([_TOP, *rows]) if rows else _NO_SPEND
 
 
-async def _why(weir: Weir, caller: Caller, arguments: _Arguments) -> Text:
-    target = arguments.target() if arguments.user or arguments.words else Caller(arguments.group)
+async def _why(weir: Weir, caller: Caller, arguments: Arguments) -> Text:
+    if arguments.user or arguments.words:
+        target = arguments.target()
+    else:
+        target = Caller("" if arguments.is_whole_bot else arguments.group)
     account = target.account if target.in_group else ""
     for note in await weir.activity.recent(account=account):
-        # A flood names nobody, and silences everybody.
-        if (
-            note.kind in REFUSALS
-            and note.kind != "http"
-            and (not target.user or note.user in ("", target.user))
-        ):
+        # A flood names nobody, and silences everybody in its group.
+        is_theirs = not target.user or note.user == target.user or (account and not note.user)
+        if note.kind in REFUSALS and note.kind != "http" and is_theirs:
             return explain(weir, note)
     return _NO_REFUSAL
 
 
-async def _set(weir: Weir, caller: Caller, arguments: _Arguments) -> Text:
-    amount = arguments.take_amount()
-    limit = None if amount.lower() in ("default", "默认") else typed.whole(amount)
+async def _set(weir: Weir, caller: Caller, arguments: Arguments) -> Text:
+    word = arguments.take_word()
+    limit = _LIMIT_WORDS[word] if word in _LIMIT_WORDS else typed.whole(word)
+    if not weir.rules.has_daily_limits(caller):
+        raise BotweirError(_OTHER_PLATFORM.format(platform=caller.platform))
     target = arguments.target()
     if target.user:
         raise BotweirError(_NO_MEMBER_LIMIT)
@@ -205,41 +203,51 @@ async def _set(weir: Weir, caller: Caller, arguments: _Arguments) -> Text:
         row["daily_token_limit"] = limit
 
     await weir.change_settings(edit)
-    shown = _INHERITED if limit is None else _NO_LIMIT if limit < 0 else f"{limit:,}"
-    return _SET.format(who=wording.account_name(weir, target.account), limit=shown)
+    done = _INHERITS if limit is None else _LIFTED if limit < 0 else _SET
+    return done.format(who=wording.account_name(weir, target.account), limit=limit)
 
 
-async def _grant(weir: Weir, caller: Caller, arguments: _Arguments) -> Text:
-    amount, unit = _amount(arguments.take_amount(), weir.settings.currency)
+async def _grant(weir: Weir, caller: Caller, arguments: Arguments) -> Text:
+    amount, unit = arguments.take_amount(weir.settings.currency)
+    target, rules = await _recipient(weir, arguments, unit)
+    readings = [await weir.grants.grant(target, amount, unit=unit, rule=r, by=caller.user) for r in rules]
+    return _granted(weir, target, readings)
+
+
+async def _reset(weir: Weir, caller: Caller, arguments: Arguments) -> Text:
+    target, rules = await _recipient(weir, arguments, None)
+    return _granted(weir, target, [await weir.grants.reset(target, rule=r, by=caller.user) for r in rules])
+
+
+async def _recipient(weir: Weir, arguments: Arguments, unit: Unit | None) -> tuple[Caller, Collection[str]]:
+    """Whom a grant or reset is for, and under which rules; "" is all of their own."""
+    now = weir.clock.now()
+    if arguments.is_whole_bot:
+        arguments.finish()
+        pools = {pool.meter: pool.rule for pool in weir.rules.pools(now) if unit in (None, pool.meter.unit)}
+        rules = dict.fromkeys(rule for meter, rule in pools.items() if not (meter.accounts or meter.users))
+        if not rules:
+            raise BotweirError(_NO_POOL)
+        return Caller(), rules
     target = arguments.target()
-    return _granted(weir, target, await weir.grants.grant(target, amount, unit=unit, by=caller.user))
+    # A stray word, a nickname or a group's number would also pass for a user's id.
+    if arguments.words:
+        since = weir.rules.calendar.window("day", now - _KNOWN_FOR_MS).start
+        if target.user not in await weir.store.reports.totals("user", since, now + 1, target.account):
+            raise BotweirError(_STRANGER.format(user=target.user))
+    return target, [""]
 
 
-async def _reset(weir: Weir, caller: Caller, arguments: _Arguments) -> Text:
-    target = arguments.target()
-    return _granted(weir, target, await weir.grants.reset(target, by=caller.user))
+def _granted(weir: Weir, target: Caller, readings: Sequence[Sequence[Reading]]) -> Text:
+    def line(reading: Reading) -> Text:
+        account = "" if reading.budget.scope == "global" else target.account
+        who = target.user or wording.account_name(weir, account)
+        return _LINE.format(who=who, level=wording.level(weir, reading))
+
+    return wording.lines([_DONE, *map(line, chain(*readings))])
 
 
-def _amount(word: str, currency: str) -> tuple[int, Unit]:
-    word = word.lower()
-    for suffix in ("calls", "call", "次"):
-        if word.endswith(suffix):
-            return typed.whole(word.removesuffix(suffix)), "calls"
-    if word.startswith(("¥", "$", "€", "£")) or word.endswith(("元", currency.lower())):
-        return int(typed.number(word.removesuffix(currency.lower())) * NANO), "cost"
-    return typed.whole(word), "tokens"
-
-
-def _granted(weir: Weir, target: Caller, readings: Sequence[Reading]) -> Text:
-    who = (
-        target.user
-        if target.user or target.account == PRIVATE
-        else wording.account_name(weir, target.account)
-    )
-    return wording.lines([_DONE, *(_LINE.format(who=who, level=wording.level(weir, r)) for r in readings)])
-
-
-_ACTIONS: dict[str, Callable[[Weir, Caller, _Arguments], Awaitable[Text]]] = {
+_ACTIONS: dict[str, Callable[[Weir, Caller, Arguments], Awaitable[Text]]] = {
     **dict.fromkeys(("top", "排行"), _top),
     **dict.fromkeys(("why", "原因"), _why),
     **dict.fromkeys(("set", "设置"), _set),

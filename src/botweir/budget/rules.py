@@ -109,7 +109,7 @@ class Rules:
 
     def _find(self, caller: Caller, now: int, model: str | None) -> list[Budget]:
         daily: list[Budget | None] = []
-        if self._has_daily_limits(caller):
+        if self.has_daily_limits(caller):
             if caller.account != PRIVATE or not self.is_admin(caller):
                 daily.append(self.member_budget(caller.account, caller.user, now))
             daily.append(self.group_budget(caller.account, now))
@@ -146,12 +146,12 @@ class Rules:
     def context_cap(self, caller: Caller) -> int | None:
         """In tokens. None: no cap."""
         row = self.group(caller.account)
-        if not (row and row.context_limit_05 and self.settings.enabled and self._has_daily_limits(caller)):
+        if not (row and row.context_limit_05 and self.settings.enabled and self.has_daily_limits(caller)):
             return None
         limit = self._group_limit(caller.account)
         return max(1, limit // _CONTEXT_SHARE) if limit > 0 else None
 
-    def _has_daily_limits(self, caller: Caller) -> bool:
+    def has_daily_limits(self, caller: Caller) -> bool:
         return not caller.platform or caller.platform in self.settings.qq_platform_names
 
     def _is_limited(self, account: str) -> bool:
