@@ -7,10 +7,17 @@ import contextvars
 from typing import Annotated
 
 from nonebot import get_app, on_command, on_fullmatch, on_message, on_notice, on_regex, on_startswith, require
-from nonebot.adapters.onebot.v11 import ActionFailed, Bot, Message, MessageEvent
+from nonebot.adapters.onebot.v11 import (
+    ActionFailed,
+    Bot,
+    GroupMessageEvent,
+    HeartbeatMetaEvent,
+    Message,
+    MessageEvent,
+)
 from nonebot.exception import IgnoredException
 from nonebot.matcher import Matcher
-from nonebot.message import event_preprocessor
+from nonebot.message import event_preprocessor, run_preprocessor
 from nonebot.params import ArgPlainText, CommandArg
 from nonebot.rule import to_me
 from openai import AsyncOpenAI
@@ -18,7 +25,7 @@ from openai import AsyncOpenAI
 require("nonebot_plugin_botweir")
 from nonebot_plugin_botweir import Refused, cooldown, meter, rate_limit  # noqa: E402
 
-BLOCKED_USER = 666
+BLOCKED_USER, GROUP_WITH_PLUGIN_OFF = 666, 667
 client = AsyncOpenAI(max_retries=0)
 Argument = Annotated[Message, CommandArg()]
 
@@ -42,6 +49,17 @@ replies(on_notice(), "noticed")
 async def block_list(event: MessageEvent):
     if event.user_id == BLOCKED_USER:
         raise IgnoredException("blocked")
+
+
+@run_preprocessor
+async def plugin_switch(event: GroupMessageEvent):
+    if event.group_id == GROUP_WITH_PLUGIN_OFF:
+        raise IgnoredException("off")
+
+
+@event_preprocessor
+async def pulse(event: HeartbeatMetaEvent):
+    print("a heartbeat", flush=True)
 
 
 roll = on_command("roll", aliases={"dice"}, block=False)

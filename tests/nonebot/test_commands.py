@@ -42,6 +42,12 @@ async def test_every_kind_of_matcher_is_charged_once_a_message(bot, first, secon
     assert await bot.tell(3, 4, second) == [f"wait: {row}"]
 
 
+async def test_a_command_that_another_plugin_vetoes_costs_nothing(bot):
+    await bot.configure(SETTINGS)
+    assert [await bot.tell(667, 13, "/math.add") for _ in range(2)] == [[], []]
+    assert await bot.tell(10, 13, "/math.add") == ["sum"]
+
+
 async def test_the_decorator(bot):
     await bot.configure(SETTINGS)
     assert await bot.tell(4, 5, "/roll d6", at=False) == ["rolled d6", "again?", "fell through"]

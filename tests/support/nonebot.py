@@ -18,8 +18,7 @@ SUPERUSER = 9
 TOKEN = "the-onebot-token"
 _PROGRAM = """
 import nonebot
-from nonebot.adapters.onebot.v11 import Adapter
-from nonebot.message import event_postprocessor
+from nonebot.adapters.onebot.v11 import Adapter, Bot
 
 nonebot.init()
 nonebot.get_driver().register_adapter(Adapter)
@@ -27,11 +26,12 @@ assert nonebot.load_plugin("nonebot_plugin_botweir")
 nonebot.load_plugins("plugins")
 
 
-@event_postprocessor
-async def done():
+async def handle_and_tell(bot, event, handle=Bot.handle_event):
+    await handle(bot, event)
     print("an event is done", flush=True)
 
 
+Bot.handle_event = handle_and_tell
 nonebot.run()
 """
 
@@ -91,8 +91,7 @@ class NoneBot(Gateway):
         return self.qq.heard(group, user)[before:]
 
     def _ended(self):
-        log = self.log()
-        return log.count("an event is done") + log.count(" is ignored")
+        return self.log().count("an event is done")
 
     async def _admin(self, method, route, **arguments):
         headers = {"Authorization": f"Bearer {ADMIN_TOKEN}"}

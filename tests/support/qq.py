@@ -47,6 +47,7 @@ class MockQQ:
         self.self_id = self_id
         self.replies = []
         self.on_reply = None
+        self.groups = []  # the answer to get_group_list
         self._ids = itertools.count(1)
         self._reader = None
 
@@ -122,7 +123,10 @@ class MockQQ:
         if action == "get_msg":  # every quoted message is one of the bot's own
             sender = {"user_id": self.self_id, "nickname": "bot"}
             message = [{"type": "text", "data": {"text": "earlier"}}]
-            return {"message_type": "private", "self_id": self.self_id, "sender": sender, "message": message}
+            ids = {"time": 1, "message_id": params["message_id"], "real_id": 1, "self_id": self.self_id}
+            return {"message_type": "private", "sender": sender, "message": message, **ids}
+        if action == "get_group_list":
+            return self.groups
         if action.endswith("_list"):
             return []
         if action == "get_group_info":

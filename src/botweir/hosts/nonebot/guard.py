@@ -5,10 +5,9 @@ import logging
 
 from nonebot.adapters import Bot, Event
 from nonebot.drivers import ASGIMixin, Driver
-from nonebot.exception import IgnoredException
+from nonebot.exception import StopPropagation
 from nonebot.log import LoguruHandler
-from nonebot.matcher import current_bot, current_event, current_matcher
-from nonebot.message import event_preprocessor, run_preprocessor
+from nonebot.matcher import Matcher
 from nonebot.rule import TrieRule
 
 from ...admin.site import AdminSite
@@ -17,7 +16,7 @@ from ...problems import log
 from ...settings.file import SettingsFile
 from ...text import BotweirError, Text
 from ...weir import Weir
-from . import web
+from . import hooks, web
 from .calls import Calls
 from .commands import trigger_of
 from .config import Config
@@ -45,6 +44,8 @@ class Guard:
         self._file = SettingsFile.named(config.botweir_config, config.botweir_data_dir)
         try:
             settings = self._file.start()
+            hooks.before_events(self._arrive)
+            hooks.before_matchers(self._screen)
         except BotweirError as error:
             # NoneBot would log an ordinary error and run on with no limits.
             raise SystemExit(f"botweir: {error}") from None
@@ -56,8 +57,6 @@ class Guard:
         self._quota = Quota(self.weir, driver.config.command_start)
         self._greeting = self._serve(driver, config) if isinstance(driver, ASGIMixin) else _NO_SERVER
         set_guard(self.limits.may_run)
-        event_preprocessor(self._arrive)
-        run_preprocessor(self._screen)
         driver.on_startup(self._open)
         driver.on_shutdown(self._close)
 
@@ -78,37 +77,32 @@ class Guard:
         self._watch.cancel()
         await self.weir.close(_DRAIN_SECONDS)
 
-    async def _arrive(self, bot: Bot, event: Event) -> None:
+    async def _arrive(self, bot: Bot, event: Event) -> bool:
         """Once for each event: the flood limit and the loop breaker."""
         self._pacing.meet(bot)
         if event.get_type() in _NEVER_LIMITED:
-            return
+            return True
         caller, text = caller_of(bot, event), text_of(event)
         if text is None:
-            admitted = await self.weir.traffic.admit_event(caller)
-        else:
-            is_command = self._quota.is_asked(text) or bool(TrieRule.prefix.shortest_prefix(text.lstrip()))
-            addressed = is_command or event.is_tome() or names_the_bot(bot, event)
-            admitted = await self.weir.traffic.admit_event(caller, length=len(text), addressed=addressed)
-        if not admitted:
-            raise IgnoredException("botweir")
-        if text and self._quota.is_asked(text):
+            return await self.weir.traffic.admit_event(caller)
+        is_quota = self._quota.is_asked(text)
+        is_command = is_quota or bool(TrieRule.prefix.shortest_prefix(text.lstrip()))
+        addressed = is_command or event.is_tome() or names_the_bot(bot, event)
+        if not await self.weir.traffic.admit_event(caller, length=len(text), addressed=addressed):
+            return False
+        if is_quota:
             self._quota.offer(bot, event, caller, text)
-        if text and bot.type != ONEBOT and not caller.in_group and self.weir.rules.is_admin(caller):
+        if bot.type != ONEBOT and not caller.in_group and self.weir.rules.is_admin(caller):
             self._host.admin_chats[caller.user] = bot, event
+        return True
 
-    async def _screen(self) -> None:
+    async def _screen(self, bot: Bot, event: Event, matcher: Matcher) -> bool:
         """Once for each matcher that is about to run: command limits and the wake rules."""
-        # Read from the context, since NoneBot spends two tasks on each parameter that it injects.
-        bot, event, matcher = current_bot.get(), current_event.get(), current_matcher.get()
         trigger = trigger_of(type(matcher))
         if trigger.names:
             if not await self.limits.admit(bot, event, matcher, trigger.names):
-                # IgnoredException would pass the message on to the next priority.
-                matcher.remain_handlers.clear()
-                matcher.stop_propagation()  # type: ignore[no-untyped-call]
-            return
+                raise StopPropagation  # a plain veto would pass the message on to the next priority
+            return True
         # A catch-all that a nickname woke is taken for a chat plugin, whether or not it calls `meter`.
         is_woken = trigger.needs_to_me and not matcher.temp and not names_the_bot(bot, event)
-        if is_woken and not await self.weir.traffic.admit_wake_word(caller_of(bot, event)):
-            raise IgnoredException("botweir")
+        return not is_woken or await self.weir.traffic.admit_wake_word(caller_of(bot, event))

@@ -38,7 +38,7 @@ class _Declared(CommandLimit):
 class Limits:
     def __init__(self, weir: Weir) -> None:
         self._weir = weir
-        self._verdicts: dict[int, dict[frozenset[CommandLimit], asyncio.Task[bool]]] = {}
+        self._verdicts: dict[int, dict[frozenset[CommandLimit], asyncio.Future[bool]]] = {}
 
     async def admit(self, bot: Bot, event: Event, matcher: Matcher, names: Sequence[str]) -> bool:
         """Charge the `commands` rows, once for a message however many matchers have this command."""
@@ -50,9 +50,15 @@ class Limits:
             self._verdicts[id(event)] = {}
             weakref.finalize(event, self._verdicts.pop, id(event))
         verdicts, rows = self._verdicts[id(event)], frozenset(limits)
-        if rows not in verdicts:
-            verdicts[rows] = asyncio.create_task(self._charge(bot, event, limits))
-        return await asyncio.shield(verdicts[rows])
+        if rows in verdicts:
+            return await verdicts[rows]
+        verdict = verdicts[rows] = asyncio.get_running_loop().create_future()
+        admitted = False
+        try:
+            admitted = await self._charge(bot, event, limits)
+        finally:
+            verdict.set_result(admitted)
+        return admitted
 
     def cooldown(
         self, capacity: int, refill_tokens: int, refill_period: float | timedelta, scope: RateScope = "global"

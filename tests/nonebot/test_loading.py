@@ -1,0 +1,56 @@
+"""The plugin in a bot with no HTTP server and no OneBot adapter, and the manual's examples."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.docs import examples
+from tests.support.gateway import environment
+from tests.support.nonebot import NoneBot
+
+
+def run_bare_bot(folder, settings=None):
+    if settings:
+        (folder / "botweir.yaml").write_text(settings, "utf-8")
+    command = [sys.executable, Path(__file__).with_name("bare_bot.py")]
+    result = subprocess.run(
+        command, cwd=folder, env=environment(), capture_output=True, encoding="utf-8", timeout=180
+    )
+    return result.returncode, result.stdout + result.stderr
+
+
+def test_it_loads_with_no_configuration(tmp_path):
+    code, log = run_bare_bot(tmp_path)
+    assert (code, "Traceback" in log) == (0, False), log
+    assert "It has no dashboard" in log
+    assert log.count("to 1: charged paper:1") == 2
+    assert [path.name for path in tmp_path.iterdir()] == ["botweir-data"]
+
+
+def test_another_adapter_gets_budgets_and_alerts(tmp_path):
+    _, log = run_bare_bot(tmp_path, "qq_platform_names: [paper]\nblock_message: spent\n")
+    assert (log.count("to 1: charged"), log.count("to 1: spent")) == (1, 1), log
+    assert "to root: [botweir]" in log
+
+
+def test_another_adapter_is_paced(tmp_path):
+    _, log = run_bare_bot(tmp_path, "send_limit: {rate: 0.001, capacity: 1}\n")
+    assert (log.count("to 1: charged"), "send_limit dropped" in log) == (1, True), log
+
+
+def test_a_mistake_at_the_first_start_stops_the_bot(tmp_path):
+    code, log = run_bare_bot(tmp_path, "daily_token_limit: plenty\n")
+    assert (code, "daily_token_limit" in log, "Traceback" in log) == (1, True, False), log
+
+
+async def test_the_manual():
+    [settings], [dotenv] = examples("docs/nonebot.md", "yaml"), examples("docs/nonebot.md", "dotenv")
+    plugin = "\n".join(examples("docs/nonebot.md", "python"))
+    async with NoneBot(settings, plugins={"manual": plugin}, dotenv=dotenv) as bot:
+        for command, capacity in (("/roll", 3), ("/draw", 1), ("/stream", 2)):
+            answers = [await bot.tell(1, 1, command) for _ in range(capacity + 1)]
+            assert ["cooling down" in answer for [answer] in answers] == [False] * capacity + [True]
+        assert await bot.tell(1, 1, "hello") == ["ok"]
+        bot.dashboard = f"{bot.url}/guard/"
+        [group] = (await bot.admin("usage"))["groups"]
+        assert group["used_tokens"] == bot.llm.billed() == 3000
