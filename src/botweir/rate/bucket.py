@@ -80,5 +80,8 @@ class Bucket:
         return -(-tokens // self.scale) * self.step + phase
 
     def interval_gauge(self, state: int, now: int) -> int:
+        if self.scale == 1:
+            # The usual cooldown, one token a period: the gauge is the time of the last jump.
+            return now - (now - state) % self.step
         phase = state % self.step
         return (now - phase) // self.step * self.scale * self.step + phase
