@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Sequence
 
+from ..budget.amounts import PERIODS
 from ..budget.meters import Call
 from ..budget.periods import DAY_MS
 from ..budget.rules import PERSONAL
@@ -20,6 +21,7 @@ log = logging.getLogger("botweir")
 _LINES_A_MESSAGE = 20
 _NAMED = 5
 _RETRY_MS = 15_000
+_PRICE_CHECK_MS = 600_000
 # Problems that stop a group, and so cannot wait until someone opens the dashboard.
 _URGENT = ("fallback", "unpriced/", "settings", "astrbot:")
 
@@ -28,6 +30,10 @@ _CHANGED = Text("{who}: {level}. Resets at {reset}.", "{who}：{level}。将于 
 _OBSERVED = Text("{who}: {level}. This limit only observes.", "{who}：{level}。该额度仅观察，不拦截。")
 _EVERYWHERE = Text("All chats", "所有会话")
 _POOL = Text("Shared by {ids}", "{ids} 共用")
+_UNCOUNTED = Text(
+    "Money budgets leave out calls that had no price when they were booked: {calls:,} {period} ({models}).",
+    "{period}有 {calls:,} 次调用（{models}）在记账时没有价格，未计入金额额度。",
+)
 _PERSON = Text("{account}, {person}", "{account}，{person}")
 _SUMMARY = Text(
     "LLM spend on {day}: {spend}; calls: {calls:,}", "{day} 的 LLM 用量：{spend}，共 {calls:,} 次调用"
@@ -42,6 +48,7 @@ class Alerts:
         self._collecting = asyncio.Lock()
         self._sending = asyncio.Lock()
         self._retry_at = 0
+        self._price_check_at = 0
 
     def watch(self, call: Call | Caller, readings: Sequence[Reading]) -> None:
         """Told of each settled or stopped call. Only notes what is due; a reply never waits for an alert."""
@@ -80,6 +87,7 @@ class Alerts:
             for key, text in list(core.problems.current.items()):
                 if key.startswith(_URGENT) and await core.marks.first(f"alert/{key}/{today}", 2 * DAY_MS):
                     self.outbox.add(text)
+            await self._check_prices(now)
             if core.settings.alerts.daily_summary:
                 await self._summarise(today)
 
@@ -103,7 +111,7 @@ class Alerts:
         elif budget.scope != "global":
             who = wording.account_name(core, call.account, call.group_name)
         elif named := budget.meter.accounts + budget.meter.users:
-            who = _POOL.format(ids=", ".join(named[:_NAMED]) + ", …" * (len(named) > _NAMED))
+            who = _POOL.format(ids=_some(named))
         else:
             who = wording.account_name(core, "")
         if budget.scope in PERSONAL:
@@ -119,6 +127,20 @@ class Alerts:
             reset=core.rules.calendar.show(budget.meter.end),
         )
 
+    async def _check_prices(self, now: int) -> None:
+        """A price counts from when it is set, so a money budget may begin with less than was spent."""
+        core = self._core
+        if now < self._price_check_at:
+            return
+        for period in {row.period for row in core.settings.budgets if row.unit == "cost"}:
+            self._price_check_at = now + _PRICE_CHECK_MS
+            start, end = core.rules.calendar.window(period, now)
+            by_model = await core.store.reports.totals("model", start, end)
+            unpriced = {model: totals.unpriced for model, totals in by_model.items() if totals.unpriced}
+            if unpriced and await core.marks.first(f"alert/uncounted/{period}/{start}", end - now + DAY_MS):
+                calls, models = sum(unpriced.values()), _some(sorted(unpriced))
+                self._post(_UNCOUNTED.format(period=PERIODS[period], calls=calls, models=models))
+
     async def _summarise(self, today: int) -> None:
         core, calendar = self._core, self._core.rules.calendar
         day = calendar.day_of(today - 1)
@@ -129,3 +151,7 @@ class Alerts:
             total = Totals(*map(sum, zip(*accounts.values(), strict=True)))
             head = _SUMMARY.format(day=day, spend=wording.spend(core, total), calls=total.calls)
             self._post(wording.lines([head, *await wording.top_accounts(core, accounts)]))
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMED]) + ", …" * (len(names) > _NAMED)
