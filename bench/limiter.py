@@ -126,7 +126,7 @@ def bytes_a_key(name):
 def ever_new_keys(refill):
     """The most keys held in each quarter, while a thousand new keys a simulated second each come once."""
     number = 0
-    limiter = Limiter(24, 8, 60, refill, clock=lambda: number * MILLION)
+    limiter = Limiter(24, 8, 4, refill, clock=lambda: number * MILLION)
     peaks = [0] * 4
     for number in range(MILLION):
         limiter.allow(f"user:{number}")
