@@ -22,6 +22,11 @@ async def best(bot: Bot, event: MessageEvent):
     await bot.send(event, "scores")
 
 
+@nonebot.on_command("bpm", block=True).handle()
+async def tempo(bot: Bot, event: MessageEvent):
+    await bot.send(event, "tempo")
+
+
 @nonebot.on_command("twice", block=True).handle()
 async def twice(bot: Bot, event: MessageEvent):
     try:

@@ -21,7 +21,14 @@ async def settled(station, qq, bot):
 async def test_only_at_drops_wake_words_and_nothing_else(station):
     station.configure(**ONLY_AT)
     qq, bot = await station.connect()
-    dropped = ["小助手 hi", "/hi", [at("all"), text("小助手")], f"[CQ:at,qq={BOT_ID}0] 小助手"]
+    dropped = [
+        "小助手 hi",
+        "/hi",
+        "/help我写诗",
+        "小助手 help me",
+        [at("all"), text("小助手")],
+        f"[CQ:at,qq={BOT_ID}0] 小助手",
+    ]
     kept = ["hello", "/help me", "小助手 /help", [text("小助手 hi"), at()], f"[CQ:at,qq={BOT_ID}] /hi"]
     events = [*map(event, kept), event("小助手", 2002), event("小助手", None)]
     assert await passed(qq, bot, *map(event, dropped), *events) == events

@@ -1,7 +1,6 @@
 """Command limits, in every form that a command arrives in."""
 
 import asyncio
-import itertools
 import json
 
 import pytest
@@ -14,7 +13,7 @@ SETTINGS = {
     "commands": [RULE],
     "command_prefixes": ["/", "!"],
     "wake_words": ["小助手"],
-    "plain_commands": ["/bp2all"],
+    "plain_commands": ["/bp2all", "bpm", "bpList"],
     "event_limit": {"enabled": False},
 }
 IMAGE = {"type": "image", "data": {"file": "a.png"}}
@@ -32,6 +31,12 @@ COMMANDS = [
     "!Best",
     "/最佳成绩",
     "/bp1",
+    "/bp张三",
+    "/bpalice",
+    "/bp_list",
+    "/bpMike",
+    "/bp\u200bmike",
+    "小助手 bp",
     "/ bp",
     "  \n/bp\nmore",
     "／ｂｐ",
@@ -47,13 +52,16 @@ COMMANDS = [
     [*ODD, text("/bp"), *ODD],
     [text("/b"), text("p")],
     [text("/bp"), at(42), text("please")],
-    [text("/bp"), IMAGE, text("x")],
+    [text("/bp"), IMAGE, text("mike")],
     [at(), text(" bp now")],
 ]
 CHAT = [
     "bp",
     "/bpm",
-    "/bp_list",
+    "/BPM",
+    "/bpm120",
+    "/bpList",
+    "小助手 bpx",
     "/bp2all",
     "see /bp",
     "//bp",
@@ -84,10 +92,11 @@ async def test_chat_that_looks_like_a_command_passes_during_its_cooldown(station
     assert await passed(qq, bot, *events) == events
 
 
-async def test_loose_commands_follow_nonebot(station):
-    station.configure(**SETTINGS, gateway={"loose_commands": True})
+async def test_a_command_can_be_required_to_be_a_whole_word(station):
+    station.configure(**SETTINGS, gateway={"loose_commands": False})
     qq, bot = await station.connect()
-    assert len(await passed(qq, bot, event("/bp"), event("/bpalice"), event("/bp2all"))) == 2
+    events = [event("/bp"), event("/bpalice"), event("/bp7")]
+    assert await passed(qq, bot, *events, event("/BP 7")) == events
 
 
 @pytest.mark.parametrize(
@@ -171,6 +180,6 @@ async def test_new_settings_apply_to_an_open_connection(station):
     qq, bot = await station.connect()
     assert len(await passed(qq, bot, event("/c499"), event("/c499"))) == 2
     station.configure(commands=[RULE | {"name": f"c{n}", "aliases": []} for n in range(500)])
-    names = itertools.chain(["c4", "c49", "c499"] * 2, ["c4999"] * 2)
+    names = ["c4", "c49", "c499"] * 2
     arrived = await passed(qq, bot, *(event(f"/{name}") for name in names))
-    assert [frame["message"] for frame in arrived] == ["/c4", "/c49", "/c499", "/c4999", "/c4999"]
+    assert [frame["message"] for frame in arrived] == ["/c4", "/c49", "/c499"]

@@ -31,11 +31,11 @@ async def test_the_table_of_messages(station):
     [settings] = examples(PAGE, "yaml")
     station.configure(**YAML(typ="safe").load(settings))
     rows = re.findall(
-        r"^\| `(.+?)` \| (`bp`|chat|wake word) \|", (ROOT / PAGE).read_text("utf-8"), re.MULTILINE
+        r"^\| `(.+?)` \| (`bp`|another command|wake word) \|", (ROOT / PAGE).read_text("utf-8"), re.MULTILINE
     )
-    assert len(rows) == 7
+    assert len(rows) == 8
     qq, bot = await station.connect()
     for user, (message, meaning) in enumerate(rows, 100):
         first, second = event(message, 900001, user), event("/bp", 900001, user)
-        expected = {"`bp`": [first], "chat": [first, second], "wake word": [second]}[meaning]
+        expected = {"`bp`": [first], "another command": [first, second], "wake word": [second]}[meaning]
         assert await passed(qq, bot, first, second) == expected, message

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from botweir.hosts.gateway.onebot.directory import Directory
 from botweir.hosts.gateway.onebot.frames import Malformed, failure, read_call, read_data, read_report
 from botweir.hosts.gateway.onebot.message import content, parse_cq
-from botweir.hosts.gateway.onebot.vocabulary import Intent, Vocabulary
+from botweir.hosts.gateway.onebot.vocabulary import Vocabulary
 from botweir.settings.parse import parse
 
 seeded = settings(max_examples=200, derandomize=True, deadline=None, database=None)
@@ -131,4 +131,4 @@ def test_no_disguise_hides_a_command(data, name):
     cut = data.draw(st.integers(0, len(letters)))
     vocabulary = Vocabulary(parse({}), ["bp", "天气", "café", "math add", "math"])
     texts = ["".join(letters[:cut]), "".join(letters[cut:])]
-    assert vocabulary.intent(texts, addressed=False) == Intent("command", name)
+    assert name in vocabulary.intent(texts, addressed=False).commands

@@ -21,6 +21,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 SETTINGS = {
     "language": "en",
     "admins": [ADMIN],
+    "plain_commands": ["bpm"],
     "commands": [
         {"name": "bp", "aliases": ["best"], "capacity": 1, "refill_period": 600, "scope": "channel"}
     ],
@@ -81,6 +82,16 @@ async def test_a_refused_command_neither_runs_nor_falls_through(world):
     await until(lambda: len(qq.heard(1)) == 3)
     notice, *replies = sorted(qq.heard(1))
     assert (notice.startswith("bp is cooling down"), replies) == (True, ["heard hello", "scores"])
+
+
+async def test_every_form_that_nonebot_runs_is_charged_and_a_longer_command_is_not(world):
+    qq, forms = world.qq, ["/bp7", "/bp张三", "/bpalice", "/bpMike"]
+    for group, form in enumerate(forms, 100):
+        for said in ("/bpm", form, "/bp", "/bpm"):
+            await qq.say(group, 7, said, at=False)
+        await until(lambda group=group: len(qq.heard(group)) == 4)
+        notice, *replies = sorted(qq.heard(group))
+        assert (notice[:13], replies) == ("bp is cooling", ["scores", "tempo", "tempo"]), form
 
 
 async def test_a_wrong_token_or_a_second_login_gets_nothing(world):

@@ -121,12 +121,12 @@ class Gateway(Section):
     loose_commands: Annotated[
         Switch,
         About(
-            "Letters may follow a command",
-            "指令后可紧跟字母",
-            "On: /bpalice counts as /bp, as NoneBot reads it.",
-            "开启后 /bpalice 也算作 /bp，与 NoneBot 的解析一致。",
+            "A command needs no space after it",
+            "指令后无需空格",
+            "On: /bp7 and /bpalice count as /bp, as NoneBot reads them. Off suits AstrBot.",
+            "开启时 /bp7 和 /bpalice 都算作 /bp，与 NoneBot 的解析一致。AstrBot 可关闭。",
         ),
-    ] = False
+    ] = True
     drain_seconds: Annotated[
         Whole,
         Field(le=3600),

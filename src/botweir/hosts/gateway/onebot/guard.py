@@ -63,19 +63,16 @@ class Guard:
         if not is_for_bot:
             return caller, delay, None
 
-        if intent is None or intent.kind == "wake":
-            if not addressed:
-                return caller, delay, partial(self._wake, account, caller, quote)
-            self._expect_call(account, caller)
-            return caller, delay, None
-        self.directory.note_addressed(caller, account.key)
-        if intent.kind == "unknown":
-            return caller, delay, None
-        check: Check = partial(self._command, account, caller, intent, mentions)
-        if len(self.listeners) > 1 and caller.in_group:
-            said = (caller.account, caller.user, str(event.time), intent, mentions)
-            check = partial(self._once, said, link, check)
-        return caller, delay, check
+        command: Check | None = None
+        if intent and (intent.commands or intent.quota is not None):
+            command = partial(self._command, account, caller, intent, mentions)
+            if len(self.listeners) > 1 and caller.in_group:
+                said = (caller.account, caller.user, str(event.time), intent, mentions)
+                command = partial(self._once, said, link, command)
+        if intent and intent.wakes and not addressed:
+            return caller, delay, partial(self._wake, account, caller, quote, command)
+        self._expect_call(account, caller, is_chat=intent is None or (intent.wakes and command is None))
+        return caller, delay, command
 
     def announce(self, refused: Refused) -> None:
         self._refusals.put(refused.text, refused)
@@ -123,11 +120,11 @@ class Guard:
     async def _command(
         self, account: Account, caller: Caller, intent: Intent, mentions: tuple[str, ...]
     ) -> bool:
-        if intent.kind == "quota":
+        if intent.quota is not None:
             ours = {"all", *(known.self_id for known in self.accounts.values())}
             people = [user for user in mentions if user not in ours]
-            reply = await chat.quota(self.weir, caller, intent.text, people)
-        elif cooldown := await self.weir.cooldowns.check(caller, [intent.text]):
+            reply = await chat.quota(self.weir, caller, intent.quota, people)
+        elif cooldown := await self.weir.cooldowns.check(caller, intent.commands):
             reply = cooldown.notice
         else:
             return True
@@ -144,16 +141,17 @@ class Guard:
             verdicts.append(self.run(check()))
         return await asyncio.shield(verdicts[seen[link] - 1])
 
-    async def _wake(self, account: Account, caller: Caller, quote: str) -> bool:
-        passes = bool(quote and await account.wrote(quote)) or await self.weir.traffic.admit_wake_word(caller)
-        if passes:
-            self._expect_call(account, caller)
-        return passes
+    async def _wake(self, account: Account, caller: Caller, quote: str, command: Check | None) -> bool:
+        if not ((quote and await account.wrote(quote)) or await self.weir.traffic.admit_wake_word(caller)):
+            return False
+        self._expect_call(account, caller, is_chat=command is None)
+        return command is None or await command()
 
-    def _expect_call(self, account: Account, caller: Caller) -> None:
+    def _expect_call(self, account: Account, caller: Caller, *, is_chat: bool) -> None:
         """The message goes on even if the budget is spent: it may be for a feature that needs no model."""
         self.directory.note_addressed(caller, account.key)
-        self.run(self._say_if_stopped(account, caller))
+        if is_chat:
+            self.run(self._say_if_stopped(account, caller))
 
     async def _say_if_stopped(self, account: Account, caller: Caller) -> None:
         if refused := await self.weir.admission.precheck(caller, record=False):

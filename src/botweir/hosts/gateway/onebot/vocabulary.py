@@ -1,9 +1,9 @@
 """Tells a command, or a wake word, from chat. The cost does not grow with the number of commands."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from ....admin import chat
 from ....rate.commands import normalise
@@ -16,9 +16,11 @@ _END = ""
 
 
 class Intent(NamedTuple):
-    # "quota" is ours to answer; "unknown" has a command's prefix, and is the bot's business.
-    kind: Literal["command", "quota", "wake", "unknown"]
-    text: str = ""  # a command's name, or what follows /quota
+    """With nothing set, it has a command's prefix and is the bot's business."""
+
+    commands: tuple[str, ...] = ()  # each known command that some bot would take it for
+    wakes: bool = False  # some bot would hand it to the LLM for its wake word
+    quota: str | None = None  # what follows /quota, which is ours to answer
 
 
 class _Trie:
@@ -53,9 +55,14 @@ class Vocabulary:
         prefixes = [normalise(prefix) for prefix in settings.command_prefixes]
         wake_words = [word for word in map(normalise, settings.wake_words) if word]
         marks = [prefix for prefix in ("/", *prefixes) if prefix and not prefix[-1].isalnum()]
+        # Also as written, for the bots to which `bpList` is not `bplist`.
+        written = [
+            *settings.plain_commands,
+            *(n for row in settings.commands for n in (row.name, *row.aliases)),
+        ]
         others = [
             next((name.removeprefix(mark) for mark in marks if name.startswith(mark)), name)
-            for name in map(normalise, settings.plain_commands)
+            for name in (*written, *map(normalise, settings.plain_commands))
         ]
         self._ours = chat.NAMES if settings.quota_command else ()
         names = [name for name in (*limited, *others, *self._ours) if name]
@@ -81,38 +88,40 @@ class Vocabulary:
         # Some bots join the text around a picture or a mention, and others stop at it.
         found = self._read("".join(texts), addressed)
         if len(texts) > 1:
-            parted = self._read(" ".join(texts), addressed)
-            if parted and parted.kind in ("command", "quota") and not (found and found.kind == "command"):
-                return parted
+            found = _either(found, self._read(" ".join(texts), addressed))
         return found
 
     def _read(self, typed: str, addressed: bool) -> Intent | None:
         typed = typed.lstrip()[:_LONGEST_READ]
-        text = normalise(typed[: 2 * self._reach])
-        if len(text) < self._reach and len(typed) > 2 * self._reach:
+        head = typed[: 2 * self._reach]
+        text = normalise(head)
+        if len(text) < self._reach and len(typed) > len(head):
             text = normalise(typed)
-        wake_words = self._wake_words.starts(text)
-        for name, rest in self._commands(text, wake_words):
-            if name not in self._ours:
-                if self._loose or not _runs_on(name, rest):
-                    return Intent("command", name)
-            elif rest[:1] in ("", " "):
-                return Intent("quota", _after(name, plain(typed)))
-        # AstrBot needs no prefix from someone who addresses it.
-        for name in self._names.starts(text) if addressed else ():
-            if name not in self._ours and text[len(name) : len(name) + 1] in ("", " "):
-                return Intent("command", name)
-        if wake_words:
-            return Intent("wake")
-        return Intent("unknown") if any(self._prefixes.starts(text)) else None
+        found = self._match(text, typed, addressed)
+        if found and found.commands and text != head:
+            # NoneBot reads the letters as they are, so its `/bpMike` is `bp` even if there is a `bpm`.
+            found = _either(found, self._match(head, typed, addressed))
+        return found
 
-    def _commands(self, text: str, wake_words: Sequence[str]) -> Iterator[tuple[str, str]]:
-        """Each known name that follows a prefix, with the text after it. A wake word may come first."""
-        for start in (text, *(text[len(word) :].lstrip(" ,") for word in wake_words)):
+    def _match(self, text: str, typed: str, addressed: bool) -> Intent | None:
+        woken = [text[len(word) :].lstrip(" ,，") for word in self._wake_words.starts(text)]
+        has_prefix = False
+        for start in (text, *woken):
             for prefix in self._prefixes.starts(start):
+                has_prefix |= bool(prefix)
                 rest = start[len(prefix) :].lstrip()
                 for name in self._names.starts(rest):
-                    yield name, rest[len(name) :]
+                    if _is_whole(name, rest):
+                        return Intent(quota=_after(name, typed)) if name in self._ours else Intent((name,))
+                    if self._loose and name not in self._ours:
+                        # `/bp7` is a command to NoneBot. AstrBot, which "/" wakes, hands it to the LLM.
+                        return Intent((name,), wakes=bool(woken) and start is text)
+        # AstrBot needs no prefix after a wake word, or from someone who addresses it.
+        for start in (text, *woken) if addressed else woken:
+            for name in self._names.starts(start):
+                if name not in self._ours and _is_whole(name, start):
+                    return Intent((name,), wakes=bool(woken))
+        return Intent(wakes=bool(woken)) if woken or has_prefix else None
 
 
 @lru_cache(8192)
@@ -121,15 +130,20 @@ def _initial(character: str) -> str:
     return unicodedata.normalize("NFD", normalise(character))[:1]
 
 
-def _runs_on(name: str, rest: str) -> bool:
-    """`/bpm` is another word than `/bp`, but `/bp1` and `/天气北京` have arguments."""
-    last, following = name[-1], rest[:1]
-    if not (last + following).isascii() or not last.isalnum():
-        return False
-    return following.isalpha() or following == "_" or (last.isdigit() and following.isdigit())
+def _is_whole(name: str, text: str) -> bool:
+    return len(text) == len(name) or text[len(name)].isspace()
+
+
+def _either(first: Intent | None, second: Intent | None) -> Intent | None:
+    """Two readings of one message. It pays for the commands of both."""
+    if not (first and second):
+        return first or second
+    if commands := tuple(dict.fromkeys(first.commands + second.commands)):
+        return Intent(commands, first.wakes and (second.wakes or not second.commands))
+    return first if second.quota is None else second
 
 
 def _after(name: str, typed: str) -> str:
     """In its own letter case, since it may hold ids."""
-    words = typed.split()
+    words = plain(typed).split()
     return " ".join(next((words[i + 1 :] for i, word in enumerate(words) if name in word.casefold()), ()))
