@@ -1,8 +1,17 @@
-"""Sends a burst of small frames in one system call. A call each costs more than the whole guard."""
+"""Sends a burst of small frames in one system call. A call each costs more than the whole guard.
+
+aiohttp has no public way to do this. On a release whose insides we have not read, frames go one by one.
+"""
 
 import asyncio
+from contextlib import suppress
 from time import monotonic
 from typing import Any
+
+import aiohttp
+
+# Before adding one, check that its WebSocketWriter sends only through `self.transport`, and only bytes.
+KNOWN_AIOHTTP = ("3.14.",)
 
 _BURST_SECONDS = 0.001
 _MOST_BYTES = 1 << 16
@@ -20,6 +29,7 @@ class _Cork:
         self.is_closing = transport.is_closing
 
     def __getattr__(self, name: str) -> Any:
+        self._flush()  # whatever else aiohttp does to the transport comes after the frames held
         return getattr(self._transport, name)
 
     def write(self, data: bytes) -> None:
@@ -43,5 +53,6 @@ class _Cork:
 
 
 def cork(socket: Any) -> None:
-    # aiohttp has no public way to write several frames at once.
-    socket._writer.transport = _Cork(socket._writer.transport)
+    if aiohttp.__version__.startswith(KNOWN_AIOHTTP):
+        with suppress(AttributeError):  # even a patch release may move it
+            socket._writer.transport = _Cork(socket._writer.transport)
