@@ -103,3 +103,11 @@ async def test_grants_and_resets_reopen_a_budget_and_leave_history(start):
     await admin.post("reset", group_id="@private", user_id="7")
     assert await spend(admin.weir, Caller(None, 7)) == "main"
     assert {"grant", "reset"} <= {note["kind"] for note in (await admin.get("activity"))["notes"]}
+
+
+async def test_pickers_offer_groups_that_have_no_name(start):
+    admin = await start(groups=[{"group_id": "3", "remark": "水群"}])
+    for caller in (Caller(1, 7), Caller(2, 7, group_name="书"), Caller(None, 7)):
+        await spend(admin.weir, caller)
+    offered = (await admin.get("choices"))["group"]
+    assert {group["id"]: group["label"] for group in offered} == {"1": "", "2": "书", "3": "水群"}

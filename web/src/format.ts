@@ -1,6 +1,6 @@
 // Numbers, money, times and names, in the reader's language and the bot's zone and currency.
 
-import type { Answers, Budget, FullSpend, Label, Spend, Unit } from "./api";
+import type { Answers, Budget, FullSpend, Group, Label, Spend, Unit } from "./api";
 import { language, t } from "./i18n";
 
 let timeZone: string | undefined;
@@ -95,11 +95,15 @@ export const userTitle = (user: { user_id: string; nickname: string }) =>
 
 export function budgetTitle(budget: Budget) {
   const isUnnamed = /^budgets\[\d+\]$/.test(budget.rule);
-  const name = isUnnamed ? t.budgetOf(budget.period, budget.unit) : ruleName(budget.rule);
+  const name = isUnnamed ? t.budgetOf(budget.period, budget.unit) : (t.rules[budget.rule] ?? budget.rule);
   return budget.models.length ? `${name} · ${budget.models.join(", ")}` : name;
 }
 
-export const ruleName = (rule: string) => t.rules[rule] ?? rule;
+export function whyStopped(group: Group, pools: Budget[]) {
+  const budget = [...group.budgets, ...pools].find(({ rule }) => rule === group.state_rule);
+  const title = budget ? budgetTitle(budget) : group.state_rule;
+  return budget?.state === "fallback" ? t.noFallback(title) : t.stoppedBy(title);
+}
 
 export const fullness = (budget: Budget) =>
   Number(budget.limit) ? Number(budget.used) / Number(budget.limit) : 1;

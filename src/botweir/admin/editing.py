@@ -8,7 +8,7 @@ from typing import Any, get_args
 from ..budget.meters import NANO, Unit
 from ..budget.rules import Rules
 from ..budget.verdict import Reading
-from ..caller import Caller
+from ..caller import Caller, is_group
 from ..settings import typed
 from ..settings.budgets import GroupRow
 from ..settings.describe import Described, describe
@@ -45,16 +45,22 @@ async def settings(weir: Weir, params: Params) -> Json:
 
 
 async def choices(weir: Weir, params: Params) -> Json:
-    host = weir.host
-    providers, groups, commands, names = await asyncio.gather(
-        host.providers(), host.groups(), host.commands(), weir.store.reports.group_names()
+    host, reports = weir.host, weir.store.reports
+    providers, groups, commands, names, spenders = await asyncio.gather(
+        host.providers(),
+        host.groups(),
+        host.commands(),
+        reports.group_names(),
+        reports.totals("account", 0, weir.clock.now() + 1),
     )
-    names |= {group.id: group.label or names.get(group.id, "") for group in groups}
+    labels = dict.fromkeys([*sorted(spenders), *(group.id for group in groups)], "")
+    labels |= {row.group_id: row.remark for row in weir.settings.groups if row.remark}
+    labels |= names | {group.id: group.label for group in groups if group.label}
     return {
         "provider": [choice._asdict() for choice in providers],
         # Elsewhere the fallback is any model's name, and the list holds only suggestions.
         "providers_complete": host.name in ("astrbot", "gateway"),
-        "group": [{"id": key, "label": name} for key, name in names.items() if not key.startswith("@")],
+        "group": [{"id": key, "label": name} for key, name in labels.items() if is_group(key)],
         "command": [choice._asdict() for choice in commands],
     }
 

@@ -89,6 +89,7 @@ export const en = {
   atThisPace: "At this period’s mean pace",
   resets: (time: string) => `Resets ${time}`,
   stoppedBy: (rule: string) => `Stopped by: ${rule}`,
+  noFallback: (rule: string) => `Stopped by: ${rule}, since the fallback provider does not exist`,
   adjust: "Adjust",
   extraAllowance: "Extra allowance",
   amountExamples: { tokens: "Such as 200k", cost: "Such as 20", calls: "Such as 50" },

@@ -90,6 +90,7 @@ export const zh: typeof en = {
   atThisPace: "按本周期的平均速度估算",
   resets: (time) => `${time} 刷新`,
   stoppedBy: (rule) => `停止原因：${rule}`,
+  noFallback: (rule) => `停止原因：${rule}，且回退供应商不存在`,
   adjust: "调整",
   extraAllowance: "追加额度",
   amountExamples: { tokens: "如 20万", cost: "如 20", calls: "如 50" },

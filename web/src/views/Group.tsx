@@ -8,9 +8,9 @@ import {
   duration,
   groupDetail,
   groupTitle,
-  ruleName,
   userTitle,
   whole,
+  whyStopped,
 } from "../format";
 import { t } from "../i18n";
 import { LIVE, useLoad } from "../load";
@@ -74,7 +74,7 @@ function Overview({ usage, people }: { usage: Answers["usage"]; people?: Member[
           )}
         </div>
       </div>
-      {group.state === "stopped" && <p class="banner bad">{t.stoppedBy(ruleName(group.state_rule))}</p>}
+      {group.state === "stopped" && <p class="banner bad">{whyStopped(group, usage.pools)}</p>}
       <div class="card stats">
         <Stat label={t.tokensToday} value={compact(group.used_tokens)} exact={group.used_tokens}>
           {t.cachedOfInput(cachedShare(usage.total))}

@@ -9,8 +9,8 @@ import {
   fullness,
   groupDetail,
   groupTitle,
-  ruleName,
   whole,
+  whyStopped,
 } from "../format";
 import { t } from "../i18n";
 import { LIVE, SLOW, useLoad, useSettled } from "../load";
@@ -56,7 +56,7 @@ export function Today({ host }: { host: string }) {
             <Card title={t.groups} tools={tools}>
               <ul class="groups">
                 {withNames(usage.groups, known).map((group) => (
-                  <Row key={group.group_id} group={group} now={usage.now} />
+                  <Row key={group.group_id} group={group} usage={usage} />
                 ))}
               </ul>
               <More shown={usage.groups.length} total={usage.found} onMore={setLimit} />
@@ -69,7 +69,7 @@ export function Today({ host }: { host: string }) {
             <Card title={t.outsideGroups}>
               <ul class="groups">
                 {usage.others.map((group) => (
-                  <Row key={group.group_id} group={group} now={usage.now} />
+                  <Row key={group.group_id} group={group} usage={usage} />
                 ))}
               </ul>
             </Card>
@@ -120,7 +120,7 @@ function FirstSteps({ host }: { host: string }) {
   );
 }
 
-function Row({ group, now }: { group: Group; now: number }) {
+function Row({ group, usage: { now, pools } }: { group: Group; usage: Usage }) {
   const daily = group.budgets.find((budget) => t.rules[budget.rule]);
   // Of its other budgets, only one that is nearer to its end than the daily limit earns a line here.
   const [tightest] = group.budgets
@@ -152,7 +152,7 @@ function Row({ group, now }: { group: Group; now: number }) {
             </div>
           )}
           {other && <Meter budget={other} now={now} titled />}
-          {isStoppedByPool && <small>{t.stoppedBy(ruleName(group.state_rule))}</small>}
+          {isStoppedByPool && <small>{whyStopped(group, pools)}</small>}
         </div>
         <span class="cost">{cost(group)}</span>
         <Badge state={group.state} />
