@@ -286,6 +286,17 @@ async def test_a_failed_call_costs_nothing(rig, raw, status, stream):
     assert not await rig.lines()
 
 
+@pytest.mark.parametrize("label", ["text/html", "application/json", "text/event-stream"])
+@pytest.mark.parametrize(("asked", "streamed"), [(False, False), (True, True), (True, False)])
+async def test_a_mislabelled_answer_is_booked_as_billed(rig, label, asked, streamed):
+    whole = json.dumps(completion(usage=USAGE), indent=2).encode()
+    packets = [chunk("hi"), last(), DONE] if streamed else [b"\n\n", whole[:50], whole[50:]]
+    rig.vendor.raw = [Raw(packets, {"Content-Type": label})]
+    options = {"stream": asked, "stream_options": {"include_usage": True}}
+    assert await rig.post(json=options) == (200, b"".join(packets))
+    assert await booked(rig) == (100, 900, 100, False)
+
+
 async def test_the_vendors_headers_reach_the_client(rig):
     rig.vendor.raw = [plain(FAULT, 429, **{"Retry-After": "7", "X-Request-Id": "req_1"})]
     with pytest.raises(openai.RateLimitError) as caught:

@@ -79,10 +79,10 @@ class Exchange:
             answer = await self._send(request)
             tally.failed = answer.status >= 400
 
+        # Resellers mislabel their answers and the SDKs read them all the same, so no label spares a reading.
         kind = answer.headers.get("Content-Type", "").lower()
-        # A web page is what a wrong base URL gives.
-        tally.failed = tally.failed or "html" in kind
-        if not tally.failed and ("event-stream" in kind or (ask.stream and "json" not in kind)):
+        tally.is_page = "html" in kind
+        if not tally.failed and (ask.stream or "event-stream" in kind):
             return await Stream(answer, tally).pass_on(request, self.settle)
         body = await read_answer(answer)
         if not tally.failed:

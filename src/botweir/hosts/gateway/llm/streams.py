@@ -57,12 +57,13 @@ class Stream:
                 raise TooLarge
         except (ClientError, TimeoutError, TooLarge) as error:
             raise broke_off(error) from None
-        events = b"".join(map(tally.event, splitter.feed(packet) if packet else splitter.close()))
-        if not packet and tally.usage_follows:
+        if packet:
+            return b"".join(map(tally.event, splitter.feed(packet)))
+        rest = b"".join(map(tally.last, splitter.close()))
+        if tally.usage_follows:
             tally.end()
-        elif not packet:
-            tally.ended = True
-        return events
+        tally.ended = True
+        return rest
 
     async def _finish(self, response: web.StreamResponse, last: bytes) -> None:
         """Read to the end, which keeps the upstream's connection for the next call."""

@@ -21,6 +21,7 @@ class Tally:
     hides_usage = False  # we asked for it, and the client did not
     response_id = ""  # under which the vendor keeps the answer
     is_running = False  # by the vendor's last word
+    is_page = False  # labelled as a web page, which is what a wrong base URL gives
 
     def __init__(self, call: MeteredCall) -> None:
         self._call = call
@@ -32,15 +33,16 @@ class Tally:
 
     @property
     def is_free(self) -> bool:
-        return self.failed and not (self.usage or self.has_output)
+        return (self.failed or self.is_page) and not (self.usage or self.has_output)
 
     def whole(self, body: bytes) -> None:
         answer = _parse(body)
         self.ended, self.failed = True, bool(answer.get("error"))
         self._report(answer.get("usage"), final=True)
         self._read_whole(answer)
-        if not (self.usage or self.failed):
-            self._saw(answer.get("choices") or answer.get("output") or answer.get("content") or "")
+        output = answer.get("choices") or answer.get("output") or answer.get("content")
+        if output and not (self.usage or self.failed or self.is_running):
+            self._saw(output)
 
     def event(self, event: Event) -> bytes:
         """What the client gets of it."""
@@ -52,6 +54,12 @@ class Tally:
                 self.failed = True
             return self._read_event(data, event.raw)
         return event.raw
+
+    def last(self, event: Event) -> bytes:
+        """What no blank line followed: an event, or a plain answer where a stream was expected."""
+        if not event.data and b"{" in event.raw:
+            self.whole(event.raw)
+        return self.event(event)
 
     def end(self) -> None:
         """The stream ended as it should, so the last usage stands."""
