@@ -44,9 +44,9 @@ _NO_GROUP = Text(
     "有 {calls:,} 次会话隔离下的调用未导入：match_unique_session 已关闭，或会话中没有群号。",
 )
 _HISTORY = Text(
-    "Imported the history of {groups:,} groups from the old plugin. It adds {tokens:,} tokens to what "
-    "AstrBot's statistics hold.",
-    "已导入旧插件中 {groups:,} 个群的历史用量，在 AstrBot 的统计之外补充了 {tokens:,} token。",
+    "Imported the old plugin's history (groups: {groups:,}). It adds {tokens:,} tokens that were not yet "
+    "counted.",
+    "已导入旧插件中 {groups:,} 个群的历史用量，补充了此前未计入的 {tokens:,} token。",
 )
 
 
