@@ -6,6 +6,7 @@ from aiohttp import (
     ClientResponse,
     ClientSession,
     ClientTimeout,
+    ConnectionTimeoutError,
     DummyCookieJar,
     TCPConnector,
     web,
@@ -19,13 +20,14 @@ from ..bodies import MOST_LLM_BYTES, TooLarge, read_body
 from .errors import Rejection
 from .upstreams import Upstream
 
-_TIMEOUT = ClientTimeout(total=None, sock_connect=30, sock_read=600)
+_TIMEOUT = ClientTimeout(total=None, sock_connect=10, sock_read=600)
 _NOT_PASSED = (
     *("Connection", "Keep-Alive", "Transfer-Encoding", "Content-Length", "Content-Encoding", "Trailer"),
     *("Set-Cookie", "Alt-Svc", "Strict-Transport-Security", "Access-Control-Allow-Origin"),
 )
 
 _UNREACHABLE = Text("The upstream {host} cannot be reached: {error}", "无法连接上游 {host}：{error}")
+_NO_ANSWER = Text("the connection timed out", "连接超时")
 _BROKE_OFF = Text("The upstream's answer broke off ({error}).", "上游的响应中断了（{error}）。")
 _REDIRECT = Text(
     "The upstream answered with a redirect, which is never followed. Check its base URL.",
@@ -52,8 +54,9 @@ class Client:
             answer = await self._session.request(
                 method, url, headers=headers, data=body, proxy=upstream.proxy, allow_redirects=False
             )
-        except ClientConnectorError as error:
-            text = _UNREACHABLE.format(host=upstream.base.authority, error=error.os_error)
+        except (ClientConnectorError, ConnectionTimeoutError) as error:
+            reason = error.os_error if isinstance(error, ClientConnectorError) else _NO_ANSWER
+            text = _UNREACHABLE.format(host=upstream.base.authority, error=reason)
             self._problems.report(problem, text)
             raise Rejection(502, "upstream_unreachable", text) from None
         except (ClientError, TimeoutError) as error:
