@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.gateway import ADMIN_TOKEN
 from tests.support.proxy import BOT_KEY, running, who
-from tests.support.vendor import Vendor, plain
+from tests.support.vendor import Raw, Vendor, event, plain
 
 HELD_KEY = "sk-held-by-the-gateway"
 CHEAP_KEY = "sk-of-the-cheap-vendor"
@@ -99,6 +99,11 @@ async def test_a_held_key_replaces_the_client_key_and_is_shown_nowhere():
         rig.vendor.raw = [plain({"error": {"message": f"Incorrect key: {HELD_KEY}"}}, 401)]
         status, refusal = await rig.post(headers={"X-Botweir-Key": gateway.client_key})
         assert (status, b"Incorrect key" in refusal) == (401, True)
+        fault = {"error": {"message": f"Incorrect key: {HELD_KEY}"}}
+        rig.vendor.raw = [plain(fault), Raw([event(fault)])]
+        for stream in (False, True):
+            refusal += (await rig.post(headers={"X-Api-Key": gateway.client_key}, json={"stream": stream}))[1]
+        assert refusal.count(b"Incorrect key") == 3
         views = [await gateway.admin(route) for route in ("status", "settings", "choices", "activity")]
         await gateway.stop()
         ledger = [path.read_bytes() for path in gateway.data.glob("ledger*")]

@@ -83,11 +83,11 @@ class Exchange:
         kind = answer.headers.get("Content-Type", "").lower()
         tally.is_page = "html" in kind
         if not tally.failed and (ask.stream or "event-stream" in kind):
-            return await Stream(answer, tally).pass_on(request, self.settle)
+            return await Stream(answer, tally, self._upstream).pass_on(request, self.settle)
         body = await read_answer(answer)
         if not tally.failed:
             tally.whole(body)
-        return passed_on(answer, body, self._upstream)
+        return passed_on(answer, body, self._upstream, failed=tally.failed)
 
     async def settle(self) -> None:
         if self.goes_on:

@@ -91,7 +91,8 @@ def answer_headers(answer: ClientResponse) -> CIMultiDict[str]:
     return headers
 
 
-def passed_on(answer: ClientResponse, body: bytes, upstream: Upstream) -> web.Response:
-    if upstream.key and answer.status >= 400:
-        body = body.replace(upstream.key.encode(), b"***")  # some vendors quote a key that they refuse
+def passed_on(
+    answer: ClientResponse, body: bytes, upstream: Upstream, *, failed: bool = False
+) -> web.Response:
+    body = upstream.without_key(body) if failed or answer.status >= 400 else body
     return web.Response(status=answer.status, body=body, headers=answer_headers(answer))

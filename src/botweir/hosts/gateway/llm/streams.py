@@ -11,14 +11,16 @@ from .client import answer_headers, broke_off, read_answer
 from .errors import Rejection
 from .events import EventSplitter
 from .tallies import MessagesTally, Tally
+from .upstreams import Upstream
 
 _LINGER_SECONDS = 1
 
 
 class Stream:
-    def __init__(self, answer: ClientResponse, tally: Tally) -> None:
+    def __init__(self, answer: ClientResponse, tally: Tally, upstream: Upstream) -> None:
         self._answer = answer
         self._tally = tally
+        self._upstream = upstream
         self._splitter = EventSplitter()
 
     async def pass_on(
@@ -58,12 +60,13 @@ class Stream:
         except (ClientError, TimeoutError, TooLarge) as error:
             raise broke_off(error) from None
         if packet:
-            return b"".join(map(tally.event, splitter.feed(packet)))
-        rest = b"".join(map(tally.last, splitter.close()))
-        if tally.usage_follows:
-            tally.end()
-        tally.ended = True
-        return rest
+            events = b"".join(map(tally.event, splitter.feed(packet)))
+        else:
+            events = b"".join(map(tally.last, splitter.close()))
+            if tally.usage_follows:
+                tally.end()
+            tally.ended = True
+        return self._upstream.without_key(events) if tally.failed else events
 
     async def _finish(self, response: web.StreamResponse, last: bytes) -> None:
         """Read to the end, which keeps the upstream's connection for the next call."""

@@ -71,6 +71,10 @@ class Upstream(NamedTuple):
         headers["Content-Type"] = "application/json"
         return headers
 
+    def without_key(self, error: bytes) -> bytes:
+        """Some vendors quote a key that they refuse."""
+        return error.replace(self.key.encode(), b"***") if self.key else error
+
 
 def _passes(name: str, is_home: bool) -> bool:
     return (
