@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from .budget.meters import Claim, Meter, Unit
+from .budget.meters import Call, Claim, Meter, Unit
 from .budget.queues import Queues, Waiter
 from .budget.rules import PERSONAL
 from .budget.verdict import Budget, Reading, Verdict, claims, read, strictest
@@ -130,6 +130,14 @@ class Admission:
     def report_unpriced(self, model: str) -> None:
         self._core.problems.report(f"unpriced/{model}", _UNPRICED.format(model=model))
 
+    def observe(self, call: Call, readings: Sequence[Reading]) -> None:
+        """Judge a settled call by what settled before it: at admission, all of a burst looks innocent."""
+        for budget, level in readings:
+            if budget.mode == "observed":
+                before = Reading(budget, level._replace(used=level.used - call.amount(budget.meter.unit)))
+                if before.state != "normal":
+                    self._note_passage(call, before, None)
+
     async def _attempt(self, request: Request, *, defer: bool) -> Admitted | Reading:
         """The admitted call, or the reading to wait on. With `defer`, overtake nobody who is waiting."""
         core, caller = self._core, request.caller
@@ -147,7 +155,8 @@ class Admission:
                 taken, levels = await core.store.hold(request.id, wanted)
             readings = read(budgets, dict(zip(meters, levels, strict=True)))
             if taken:
-                self._note_passage(caller, readings, model if fallback else None)
+                if fallback and (ladder := _in_fallback(readings)):
+                    self._note_passage(caller, ladder, model)
                 return Admitted(now, model, fallback, budgets)
 
             # The ladder goes first: the fallback model answers to other budgets than the main one.
@@ -191,20 +200,17 @@ class Admission:
             raise self._refuse("no_fallback", request.caller, ladder)
         return model
 
-    def _note_passage(self, caller: Caller, readings: Sequence[Reading], fallback_model: str | None) -> None:
-        for reading in readings:
-            budget = reading.budget
-            if budget.mode == "exempt" or (state := reading.state) == "normal":
-                continue
-            self._core.activity.add(
-                "spent" if state == "stopped" else "fallback",
-                budget.rule,
-                caller.account,
-                caller.user,
-                until=budget.meter.end,
-                observed=budget.mode == "observed",
-                detail={**_figures(reading), "model": fallback_model},
-            )
+    def _note_passage(self, caller: Call | Caller, reading: Reading, fallback_model: str | None) -> None:
+        budget = reading.budget
+        self._core.activity.add(
+            "spent" if reading.state == "stopped" else "fallback",
+            budget.rule,
+            caller.account,
+            caller.user,
+            until=budget.meter.end,
+            observed=budget.mode == "observed",
+            detail={**_figures(reading), "model": fallback_model},
+        )
 
     def _refuse(self, reason: Reason, caller: Caller, reading: Reading, **detail: object) -> Refused:
         refused = Refused(reason, caller, reading, self._core.rules)

@@ -63,7 +63,7 @@ class Weir(Core):
         self.cooldowns = Cooldowns(self)
         self.grants = Grants(self)
         self.alerts = Alerts(self)
-        self.metering.listeners.append(self.alerts.watch)
+        self.metering.listeners += self.admission.observe, self.alerts.watch
         self.admission.listeners.append(self.alerts.watch)
         self._store_url = self.settings.store
         self._shared_settings = SharedSettings(self.store, self.data_dir)

@@ -343,3 +343,10 @@ async def test_two_resets_at_once_give_one_allowance(start):
     await spend(weir)
     await asyncio.gather(weir.grants.reset(Caller(1)), weir.grants.reset(Caller(1)))
     assert [reading.limit for reading in await weir.admission.readings(Caller(1))] == [2000, 2000]
+
+
+async def test_an_observed_budget_records_a_burst_as_it_would_a_queue(start):
+    weir = await start(daily_token_limit=10_000, observe={"daily_token_limit": True})
+    everyone = asyncio.Barrier(50)
+    await asyncio.gather(*(spend(weir, Caller(1, user), during=everyone.wait) for user in range(50)))
+    assert weir.activity.counts == {"observed_spent": 40}
