@@ -1,12 +1,11 @@
 """botweir as a NoneBot2 plugin. The work is done in `botweir.hosts.nonebot`."""
 
-from nonebot import get_driver, get_plugin_config
 from nonebot.plugin import PluginMetadata
 
 from botweir import Refused, rate_limit
 from botweir.hosts.nonebot.config import Config
 from botweir.hosts.nonebot.events import caller_of
-from botweir.hosts.nonebot.guard import Guard
+from botweir.hosts.nonebot.guard import install
 
 __all__ = ["Refused", "caller_of", "cooldown", "meter", "rate_limit", "weir"]
 
@@ -19,7 +18,7 @@ __plugin_meta__ = PluginMetadata(
     supported_adapters=None,
 )
 
-_guard = Guard(get_driver(), get_plugin_config(Config))
+_guard = install()
 weir = _guard.weir
 meter = _guard.calls.meter
 cooldown = _guard.limits.cooldown

@@ -43,6 +43,12 @@ def test_a_mistake_at_the_first_start_stops_the_bot(tmp_path):
     assert (code, "daily_token_limit" in log, "Traceback" in log) == (1, True, False), log
 
 
+def test_so_does_a_mistake_in_dotenv(tmp_path):
+    (tmp_path / ".env").write_text('BOTWEIR_HTTP_EXEMPT=["/"]\n')
+    code, log = run_bare_bot(tmp_path)
+    assert (code, "botweir_http_exempt" in log, "Traceback" in log) == (1, True, False), log
+
+
 async def test_the_manual():
     [settings], [dotenv] = examples("docs/nonebot.md", "yaml"), examples("docs/nonebot.md", "dotenv")
     plugin = "\n".join(examples("docs/nonebot.md", "python"))

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-from nonebot.exception import FinishedException
+from nonebot.exception import FinishedException, MatcherException
 from nonebot.matcher import current_bot, current_event, current_matcher
 
 from ...budget.meters import Purpose
@@ -81,9 +81,9 @@ class Calls:
                 call = Call(metered, messages)
                 try:
                     yield call
-                except FinishedException as finish:
+                except MatcherException as end:
                     # `matcher.finish(answer)` is no failure: without a report, the call is estimated.
-                    if not isinstance(finish, Refused):
+                    if not isinstance(end, Refused):
                         metered.saw("")
                     raise
                 finally:
@@ -98,8 +98,8 @@ class Calls:
         """Ends the handler if only a wake word led to it, and the group's rules ignore those."""
         bot, event, matcher = current_bot.get(), current_event.get(), current_matcher.get()
         caller = caller_of(bot, event)
-        is_direct = matcher.temp or trigger_of(type(matcher)).is_command or names_the_bot(bot, event)
-        if not (is_direct or await self._weir.traffic.admit_wake_word(caller)):
+        is_chat = event.get_type() == "message" and not (matcher.temp or trigger_of(type(matcher)).is_command)
+        if is_chat and not names_the_bot(bot, event) and not await self._weir.traffic.admit_wake_word(caller):
             raise FinishedException
         return caller
 

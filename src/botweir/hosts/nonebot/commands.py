@@ -42,7 +42,9 @@ def _command_names(rule: Any) -> Iterable[str]:
     if isinstance(rule, FullmatchRule):
         return rule.msg
     if type(rule).__name__ == "AlconnaRule" and (command := rule.command()):
-        return str(command.command), *getattr(rule, "_aliases", ())
+        # Its aliases are shortcuts, listed as "[/]name ...args".
+        shortcuts = (word for shortcut in command.get_shortcuts() for word in _words(shortcut)[:1])
+        return str(command.command), *shortcuts
     return ()
 
 
@@ -50,5 +52,9 @@ def _pattern_names(rule: object) -> Iterable[str]:
     if isinstance(rule, StartswithRule):
         return [re.sub(r"^\W+", "", start).strip() for start in rule.msg]
     if isinstance(rule, RegexRule):
-        return re.findall(r"\w+", _REGEX_SYNTAX.sub(" ", rule.regex))
+        return _words(rule.regex)
     return ()
+
+
+def _words(pattern: str) -> list[str]:
+    return re.findall(r"\w+", _REGEX_SYNTAX.sub(" ", pattern))

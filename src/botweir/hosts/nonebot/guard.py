@@ -3,12 +3,14 @@
 import asyncio
 import logging
 
+from nonebot import get_driver, get_plugin_config
 from nonebot.adapters import Bot, Event
 from nonebot.drivers import ASGIMixin, Driver
 from nonebot.exception import StopPropagation
 from nonebot.log import LoguruHandler
 from nonebot.matcher import Matcher
 from nonebot.rule import TrieRule
+from pydantic import ValidationError
 
 from ...admin.site import AdminSite
 from ...decorator import set_guard
@@ -37,26 +39,29 @@ _NO_SERVER = Text(
 )
 
 
+def install() -> "Guard":
+    try:
+        return Guard(get_driver(), get_plugin_config(Config))
+    except (BotweirError, ValidationError) as error:
+        # NoneBot would log an ordinary error and run on with no limits.
+        raise SystemExit(f"botweir: {error}") from None
+
+
 class Guard:
     def __init__(self, driver: Driver, config: Config) -> None:
         log.handlers, log.propagate = [LoguruHandler()], False
         log.setLevel(logging.INFO)
         self._file = SettingsFile.named(config.botweir_config, config.botweir_data_dir)
-        try:
-            settings = self._file.start()
-            hooks.before_events(self._arrive)
-            hooks.before_matchers(self._screen)
-        except BotweirError as error:
-            # NoneBot would log an ordinary error and run on with no limits.
-            raise SystemExit(f"botweir: {error}") from None
         self._host = NoneBotHost(self._file, lambda: self.weir)
-        self.weir: Weir = Weir(settings, config.botweir_data_dir, host=self._host)
+        self.weir: Weir = Weir(self._file.start(), config.botweir_data_dir, host=self._host)
         self.calls = Calls(self.weir)
         self.limits = Limits(self.weir)
         self._pacing = Pacing(self.weir)
         self._quota = Quota(self.weir, driver.config.command_start)
         self._greeting = self._serve(driver, config) if isinstance(driver, ASGIMixin) else _NO_SERVER
         set_guard(self.limits.may_run)
+        hooks.before_events(self._arrive)
+        hooks.before_matchers(self._screen)
         driver.on_startup(self._open)
         driver.on_shutdown(self._close)
 

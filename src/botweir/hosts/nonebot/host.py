@@ -16,7 +16,7 @@ from ...settings.file import SettingsFile
 from ...text import Text
 from ...weir import Weir
 from .commands import trigger_of
-from .events import ONEBOT
+from .events import ONEBOT, caller_of
 from .sending import say
 
 _LOOKUP_SECONDS = 2
@@ -68,7 +68,9 @@ class NoneBotHost(Host):
         admins = {*get_driver().config.superusers, *self._weir().settings.admins}
         numbers = {int(user) for admin in admins if (user := admin.removeprefix("onebot:")).isdecimal()}
         told = [await _tell(number, message) for number in numbers]
-        told += [await say(bot, event, message) for bot, event in list(self.admin_chats.values())]
+        for bot, event in list(self.admin_chats.values()):
+            if self._weir().rules.is_admin(caller_of(bot, event)):
+                told.append(await say(bot, event, message))
         return any(told) or not admins
 
 
