@@ -1,5 +1,7 @@
 """The wake rules, the stop message, /quota, alerts, and what the relay tells the LLM proxy."""
 
+import asyncio
+
 import pytest
 
 from botweir import Refused
@@ -51,6 +53,31 @@ async def test_a_quote_of_the_bots_message_addresses_it(station):
     quotes = [event([quote(n), text("小助手 why")]) for n in (-1, -2, -3, -4, -4)]
     assert await passed(qq, bot, *quotes) == quotes[:3]
     assert [call["params"]["message_id"] for call in qq.got[2:]] == [-3, -4]
+
+
+async def test_a_command_that_quotes_an_old_message_of_the_bots_needs_no_prefix(station):
+    station.configure(commands=[{"name": "bp", "capacity": 1, "refill_period": 600}])
+    qq, bot = await station.connect()
+    qq.answer = lambda call: {"data": {"sender": {"user_id": call["params"].get("message_id")}}}
+    quotes = [event([quote(author), text("bp")]) for author in (BOT_ID, USER, USER + 1, BOT_ID)]
+    assert await passed(qq, bot, *quotes) == quotes[:3]
+
+
+async def test_asking_who_wrote_a_quoted_message_holds_up_nothing_else(station, monkeypatch):
+    monkeypatch.setattr("botweir.hosts.gateway.onebot.link._PATIENCE_SECONDS", 600)
+    monkeypatch.setattr("botweir.hosts.gateway.onebot.account._LOOKUP_SECONDS", 600)
+    station.configure(**ONLY_AT)
+    qq, bot = await station.connect()
+    qq.answer = lambda call: {"data": {"sender": {"user_id": BOT_ID}}}
+    assert await asyncio.wait_for(passed(qq, bot, event([quote(1), text("小助手 why")])), 10)
+
+
+async def test_a_failed_lookup_is_not_remembered(station):
+    station.configure(**ONLY_AT)
+    qq, bot = await station.connect()
+    assert not await passed(qq, bot, event([quote(1), text("小助手 why")]))
+    qq.answer = lambda call: {"data": {"sender": {"user_id": BOT_ID}}}
+    assert await passed(qq, bot, event([quote(1), text("小助手 why")]))
 
 
 async def test_wake_words_can_be_ignored_over_the_limit(station):

@@ -83,7 +83,8 @@ class Account:
             data = await self._look_up("get_msg", message_id=wire_id(message_id))
             author = data.sender if isinstance(data, Subject) else None
             known = isinstance(author, Sender) and identity(author.user_id) == self.self_id
-            self._own.put(message_id, known)
+            if data is not None:  # a failed look-up says nothing
+                self._own.put(message_id, known)
         return known
 
     def take(self, answer: Report) -> bool:

@@ -23,8 +23,10 @@ log = logging.getLogger("botweir")
 
 T = TypeVar("T")
 Check = Callable[[], Coroutine[Any, Any, bool]]
-# Whose event it is, how many seconds it must wait, and a check that it must still pass.
-Passage = tuple[Caller, float, Check | None]
+# Whose event it is, how many seconds it must wait, a check that it must still pass, and whether that
+# check needs an answer from QQ, which could not arrive if the frames behind it waited.
+Passage = tuple[Caller, float, Check | None, bool]
+_Plan = Callable[[], Check | None]
 
 _COPIES = 1000
 _REFUSALS = 200
@@ -48,7 +50,7 @@ class Guard:
         if event.post_type != "message":
             caller = Caller(identity(event.group_id), identity(event.user_id))
             delay = weir.traffic.event_delay(caller)
-            return None if delay is None else (caller, delay, None)
+            return None if delay is None else (caller, delay, None, False)
 
         caller = self.directory.sender(event)
         texts, mentions, quote = content(event.message)
@@ -60,19 +62,17 @@ class Guard:
         delay = weir.traffic.event_delay(caller, length=len("".join(texts)), addressed=is_for_bot)
         if delay is None:
             return None
-        if not is_for_bot:
-            return caller, delay, None
+        if not (is_for_bot or quote):
+            return caller, delay, None, False
 
-        command: Check | None = None
-        if intent and (intent.commands or intent.quota is not None):
-            command = partial(self._command, account, caller, intent, mentions)
-            if len(self.listeners) > 1 and caller.in_group:
-                said = (caller.account, caller.user, str(event.time), intent, mentions)
-                command = partial(self._once, said, link, command)
-        if intent and intent.wakes and not addressed:
-            return caller, delay, partial(self._wake, account, caller, quote, command)
-        self._expect_call(account, caller, is_chat=intent is None or (intent.wakes and command is None))
-        return caller, delay, command
+        plan = partial(self._plan, account, caller, mentions, event.time, link)
+        if quote and not addressed:
+            # Its author matters only to a wake word, and to a command with no prefix.
+            if_ours = self._vocabulary.intent(texts, addressed=True)
+            if if_ours != intent or (intent and intent.wakes):
+                plans = partial(plan, if_ours, addressed=True), partial(plan, intent, addressed=False)
+                return caller, delay, partial(_by_author, account, quote, *plans), True
+        return caller, delay, plan(intent, addressed=addressed), False
 
     def announce(self, refused: Refused) -> None:
         self._refusals.put(refused.text, refused)
@@ -117,6 +117,33 @@ class Guard:
         self._settings = self.weir.settings
         self._vocabulary = Vocabulary(self._settings, self.weir.cooldowns.table.names)
 
+    def _plan(
+        self,
+        account: Account,
+        caller: Caller,
+        mentions: tuple[str, ...],
+        time: object,
+        link: Hashable,
+        intent: Intent | None,
+        *,
+        addressed: bool,
+    ) -> Check | None:
+        """What a message must still pass."""
+        if intent is None:
+            if addressed:
+                self._expect_call(account, caller, is_chat=True)
+            return None
+        command: Check | None = None
+        if intent.commands or intent.quota is not None:
+            command = partial(self._command, account, caller, intent, mentions)
+            if len(self.listeners) > 1 and caller.in_group:
+                said = (caller.account, caller.user, str(time), intent, mentions)
+                command = partial(self._once, said, link, command)
+        if intent.wakes and not addressed:
+            return partial(self._wake, account, caller, command)
+        self._expect_call(account, caller, is_chat=intent.wakes and command is None)
+        return command
+
     async def _command(
         self, account: Account, caller: Caller, intent: Intent, mentions: tuple[str, ...]
     ) -> bool:
@@ -141,8 +168,8 @@ class Guard:
             verdicts.append(self.run(check()))
         return await asyncio.shield(verdicts[seen[link] - 1])
 
-    async def _wake(self, account: Account, caller: Caller, quote: str, command: Check | None) -> bool:
-        if not ((quote and await account.wrote(quote)) or await self.weir.traffic.admit_wake_word(caller)):
+    async def _wake(self, account: Account, caller: Caller, command: Check | None) -> bool:
+        if not await self.weir.traffic.admit_wake_word(caller):
             return False
         self._expect_call(account, caller, is_chat=command is None)
         return command is None or await command()
@@ -160,3 +187,8 @@ class Guard:
     async def _say_why(self, account: Account, refused: Refused) -> None:
         if account.outlets and (notice := await self.weir.admission.notice(refused)):
             await account.say(refused.caller, notice)
+
+
+async def _by_author(account: Account, quote: str, if_ours: _Plan, otherwise: _Plan) -> bool:
+    check = if_ours() if await account.wrote(quote) else otherwise()
+    return check is None or await check()

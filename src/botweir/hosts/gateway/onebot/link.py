@@ -187,14 +187,14 @@ class Link:
         passage = self._guard.screen(report, self.account, self._name)
         if passage is None:
             return None
-        caller, delay, check = passage
+        caller, delay, check, asks_qq = passage
         if not (delay or check or (outlet.lanes and caller.chat in outlet.lanes)):
             return outlet.socket.send_frame(data, kind)
         is_alone = outlet.lanes.keys() <= {_PROBATION}
         due = asyncio.get_running_loop().time() + delay
         worker = outlet.queue(caller.chat, len(data), partial(self._deliver, data, kind, due, check))
         # A quick check keeps its place among all frames, not only among those of its chat.
-        return _briefly(worker) if worker and is_alone and not delay else None
+        return _briefly(worker) if worker and is_alone and not (delay or asks_qq) else None
 
     async def _deliver(self, data: bytes, kind: WSMsgType, due: float, check: Check | None) -> None:
         if (delay := due - asyncio.get_running_loop().time()) > 0:
