@@ -205,3 +205,22 @@ def test_a_limit_in_another_unit_than_its_budget_is_refused(row):
 def test_an_offset_is_not_answered_with_another_offset():
     with pytest.raises(SettingsError, match="such as Asia/Shanghai"):
         parse({"timezone": "GMT+8"})
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"limited_groups": "all"},
+        {"budgets": [{"scope": "group", "limit": 5, "groups": ["ALL"]}]},
+        {"qq_platform_names": ["QQ", "NapCat"]},
+        {"prices": [{"model": "a", "input": 0, "output": 0}, {"model": "A", "input": 9, "output": 9}]},
+    ],
+)
+def test_a_slip_that_would_lift_a_limit_is_refused(settings):
+    with pytest.raises(SettingsError, match=f"^{next(iter(settings))}"):
+        parse(settings)
+
+
+def test_lists_are_read_as_meant():
+    read = parse({"admins": "@123 @bob:matrix.org", "qq_platform_names": "aiocqhttp Telegram"})
+    assert (read.admins, read.qq_platform_names) == (("123", "@bob:matrix.org"), ("aiocqhttp", "telegram"))

@@ -35,7 +35,13 @@ TimeOfDay = Annotated[str, BeforeValidator(typed.time_of_day), Shape("time")]
 
 _STORE_SCHEMES = ("redis", "rediss", "redis+")
 _TWICE = Text("group {value} has two rows; keep one", "群 {value} 有两行设置，请只保留一行")
-_NO_PLATFORM = Text("name at least one platform, such as aiocqhttp", "请至少填写一个平台，如 aiocqhttp")
+_TWO_PRICES = Text("the model {value} has two rows; keep one", "模型 {value} 有两行价格，请只保留一行")
+# What people call the aiocqhttp adapter. A list of only these would lift every daily limit.
+_NOT_ADAPTERS = frozenset({"qq", "onebot", "v11", "napcat", "llonebot", "lagrange", "default", "all", "*"})
+_NO_PLATFORM = Text(
+    "name at least one adapter type; that of OneBot and NapCat is aiocqhttp",
+    "请至少填写一种适配器类型；OneBot、NapCat 对应的是 aiocqhttp",
+)
 _NOT_A_STORE = Text("leave it empty, or give a redis:// address", "请留空，或填写 redis:// 地址")
 
 
@@ -47,9 +53,17 @@ def _one_row_a_group(rows: tuple[GroupRow, ...]) -> tuple[GroupRow, ...]:
 
 
 def _platforms(names: tuple[str, ...]) -> tuple[str, ...]:
-    if not names:
+    types = tuple(word for name in names for word in typed.plain(name).lower().split())
+    if _NOT_ADAPTERS.issuperset(types):
         raise typed.Unreadable(_NO_PLATFORM)
-    return tuple(typed.plain(name).lower() for name in names)
+    return types
+
+
+def _one_row_a_model(rows: tuple[PriceRow, ...]) -> tuple[PriceRow, ...]:
+    for model, count in Counter(row.model.lower() for row in rows).items():
+        if count > 1:
+            raise typed.Unreadable(_TWO_PRICES, model)
+    return rows
 
 
 def _store(url: str) -> str:
@@ -247,6 +261,7 @@ class Settings(Section):
         tuple[PriceRow, ...],
         ROW_COUNT,
         ROWS,
+        AfterValidator(_one_row_a_model),
         About("Prices", "价格", "Per million tokens.", "每百万 token 的价格。"),
     ] = ()
     admission: Annotated[Admission, About("Waiting near a limit", "接近上限时的排队")] = Admission()

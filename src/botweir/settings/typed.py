@@ -61,6 +61,10 @@ _NOT_A_TIME = Text(
 )
 _NOT_A_SWITCH = Text("{value} is neither true nor false", "{value} 应为 true 或 false")
 _NOT_AN_ID = Text("{value} is not a group or user id", "{value} 不是有效的群号或用户号")
+_LEAVE_EMPTY = Text(
+    "{value} is not an id; list ids, or leave the list empty",
+    "{value} 不是群号或用户号；请逐个列出，或者留空",
+)
 _NOT_TEXT = Text("{value} should be text; put it in quotes", "{value} 应为文本；请加上引号")
 _NOT_A_CHOICE = Text("{value} is not one of: {choices}", "{value} 不在可选值中：{choices}")
 _NOT_A_ZONE = Text(
@@ -177,6 +181,8 @@ def text(value: object) -> str:
 def chat_id(value: object) -> str:
     """A group's or user's id, in its own case."""
     typed = plain(text(value))
+    if typed[1:].isdecimal():
+        typed = typed.removeprefix("@")  # as a mention is typed
     if isinstance(value, bool) or not _ID.fullmatch(typed) or _ROUNDED_ID.fullmatch(typed):
         raise Unreadable(_NOT_AN_ID, value)
     return typed
@@ -199,7 +205,10 @@ def prefixes(value: object) -> list[object]:
 
 def chat_ids(value: object) -> tuple[str, ...]:
     parts = (part for item in items(value) for part in (item.split() if isinstance(item, str) else [item]))
-    return tuple(dict.fromkeys(map(chat_id, parts)))
+    ids = tuple(dict.fromkeys(map(chat_id, parts)))
+    if word := next((word for word in ids if word.lower() in ("all", "any", "none", "null")), None):
+        raise Unreadable(_LEAVE_EMPTY, word)
+    return ids
 
 
 def template(value: object, variables: Collection[str]) -> str:
