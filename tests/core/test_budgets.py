@@ -350,3 +350,9 @@ async def test_an_observed_budget_records_a_burst_as_it_would_a_queue(start):
     everyone = asyncio.Barrier(50)
     await asyncio.gather(*(spend(weir, Caller(1, user), during=everyone.wait) for user in range(50)))
     assert weir.activity.counts == {"observed_spent": 40}
+
+
+@pytest.mark.parametrize("written", ["-100", "telegram:-100"])
+async def test_a_budget_names_a_group_outside_qq_as_a_groups_row_does(start, written):
+    weir = await start(budgets=[{"scope": "group", "limit": 1000, "groups": [written]}])
+    assert [await spend(weir, Caller(-100, 7, platform="telegram")) for _ in range(2)] == ["main", "spent"]

@@ -37,7 +37,9 @@ class _Row(NamedTuple):
     def covers(self, caller: Caller, model: str | None) -> bool:
         """Given that the row names this user, or names none."""
         row = self.row
-        if row.groups and caller.account not in row.groups:
+        # A sum over several groups needs their ids in full.
+        is_named = row.scope in ("group", "member") and _bare(caller.account) in row.groups
+        if row.groups and not (is_named or caller.account in row.groups):
             return False
         if self.models and model is not None and model.lower() not in self.models:
             return False
@@ -115,12 +117,9 @@ class Rules:
             daily.append(self.group_budget(caller.account, now))
         found = [budget for budget in daily if budget]
         if self._rows:
-            found += (
-                self._from_row(row, caller, now)
-                for key in dict.fromkeys([("", caller.user), (caller.account, ""), ("", "")])
-                for row in self._rows_for.get(key, ())
-                if row.covers(caller, model)
-            )
+            keys = [("", caller.user), (caller.account, ""), (_bare(caller.account), ""), ("", "")]
+            rows = {id(row): row for key in keys for row in self._rows_for.get(key, ())}
+            found += (self._from_row(row, caller, now) for row in rows.values() if row.covers(caller, model))
             found.sort(key=lambda budget: _NARROWEST_FIRST.index(budget.scope))
         if self.is_exempt(caller):
             return [budget._replace(mode="exempt") for budget in found]
