@@ -93,10 +93,10 @@ class Admission:
 
         Without `record` it stays out of Activity, for a host that lets the message through all the same.
         """
-        readings = [reading for reading in await self.readings(caller) if not reading.budget.meter.models]
-        deciding, ladder = strictest(readings), _in_fallback(readings)
+        readings = await self.readings(caller)
+        deciding, ladder = _stopped_for_any_model(readings), _in_fallback(readings)
         reason: Reason
-        if deciding and deciding.state == "stopped":
+        if deciding:
             reason = "spent"
         elif ladder and self.fallback_model() is None:
             reason, deciding = "no_fallback", ladder
@@ -160,7 +160,8 @@ class Admission:
                 return Admitted(now, model, fallback, budgets)
 
             # The ladder goes first: the fallback model answers to other budgets than the main one.
-            if not fallback and (ladder := _in_fallback(readings)):
+            stop = _stopped_for_any_model(readings)
+            if not (fallback or stop) and (ladder := _in_fallback(readings)):
                 model, fallback = self._fallback_for(request, ladder), True
                 continue
             deciding = strictest(readings)
@@ -226,6 +227,11 @@ class Admission:
             for listener in self.listeners:
                 listener(caller, [reading])
         return refused
+
+
+def _stopped_for_any_model(readings: Sequence[Reading]) -> Reading | None:
+    deciding = strictest(reading for reading in readings if not reading.budget.meter.models)
+    return deciding if deciding and deciding.state == "stopped" else None
 
 
 def _in_fallback(readings: Sequence[Reading]) -> Reading | None:

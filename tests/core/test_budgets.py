@@ -356,3 +356,10 @@ async def test_an_observed_budget_records_a_burst_as_it_would_a_queue(start):
 async def test_a_budget_names_a_group_outside_qq_as_a_groups_row_does(start, written):
     weir = await start(budgets=[{"scope": "group", "limit": 1000, "groups": [written]}])
     assert [await spend(weir, Caller(-100, 7, platform="telegram")) for _ in range(2)] == ["main", "spent"]
+
+
+async def test_a_members_own_stop_beats_a_missing_fallback(start):
+    weir = await start(daily_token_limit=1000, user_daily_token_limit=1000, over_limit_policy=LADDER)
+    await spend(weir)
+    assert await spend(weir, fallback=False) == "spent"
+    assert await spend(weir, Caller(1, 8), fallback=False) == "no_fallback"
