@@ -27,7 +27,8 @@ _STEP = 100_000
 _MADE_UP = f"""
 WITH RECURSIVE numbers(n) AS (SELECT :from UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < :to),
 calls(n, at, a, b) AS (SELECT n, :end - :span + n * :span / :calls,
-    n * 2654435761 % 4294967291 * 48271 % 2147483647, n * 40503 % 1000003 * (n % 9973 + 1) % 999983 FROM numbers)
+    n * 2654435761 % 4294967291 * 48271 % 2147483647,
+    n * 40503 % 1000003 * (n % 9973 + 1) % 999983 FROM numbers)
 INSERT INTO inbox SELECT printf('%09d', n), at, at - (at - :day_start % {DAY_MS}) % {DAY_MS},
     CAST({FIRST_GROUP} + (b % 10 > 0) * (a % :groups) AS TEXT), CAST(10000 + b / 10 % 200 AS TEXT),
     CASE a / 1000 % 10 WHEN 0 THEN 'small' WHEN 1 THEN 'vision' ELSE 'main' END,

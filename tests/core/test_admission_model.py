@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 
 from botweir import Caller, Refused, Usage, Weir
+from tests.support.redis import RedisServer
 from tests.support.weirs import LADDER, RecordingHost, spent
 
 GROUP_LIMIT, FALLBACK_LIMIT, MEMBER_LIMIT, CALL_LIMIT = 5000, 3000, 4000, 14
@@ -117,9 +118,13 @@ class Machine(RuleBasedStateMachine):
                 self.runner.run(self.weir.close())
 
 
-@pytest.fixture(params=["sqlite"])
+@pytest.fixture(params=["sqlite", "redis"])
 def new_store(request):
-    return lambda: ""
+    if request.param == "sqlite":
+        yield lambda: ""
+    else:
+        with RedisServer() as server:
+            yield server.fresh_url
 
 
 def test_a_burst_is_decided_as_a_queue_would_be(new_store):

@@ -206,8 +206,8 @@ async def test_notes_fold_and_a_flood_pushes_out_no_grant(store):
         store.note([Note(NOON + minute * 60_000, "event", "r", "g", "u", 0, 2, "{}")])
         await store.reports.notes()
     assert [note.times for note in await store.reports.notes(user="u")] == [2, 4]
-    for wave in range(3):
-        store.note([Note(NOON + HOUR, "http", "r", "", f"{wave}.{n}", 0, 1, "{}") for n in range(3000)])
+    for wave in range(6):
+        store.note([Note(NOON + HOUR, "http", "r", "", f"{wave}.{n}", 0, 1, "{}") for n in range(1500)])
         notes = await store.reports.notes(limit=99_999)
     assert Counter(note.kind for note in notes) == {"http": 2000, "grant": 2}
     assert await store.reports.note_counts(NOON) == {"event": 6, "http": 9000}

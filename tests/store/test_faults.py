@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from botweir.budget.meters import Claim, Level
-from botweir.store import cells, copies, gauges, writer
-from botweir.store.base import Cell, Totals
+from botweir.store import cells, copies, gauges, schema, writer
+from botweir.store.base import Cell, Retention, Totals
 from botweir.text import BotweirError
 from tests.support.docs import ROOT
 from tests.support.qq import until
@@ -202,8 +202,34 @@ async def test_a_file_that_cannot_be_used_is_left_alone(stores, spoil, cause):
     assert store.healthy and await used(store) == await tokens(store) == 20
 
 
+async def test_a_standby_ledger_keeps_no_purged_excerpt(stores):
+    path = await ledger_with(stores, 10)
+    newer(path)
+    store = await stores.open()
+    await store.settle(call(5, excerpt="a-private-remark"), [])
+    await store.purge(Retention(FOREVER, 0))
+    assert not [file for file in path.parent.iterdir() if b"a-private-remark" in file.read_bytes()]
+    assert await used(store) == 5
+
+
+async def test_damage_that_only_a_report_meets_is_told(stores, monkeypatch):
+    monkeypatch.setattr(schema, "_MOST_PAGES_CHECKED", 0)
+    path = await ledger_with(stores, 10)
+    with closing(sqlite3.connect(path)) as db:
+        (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'notes_by_time'").fetchone()
+        (notes,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'notes'").fetchone()
+    with path.open("r+b") as file:
+        for number in (page, notes):
+            file.seek((number - 1) * 4096)
+            file.write(b"?" * 4096)
+    store = await stores.open()
+    assert await store.reports.notes() == []
+    assert "damaged" in store.problems["ledger"].en
+    assert await store.settle(call(5), [meter()]) == [Level(15)]
+
+
 async def test_a_stalled_disk_delays_calls_only_so_long(stores, monkeypatch):
-    monkeypatch.setattr(writer, "PATIENCE_S", 0.1)
+    monkeypatch.setattr(writer, "PATIENCE", 1)
     store = await stores.open()
     await store.settle(call(10), [meter()])
     stalled = [True]

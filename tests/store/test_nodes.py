@@ -186,6 +186,17 @@ async def test_a_paused_redis_delays_a_call_only_so_long(stores, own_server):
     await agree([a, await stores.open("b")], 10)
 
 
+async def test_a_frozen_event_loop_is_no_outage(shared, caplog):
+    a = await shared.open("a")
+    await a.levels([GROUP])
+    reading = asyncio.create_task(a.levels([GROUP]))
+    for _ in range(3):
+        await asyncio.sleep(0)
+    time.sleep(2.2)
+    await reading
+    assert a.healthy and not caplog.text
+
+
 async def test_new_and_long_absent_nodes_catch_up_after_the_log_is_cut(stores, own_server):
     a, away = await stores.open("a"), await stores.open("away")
     await away.settle(call(1), [])

@@ -41,6 +41,7 @@ class Ledger:
         self._main: sqlite3.Connection | None = None
         self._standby: sqlite3.Connection | None = None
         self._standby_target: Path | str = self._standby_path
+        self._has_standby_file = False  # all that the file holds is in `_standby`
         self._retry_at = 0.0
         self._given_up_on: object = None
         self._missed_history = False
@@ -48,7 +49,7 @@ class Ledger:
     def open(self) -> None:
         if self._standby_path.exists():
             with suppress(*Fault):  # then it is left alone, and memory stands in if need be
-                self._standby = schema.read_write(self._standby_path)
+                self._to_file()
         self._recover()
 
     def close(self) -> None:
@@ -68,12 +69,12 @@ class Ledger:
                 with transaction(self._main):
                     return apply(self._main, changes)
             except Fault as error:
-                self._fail(error)
+                self.fail(error)
         try:
             return self._spool(changes)
         except Fault as error:
             self._to_memory()
-            self._fail(error)
+            self.fail(error)
         return self._spool(changes)
 
     def work(self, job: Callable[[sqlite3.Connection], T]) -> T | None:
@@ -83,7 +84,7 @@ class Ledger:
                 with transaction(self._main):
                     return job(self._main)
             except Fault as error:
-                self._fail(error)
+                self.fail(error)
         return None
 
     def tidy(self, job: Callable[[sqlite3.Connection], T]) -> T | None:
@@ -102,7 +103,7 @@ class Ledger:
                 answers.append(query(self._main))
             except Fault as error:
                 self._missed_history = True
-                self._fail(error)
+                self.fail(error)
         if self._standby:
             with suppress(*Fault):  # the next write meets the same fault
                 answers.append(query(self._standby))
@@ -128,20 +129,23 @@ class Ledger:
             if self._main is None:
                 self._main = schema.read_write(self.path)
                 schema.check(self._main)
+            # A retry does not wait for a lock, since every call would wait with it.
+            self._main.execute(f"PRAGMA busy_timeout = {0 if self.fault else schema.LOCK_WAIT_MS}")
             with transaction(self._main):
                 self._replay(self._main)
+            self._main.execute(f"PRAGMA busy_timeout = {schema.LOCK_WAIT_MS}")
         except Fault as error:
             self._missed_history |= self._main is None
-            self._fail(error)
+            self.fail(error)
             return
         self.fault, self._given_up_on, self.readable = None, None, self.path
         self.recoveries += self._missed_history
         self._missed_history = False
         if self._standby:
-            ours = schema.mark(self._standby, "file")
             self._standby.close()
             self._standby, self._standby_target = None, self._standby_path
-            if ours:
+            if self._has_standby_file:
+                self._has_standby_file = False
                 with suppress(OSError):  # a second replay would add nothing
                     self._standby_path.unlink()
 
@@ -159,11 +163,11 @@ class Ledger:
         # Always write something: an empty transaction succeeds even on a full disk.
         apply(main, [("marks", [("opened", time.time_ns())])])
 
-    def _fail(self, error: Exception) -> None:
+    def fail(self, error: Exception) -> None:
         self._retry_at = time.monotonic() + _RETRY_S
         if self._standby is None:
             try:
-                self._standby = schema.read_write(self._standby_path)
+                self._to_file()
             except Fault:
                 self._to_memory()
         lasting = faults.is_lasting(error)
@@ -178,20 +182,25 @@ class Ledger:
         assert self._standby
         with transaction(self._standby):
             if not schema.mark(self._standby, "standby"):
-                on_disk = self._standby_target == self._standby_path
-                apply(self._standby, [("marks", [("standby", secrets.token_hex(8)), ("file", on_disk)])])
+                apply(self._standby, [("marks", [("standby", secrets.token_hex(8))])])
             apply(self._standby, changes)
             self._standby.execute(
                 "INSERT INTO spool (at, changes) VALUES (?, ?)",
                 (time.time_ns() // 1_000_000, schema.to_json(changes)),
             )
 
+    def _to_file(self) -> None:
+        self._standby = schema.read_write(self._standby_path)
+        self._has_standby_file = True
+
     def _to_memory(self) -> None:
+        had_file, self._has_standby_file = self._has_standby_file, False
         self._standby_target = f"file:{secrets.token_hex(8)}?mode=memory&cache=shared"
         memory = schema.read_write(self._standby_target)
         if self._standby:
             with suppress(*Fault), closing(self._standby):  # unreadable too: it stays for a later start
                 self._standby.backup(memory)
+                self._has_standby_file = had_file
         self._standby = memory
 
     def _stamp(self) -> object:

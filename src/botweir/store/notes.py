@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from .base import Note
-from .changes import MOST_NOTES, NOTE_FOLD_MS, Change
+from .changes import NOTE_FOLD_MS, Change
 from .clean import clean_note
 from .slots import HOUR_MS
+
+_MOST = 500  # different folding notes between two drains; the rest are only counted
 
 
 class NoteBuffer:
@@ -25,7 +27,7 @@ class NoteBuffer:
                         at=max(note.at, last.at), times=last.times + note.times
                     )
                     continue
-                if len(self._places) >= MOST_NOTES:
+                if len(self._places) >= _MOST:
                     continue
                 self._places[note[1:5]] = len(self._notes)
             self._notes.append(note)

@@ -1,9 +1,12 @@
 """Dropping old detail, in steps short enough that no decision waits long for the writer."""
 
+import json
 import sqlite3
 
+from ..budget.meters import Call
 from .base import Retention
 from .changes import apply, roll_up
+from .schema import to_json
 from .slots import DAY, DAY_MS
 
 _STEP = 2000
@@ -34,9 +37,30 @@ def step(db: sqlite3.Connection, retention: Retention) -> bool:
     return _STEP in (calls.rowcount, members.rowcount)
 
 
+def spooled_excerpts(db: sqlite3.Connection, before: int) -> bool:
+    """Blank them in a standby ledger's spool. Returns whether there may be more."""
+    rows = db.execute(
+        "SELECT seq, changes FROM spool WHERE at BETWEEN 1 AND ? LIMIT ?", (before, _STEP)
+    ).fetchall()
+    for seq, changes in rows:
+        db.execute("UPDATE spool SET at = 0, changes = ? WHERE seq = ?", (_without_excerpts(changes), seq))
+    return len(rows) == _STEP
+
+
+def _without_excerpts(text: str) -> str:
+    changes = json.loads(text)
+    for kind, rows in changes:
+        for row in rows:
+            if kind in ("settle", "pledge"):
+                row[Call._fields.index("excerpt")] = ""
+            elif kind == "entries":
+                row[-1] = _without_excerpts(row[-1])
+    return to_json(changes)
+
+
 def old_entries(db: sqlite3.Connection, before: int) -> bool:
     """Returns whether there may be more to drop."""
-    sql = "DELETE FROM journal WHERE rowid IN (SELECT rowid FROM journal WHERE at < ? LIMIT ?)"
+    sql = "DELETE FROM journal WHERE rowid IN (SELECT rowid FROM journal WHERE at <= ? LIMIT ?)"
     return db.execute(sql, (before, _STEP)).rowcount == _STEP
 
 

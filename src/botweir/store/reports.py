@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 
 from ..budget.meters import Call
 from ..problems import log
-from . import queries, schema, slots
+from . import faults, queries, schema, slots
 from .base import Note, Totals
 from .clean import clamp, clean_text
 
@@ -17,9 +17,12 @@ T = TypeVar("T")
 
 
 class LedgerReports:
-    def __init__(self, catch_up: Callable[[], Awaitable[Path | str]]) -> None:
+    def __init__(
+        self, catch_up: Callable[[], Awaitable[Path | str]], on_damage: Callable[[Exception], Awaitable[None]]
+    ) -> None:
         """`catch_up` brings the ledger up to date and says where it is."""
         self._catch_up = catch_up
+        self._on_damage = on_damage
 
     async def totals(
         self, by: Literal["account", "user", "model", "purpose"], start: int, end: int, account: str = ""
@@ -113,4 +116,6 @@ class LedgerReports:
             return await asyncio.to_thread(read)
         except sqlite3.Error as error:
             log.warning("A report could not be read from %s: %s", target, error)
+            if faults.is_lasting(error):
+                await self._on_damage(error)
             return nothing

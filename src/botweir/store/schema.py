@@ -10,7 +10,7 @@ from ..budget.meters import Call
 from .base import Totals
 
 FORMAT = 1
-LOCK_WAIT_S = 0.25
+LOCK_WAIT_MS = 250
 _MOST_PAGES_CHECKED = 8000
 
 CALL = ", ".join(Call._fields)
@@ -150,5 +150,10 @@ def _uri(path: Path) -> str:
 
 def _connect(uri: str) -> sqlite3.Connection:
     return sqlite3.connect(
-        uri, LOCK_WAIT_S, isolation_level=None, check_same_thread=False, cached_statements=256, uri=True
+        uri,
+        LOCK_WAIT_MS / 1000,
+        isolation_level=None,
+        check_same_thread=False,
+        cached_statements=256,
+        uri=True,
     )

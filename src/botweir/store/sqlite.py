@@ -50,7 +50,7 @@ class SqliteStore:
     ) -> None:
         """`clock` gives wall time in milliseconds; `steady` gives the seconds by which holds expire."""
         self.path = path
-        self.reports: Reports = LedgerReports(self._catch_up)
+        self.reports: Reports = LedgerReports(self._catch_up, self._on_damage)
         self.on_change: Callable[[Iterable[Meter]], None] = lambda meters: None
         self._problems = problems
         self._clock = clock
@@ -196,6 +196,7 @@ class SqliteStore:
         now, retention = self._cell_time(), Retention(*map(clamp, retention))
         await self._tidy(lambda db: purge.begin(db, retention, self._clock()))
         await self._tidy(lambda db: purge.step(db, retention))
+        await self._tidy(lambda db: purge.spooled_excerpts(db, retention.calls_before))
         await self._tidy(lambda db: purge.expired_cells(db, now))
         await self._writer.run(Ledger.empty_log)
 
@@ -265,6 +266,10 @@ class SqliteStore:
         self._maintain()
         await self._writer.done()
         return self._writer.ledger.readable
+
+    async def _on_damage(self, error: Exception) -> None:
+        self._writer.run(lambda ledger: ledger.fail(error))
+        await self._writer.done()
 
     async def _select(self, sql: str, *values: object) -> list[Any]:
         answers = self._writer.run(lambda ledger: ledger.select(sql, values))

@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,20 +15,20 @@ from .ledger import Ledger
 
 T = TypeVar("T")
 
-PATIENCE_S = 3.0  # how long a decision waits for a stalled disk
+PATIENCE = 6  # calls of `watch` for which a decision waits on a stalled disk
 _PROBLEM = "ledger"
 
 
 class _Batch:
     """What one turn of the event loop asked for."""
 
-    __slots__ = ("outcomes", "since", "steps", "waiters")
+    __slots__ = ("looks", "outcomes", "steps", "waiters")
 
     def __init__(self) -> None:
         self.steps: list[Any] = []  # changes, and (job, its future)
         self.waiters: list[asyncio.Future[None]] = []
         self.outcomes: list[tuple[asyncio.Future[Any], Any, Exception | None]] = []
-        self.since = time.monotonic()
+        self.looks = 0
 
 
 class Writer:
@@ -70,8 +69,10 @@ class Writer:
         return future
 
     def watch(self) -> None:
-        """Let waiters go if the disk has stalled."""
-        if self._sent and time.monotonic() - self._sent[0].since > PATIENCE_S:
+        """Let waiters go if the disk has stalled. Counting looks, not seconds, ignores a frozen loop."""
+        for batch in () if self.stalled else self._sent:
+            batch.looks += 1
+        if self._sent and self._sent[0].looks > PATIENCE:
             self.stalled = True
             self._report()
             for batch in filter(None, (*self._sent, self._next)):

@@ -1,8 +1,9 @@
 -- Compare and set many cells. A cell is "<expiry>:<value>", and "" is none.
--- ARGV[1] is [node, keys, expected cells, new cells ("": no change), how many leading keys go together].
+-- ARGV[1] is [node, keys, expected cells, new cells ("": no change), how many leading keys go together,
+-- the latest expiry among the new cells].
 -- With no expected cells, the later expiry wins. Returns the time, then each refused key and its cell.
 local cells, turn_key, sweep_key = KEYS[1], KEYS[2], KEYS[3]
-local node, keys, expected, wanted, linked = unpack(cjson.decode(ARGV[1]))
+local node, keys, expected, wanted, linked, latest = unpack(cjson.decode(ARGV[1]))
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
@@ -26,7 +27,7 @@ for index, key in ipairs(keys) do
   end
 end
 
-local reply, writes, lost, added, latest = { now }, {}, {}, 0, 0
+local reply, writes, lost, added = { now }, {}, {}, 0
 for index, key in ipairs(keys) do
   if refused[index] or (link_broken and index <= linked) then
     reply[#reply + 1] = key
@@ -35,27 +36,27 @@ for index, key in ipairs(keys) do
   elseif wanted[index] ~= '' then
     writes[#writes + 1] = key
     writes[#writes + 1] = wanted[index]
-    latest = math.max(latest, expiry(wanted[index]))
     if not found[index] then added = added + 1 end
   end
 end
 
 if #writes > 0 then
   redis.call('HSET', cells, unpack(writes))
-  if redis.call('PTTL', cells) < latest - now then
-    redis.call('PEXPIRE', cells, string.format('%.0f', math.max(latest - now, 0) + 60000))
-  end
+  local life = math.max(latest - now, 0)
+  if redis.call('PTTL', cells) < life then redis.call('PEXPIRE', cells, string.format('%.0f', life + 60000)) end
 end
 if #reply > 1 and #expected > 0 and not turn then
   redis.call('SET', turn_key, cjson.encode({ node, lost }), 'PX', 100)
 end
 
 -- Look at two old cells for each new one, so that expired cells never pile up.
-if added > 0 then
+if added > 0 and redis.call('HLEN', cells) > 1000 then
   local scan = redis.call('HSCAN', cells, redis.call('GET', sweep_key) or 0, 'COUNT', 2 * added)
   redis.call('SET', sweep_key, scan[1], 'EX', 86400)
+  local expired = {}
   for index = 1, #scan[2], 2 do
-    if expiry(scan[2][index + 1]) <= now then redis.call('HDEL', cells, scan[2][index]) end
+    if expiry(scan[2][index + 1]) <= now then expired[#expired + 1] = scan[2][index] end
   end
+  if #expired > 0 then redis.call('HDEL', cells, unpack(expired)) end
 end
 return cjson.encode(reply)

@@ -4,16 +4,17 @@ import asyncio
 import json
 import time
 from collections.abc import Callable, Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 from ..base import Cell, Step
 from ..cells import ABSENT, Cells
-from ..clean import clamp
 from ..schema import to_json
 from .server import OutageError, Script, Server
 
 _SCRIPT = Script("cells", "cells", "cells-turn", "cells-sweep")
 _MOST = 1000  # updates a call
+_LAST_EXPIRY = 2**50
 
 # The future gets the step's result in a tuple, or None in an outage.
 _Update = tuple[Sequence[str], Step[Any], "asyncio.Future[tuple[Any] | None]"]
@@ -43,7 +44,7 @@ class SharedCells:
             self._offset = offset
 
     def update(self, keys: Sequence[str], step: Step[Any]) -> asyncio.Future[tuple[Any] | None]:
-        future: asyncio.Future[tuple[Any] | None] = self._loop.create_future()
+        future: asyncio.Future[tuple[Any] | None] = asyncio.Future(loop=self._loop)
         self._waiting.append((keys, step, future))
         if self._sender is None:
             self._sender = self._loop.create_task(self._send())
@@ -54,7 +55,7 @@ class SharedCells:
         keys = list(cells)
         for start in range(0, len(keys), _MOST):
             part = keys[start : start + _MOST]
-            await self._swap(part, [], [_pack(cells[key]) for key in part], 0)
+            await self._swap(part, [], {key: cells[key] for key in part}, 0)
 
     async def everything(self) -> dict[str, Cell]:
         found = await self._server.call("HGETALL", self._server.key("cells"), deadline=60)
@@ -97,7 +98,8 @@ class SharedCells:
             try:
                 cells, result = step(values, now)
                 if cells is not None:
-                    after.update(zip(keys, cells, strict=True))
+                    for index, key in enumerate(keys):
+                        after[key] = cells[index]
             except Exception as error:  # the step's own fault, handed to its caller
                 future.set_exception(error)
                 continue
@@ -105,9 +107,8 @@ class SharedCells:
                 linked.update(keys)
             results.append((update, result))
         order = sorted(before, key=lambda key: key not in linked) if linked else list(before)
-        wanted = [_pack(after[key]) if key in after else "" for key in order]
-        refused = await self._swap(order, [_pack(before[key]) for key in order], wanted, len(linked))
-        self._cells.put(after | refused)
+        refused = await self._swap(order, _pack(before, order), after, len(linked))
+        self._cells.put(after | refused if refused else after)
         again = []
         for update, result in results:
             if refused and not refused.keys().isdisjoint(update[0]):
@@ -116,16 +117,19 @@ class SharedCells:
                 update[2].set_result((result,))
         return again
 
-    async def _swap(self, keys: list[str], old: list[str], new: list[str], linked: int) -> dict[str, Cell]:
-        request = to_json((self._origin, keys, old, new, linked)).encode(errors="surrogatepass")
+    async def _swap(
+        self, keys: list[str], old: list[str], new: dict[str, Cell], linked: int
+    ) -> dict[str, Cell]:
+        latest = min(max([expires for _, expires in new.values()], default=0), _LAST_EXPIRY)
+        ask = self._origin, keys, old, _pack(new, keys), linked, latest
+        request = to_json(ask).encode(errors="surrogatepass")
         now, *refused = json.loads(await self._server.run(_SCRIPT, request))
         self.set_time(now)
         return dict(zip(refused[::2], map(_unpack, refused[1::2]), strict=True))
 
 
-def _pack(cell: Cell) -> str:
-    value, expires = cell
-    return "" if cell is ABSENT else f"{expires if 0 <= expires < 2**50 else clamp(expires, 2**50)}:{value}"
+def _pack(cells: Mapping[str, Cell], keys: list[str]) -> list[str]:
+    return ["" if cell is ABSENT else f"{cell[1]}:{cell[0]}" for cell in map(cells.get, keys, repeat(ABSENT))]
 
 
 def _unpack(packed: str) -> Cell:

@@ -24,7 +24,7 @@ UNITS = ("tokens", "cost", "calls")
 _SYNC = Script("sync", "log", "origins", "held", "nodes", "snapshot")
 _START = "0-0"
 _HISTORY_LIFE_MS = 3650 * DAY_MS  # after the last call
-_MOST_ENTRIES = 100_000
+_MOST_BYTES = 32_000_000
 _GRACE_MS = 300_000  # entries that stay in a long log, for nodes that are a little behind
 _PAGE_BYTES = 500_000
 _DIVERGED = Text(
@@ -108,10 +108,14 @@ class SharedLog:
                     raise OutageError("another node is restoring the history")
                 return
 
-    async def compact(self, age: int, now: int) -> None:
-        """Drop entries older than `age`, or from a log grown long, once a snapshot stands for them."""
+    async def age_to_keep(self, wanted: int) -> int:
+        """A log grown large keeps only its latest entries. The journal has the same ones."""
+        sizes = await self._select("SELECT total(length(changes)) FROM journal")
+        return min(wanted, _GRACE_MS) if sum(size for (size,) in sizes) > _MOST_BYTES else wanted
+
+    async def compact(self, before: int) -> None:
+        """Drop the entries older than this time on the server, once a snapshot stands for them."""
         log, call = self._server.key("log"), self._server.call
-        before = now - (min(age, _GRACE_MS) if await call("XLEN", log) > _MOST_ENTRIES else age)
         if before <= 0 or not await call("XRANGE", log, "-", before, "COUNT", 1):
             return
         about = await snapshots.about(self._server)

@@ -17,6 +17,7 @@ from redis.exceptions import NoScriptError, RedisClusterException, RedisError
 from ...text import BotweirError, Text
 
 DEADLINE_S = 2.0
+_LAST_CHANCE_S = 0.5
 
 _SCHEME = re.compile(r"redis(s?)(?:\+(sentinel|cluster))?")
 _TLS_OPTIONS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
@@ -64,15 +65,23 @@ class Server:
             raise BotweirError(_BAD_ADDRESS.format(cause=_BAD_PREFIX))
         self.name = ",".join(f"{host}:{port}" for host, port in self._hosts)
         self._clients: list[Any] = []  # the first takes commands; the rest are sentinels
+        self._idle: list[Any] = []  # connections kept out of the pool
 
     def key(self, name: str) -> str:
         return f"{{{self.prefix}}}:{name}"
 
     async def call(self, *command: object, deadline: float = DEADLINE_S) -> Any:
+        # The deadline runs in two parts, so that after a frozen event loop an answer can still be read.
+        loop, limit = asyncio.get_running_loop(), asyncio.timeout(None)
+        late = loop.call_later(
+            deadline - _LAST_CHANCE_S, lambda: limit.reschedule(loop.time() + _LAST_CHANCE_S)
+        )
         try:
-            async with asyncio.timeout(deadline):
+            async with limit:
                 self._clients = self._clients or self._connect()
-                return await self._clients[0].execute_command(*command)
+                if self._kind == "cluster":
+                    return await self._clients[0].execute_command(*command)
+                return await self._send(command)
         except NoScriptError:
             raise
         except (RedisError, RedisClusterException, OSError) as error:
@@ -80,6 +89,8 @@ class Server:
             for secret in filter(None, (self._password, self._options.get("sentinel_password"))):
                 cause = cause.replace(secret, "***")
             raise OutageError(cause) from None
+        finally:
+            late.cancel()
 
     async def run(self, script: Script, *arguments: object) -> Any:
         rest = (len(script.keys), *map(self.key, script.keys), *arguments)
@@ -95,10 +106,20 @@ class Server:
 
     async def disconnect(self) -> None:
         """The next call looks the master up again."""
-        clients, self._clients = self._clients, []
+        clients, self._clients, self._idle = self._clients, [], []
         for client in clients:
             with suppress(RedisError, OSError):
                 await asyncio.wait_for(client.aclose(), DEADLINE_S)
+
+    async def _send(self, command: tuple[object, ...]) -> Any:
+        """Straight down a connection: the client's own path to it costs as much as the round trip."""
+        client, idle = self._clients[0], self._idle
+        connection = idle.pop(0) if idle else await client.connection_pool.get_connection()
+        try:
+            await connection.send_command(*command)
+            return await client.parse_response(connection, command[0])
+        finally:
+            idle.append(connection)  # it disconnects itself after an error or a cancel
 
     def _parse(self, url: str) -> None:
         place, _, query = url.partition("://")[2].partition("?")

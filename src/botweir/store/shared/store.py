@@ -18,7 +18,6 @@ from ..cells import read_cells
 from ..changes import Change
 from ..clean import clean_call, clean_meter, clean_text
 from ..gauges import Gauge
-from ..ledger import Ledger
 from ..schema import to_json
 from ..sqlite import LEDGER_FILE, SqliteStore, fits
 from .cells import SharedCells
@@ -151,14 +150,13 @@ class RedisStore(SqliteStore):
         return await super().update(keys, step)
 
     async def purge(self, retention: Retention) -> None:
-        if self._online:
-            age = max(self._clock() - retention.calls_before, 0)
+        if self._online:  # else Redis may still be owed the old entries
+            age = await self.log.age_to_keep(max(self._clock() - retention.calls_before, 0))
+            before = self._clock() - age
             with suppress(OutageError):  # the next purge tries again
-                await self.log.compact(age, self._cell_time())
+                await self.log.compact(self._cell_time() - age)
+                await self._tidy(lambda db: purge.old_entries(db, before))
         await super().purge(retention)
-        if self._online:  # else Redis may still be owed these entries
-            await self._tidy(lambda db: purge.old_entries(db, retention.calls_before))
-            await self._writer.run(Ledger.empty_log)
 
     def has_batch(self, batch_id: str) -> bool:
         return batch_id in self._batches
@@ -273,10 +271,10 @@ class RedisStore(SqliteStore):
                 await asyncio.sleep(_HEARTBEAT_S)
 
     async def _join(self) -> None:
+        self.shared_cells.set_time(await self.server.time())
         # Decisions wait for a quick repair, and go on alone during a long one.
         slow = asyncio.get_running_loop().call_later(DEADLINE_S, self._fail, OutageError("catching up"))
         try:
-            self.shared_cells.set_time(await self.server.time())
             await self._load_batches()
             await self.log.join()
             await self._load_batches()
