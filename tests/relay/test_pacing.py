@@ -68,6 +68,16 @@ async def test_the_defaults_drop_no_reply_even_if_the_bot_leaves_at_once(station
     assert qq.said == [str(n) for n in range(40)]
 
 
+async def test_paced_replies_still_leave_when_the_gateway_stops(station):
+    station.configure(send_limit={"rate": 1, "capacity": 1})
+    qq, bot = await station.connect()
+    await bot.post(*(send(str(n)) for n in range(5)), {"action": "get_status"})
+    await until(lambda: any(call["action"] == "get_status" for call in qq.got))
+    await station.relay.close()
+    await until(lambda: qq.closed)
+    assert qq.said == [str(n) for n in range(5)]
+
+
 @pytest.mark.parametrize(
     ("action", "params", "recipient"),
     [

@@ -75,9 +75,7 @@ class Link:
         try:
             done, _ = await asyncio.wait((from_qq, from_bot, stop), return_when=asyncio.FIRST_COMPLETED)
             self.account.lose(self._to_qq)
-            if stop in done:
-                await self._to_qq.flush(_CLOSE_SECONDS)
-            else:
+            if stop not in done:
                 gone, outlet = (from_qq, self._to_bot) if from_qq in done else (from_bot, self._to_qq)
                 ending = gone.result()
                 # What the leaver sent still arrives, as it would have with no relay between.
@@ -93,6 +91,10 @@ class Link:
             await asyncio.wait((from_qq, from_bot))
             await asyncio.gather(_close(self._to_qq.socket, *ending), _close(self._to_bot.socket, *ending))
         return ending
+
+    @property
+    def has_backlog(self) -> bool:
+        return self.is_accepted and bool(self._to_qq.lanes or self._to_bot.lanes)
 
     def stop(self) -> None:
         self._stopping.set()

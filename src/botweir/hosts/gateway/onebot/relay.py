@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import time
+from collections.abc import Callable
 
 from aiohttp import web
 
@@ -54,8 +55,12 @@ class Relay:
         # aiohttp cancels a handler whose peer has gone, while that peer's frames may still be on their way.
         return await asyncio.shield(self._guard.run(self._serve(request)))
 
-    async def close(self) -> None:
+    async def close(self, hurry: Callable[[], bool] = lambda: False) -> None:
+        """Frames that wait, such as paced replies, get `gateway.drain_seconds` to leave, or until `hurry`."""
         self._is_closed = True
+        deadline = time.monotonic() + self._weir.settings.gateway.drain_seconds
+        while any(link.has_backlog for link in self._links) and not hurry() and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
         for link in self._links:
             link.stop()
         await asyncio.gather(*(ended.wait() for ended in self._links.values()))
