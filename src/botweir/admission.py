@@ -12,9 +12,13 @@ from .caller import Caller
 from .core import Core
 from .headrooms import Headrooms
 from .refusal import Reason, Refused
-from .text import Text
+from .text import BotweirError, Text
 
 _NOTICE_EVERY_MS = 60_000
+_NOT_OPEN = Text(
+    "The weir is not open: use it within async with Weir(...) as weir",
+    "Weir 尚未打开或已关闭：请在 async with Weir(...) as weir 中使用",
+)
 _NO_FALLBACK = Text(
     "The fallback provider {provider!r} does not exist, so groups stop at their daily limit. "
     "Check over_limit_policy.fallback_provider_id.",
@@ -51,13 +55,15 @@ class Admission:
         self._core = core
         self._headrooms = headrooms
         self.queues = Queues()
-        self.closed = False
+        self.closed = True
         # Told of each stopped call: a lowered limit or an import stops a group with no call settling.
         self.listeners: list[Callable[[Caller, Sequence[Reading]], None]] = []
         core.store.on_change = self.queues.wake
 
     async def admit(self, request: Request) -> Admitted:
         """Take the call's holds, waiting in turn if calls in flight may use up a budget."""
+        if self.closed:
+            raise BotweirError(_NOT_OPEN)
         outcome = await self._attempt(request, defer=bool(self.queues.waiting))
         if isinstance(outcome, Admitted):
             return outcome

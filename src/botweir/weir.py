@@ -32,9 +32,6 @@ log = logging.getLogger("botweir")
 
 M = TypeVar("M")
 
-_NOT_OPEN = Text(
-    "Open the weir first: async with Weir(...) as weir", "请先打开 Weir：async with Weir(...) as weir"
-)
 _NEEDS_RESTART = Text(
     "The new `store` takes effect at the next start.", "新的 store 设置将在下次启动时生效。"
 )
@@ -127,8 +124,6 @@ class Weir(Core):
         instead. `trimmed` is what `trim` saved. `fallback` is False for a call that cannot move to
         another model, or names the model to move to in place of `fallback_provider_id`.
         """
-        if not self._chores:
-            raise BotweirError(_NOT_OPEN)
         cap = max_output if max_output is not None and max_output >= 0 else None
         request = Request(self.metering.new_id(), caller, model, weight + weigh(prompt), cap, fallback)
         return MeteredCall(self.metering, request, purpose, trimmed)

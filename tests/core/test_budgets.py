@@ -6,6 +6,7 @@ import pytest
 from botweir import Caller, Refused, Usage
 from botweir.budget.meters import NANO
 from botweir.budget.usage import parse_usage
+from botweir.text import BotweirError
 from tests.support.weirs import LADDER, spend, spent
 
 PRICES = [
@@ -363,3 +364,11 @@ async def test_a_members_own_stop_beats_a_missing_fallback(start):
     await spend(weir)
     assert await spend(weir, fallback=False) == "spent"
     assert await spend(weir, Caller(1, 8), fallback=False) == "no_fallback"
+
+
+async def test_no_call_starts_once_the_weir_closes(start):
+    weir = await start()
+    call = weir.meter(Caller(1, 7), "main")
+    await weir.close()
+    with pytest.raises(BotweirError, match="not open"):
+        await call.__aenter__()
