@@ -1,5 +1,6 @@
 """What a request asks of the model, whichever API it speaks."""
 
+import json
 from typing import Any
 
 import msgspec
@@ -27,8 +28,13 @@ _decode = msgspec.json.Decoder(dict).decode
 
 def parse_body(data: bytes) -> Json:
     try:
-        return _decode(data.removeprefix(b"\xef\xbb\xbf"))
-    except (msgspec.DecodeError, UnicodeError) as error:
+        try:
+            return _decode(data)
+        except msgspec.DecodeError:
+            # A bot that shortens a message may keep half an emoji, and sends it again with every turn.
+            mended = json.dumps(json.loads(data.decode("utf-8-sig")), ensure_ascii=False)
+            return _decode(mended.encode(errors="replace"))
+    except ValueError as error:
         raise invalid(_NOT_JSON.format(error=error)) from None
     except RecursionError:
         raise invalid(_TOO_DEEP) from None
