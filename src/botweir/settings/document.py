@@ -38,6 +38,7 @@ _CAUSES = (
         ),
     ),
 )
+_WRONG_COLON = re.compile(r" *[a-z_]+(：|:[^ \r])")
 _TWICE = Text("it appears twice; keep one", "出现了两次，请只保留一处")
 _TOO_LARGE = Text(
     "the file is too deeply nested, or larger than 4 MiB or 500,000 values",
@@ -119,7 +120,11 @@ class Document:
         return int(mark.line) if mark else self.text.count("\n", 0, getattr(error, "position", 0))
 
     def _not_yaml(self, line: int) -> BotweirError:
-        text = "".join(self.text.split("\n")[line : line + 1])
+        lines = self.text.split("\n")
+        # A key with a wrong colon reads as text that goes on, so the parser blames the next line.
+        if line and _WRONG_COLON.match(lines[min(line, len(lines)) - 1]):
+            line -= 1
+        text = "".join(lines[line : line + 1])
         cause = next((cause for sign, cause in _CAUSES if re.search(sign, text)), _ADVICE)
         return self._error(line, _NOT_YAML.format(cause=cause))
 
