@@ -25,6 +25,7 @@ async def health(gateway):
 async def test_it_starts_with_nothing_and_says_what_is_missing():
     async with Gateway() as gateway:
         assert all(text in gateway.log() for text in (gateway.base_url, gateway.ws_url, "--llm", "--bot"))
+        assert "botweir.yaml (no such file yet" in gateway.log()
         rig = Rig(gateway, None)
         status, body = await rig.post()
         assert (status, b"--llm" in body) == (404, True)
@@ -58,6 +59,29 @@ async def test_a_mistake_stops_the_command_with_its_reason(tmp_path, arguments, 
     (tmp_path / "botweir.yaml").write_text("# limits\nenabled: true\ndaily_token_limt: 5\n")
     code, output = await botweir(*arguments, cwd=tmp_path)
     assert (code, reason in output, "Traceback" in output) == (1, True, False), output
+
+
+TYPO = """\
+over_limit_policy: {action: fallback_provider, fallback_provider_id: chaep, fallback_token_limit: 5k}
+providers: [{id: cheap, model: small}]
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "reason"),
+    [
+        ("botweir.yaml", "gateway: {llm: 'http://localhost:8720/v1'}", "gateway.llm: this address is"),
+        ("botweir.yaml", TYPO, "The rows are: cheap"),
+        ("botweir.yaml", "", "missing or empty"),
+        ("botweir.yml", "daily_token_limit: 5", "Rename it to botweir.yaml"),
+    ],
+)
+async def test_check_finds_what_the_gateway_would(tmp_path, name, text, reason):
+    (tmp_path / name).write_text(text)
+    (tmp_path / "botweir-data").mkdir()
+    (tmp_path / "botweir-data" / "last-good-botweir.yaml").write_text("daily_token_limit: 5")
+    code, output = await botweir("check", cwd=tmp_path)
+    assert (code, reason in output) == (1, True), output
 
 
 async def test_a_remote_vendor_is_reached_through_the_systems_proxy():

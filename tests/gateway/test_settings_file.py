@@ -245,3 +245,16 @@ async def test_a_file_that_is_still_being_written_is_left_alone(path):
                 await asyncio.sleep(0.05)
         await until(lambda: applied)
         assert applied == [read(path)]
+
+
+@pytest.mark.parametrize("name", ["botweir.yml", "botweir.yaml.txt"])
+def test_a_misnamed_file_is_not_passed_over_for_the_defaults(tmp_path, name):
+    (tmp_path / name).write_text("daily_token_limit: 5\n")
+    with pytest.raises(BotweirError, match=f"{name} is not read"):
+        SettingsFile(tmp_path / "botweir.yaml", tmp_path).start()
+
+
+@pytest.mark.parametrize(("colon", "cause"), [(":\u00a0", "non-breaking"), ("：", "English"), (":", "space")])
+def test_a_wrong_colon_after_the_first_key_is_blamed_on_its_own_line(colon, cause):
+    with pytest.raises(BotweirError, match=f"line 2: .*{cause}"):
+        Document(Path("botweir.yaml"), f"# 说明：\ndaily_token_limit{colon}5\nenabled: true\n".encode())

@@ -1,17 +1,18 @@
 """`botweir check`"""
 
-from pathlib import Path
-
 from ..text import Text
-from .options import Config
+from .options import DATA_DIR, Config, Data
 
 _GOOD = Text("{path} has no mistakes.", "{path} 没有错误。")
 
 
-def check(config: Config = None) -> None:
+def check(config: Config = None, data: Data = DATA_DIR) -> None:
     """Check the settings file. 检查配置文件。"""
-    from ..settings.file import FILE_NAME, read
+    from ..hosts.gateway.checks import refuse_loop, refuse_unknown_fallback
+    from ..settings.file import SettingsFile
 
-    path = config or Path(FILE_NAME)
-    read(path)
-    print(_GOOD.format(path=path))
+    file = SettingsFile.named(config, data)
+    settings = file.check()
+    refuse_loop(settings, settings.gateway.host, settings.gateway.port)
+    refuse_unknown_fallback(settings)
+    print(_GOOD.format(path=file.path))

@@ -32,6 +32,10 @@ _EMPTY = Text(
     "{path} is missing or empty. To return to the defaults, write `enabled: true` in it.",
     "{path} 不存在或为空。若要恢复默认配置，请在其中写入 enabled: true。",
 )
+_MISNAMED = Text(
+    "{found} is not read. Rename it to {name}, or name it with --config.",
+    "不会读取 {found}。请把它改名为 {name}，或用 --config 指定。",
+)
 _CUT_SHORT = Text(
     "{path} breaks off in the middle of a line. If that is meant, end it with a line break.",
     "{path} 在一行的中间中断了。如果确属有意，请在末尾加一个换行。",
@@ -66,6 +70,11 @@ class SettingsFile:
     def named(cls, config: Path | None, data_dir: Path) -> Self:
         """The file that `--config` names, or else the one in the working folder, if any."""
         return cls(config or Path(FILE_NAME), data_dir, required=config is not None)
+
+    def check(self) -> Settings:
+        """Read the file as a reload would, or raise BotweirError."""
+        self._good = _bytes(self._copy)
+        return self._read(_bytes(self.path, required=not self._misnamed()))
 
     def start(self) -> Settings:
         data = _bytes(self.path, required=self._required)
@@ -114,12 +123,19 @@ class SettingsFile:
             problems.clear(_PROBLEM)
 
     def _read(self, data: bytes) -> Settings:
+        if not data and (found := self._misnamed()):
+            raise BotweirError(_MISNAMED.format(found=found, name=self.path.name))
         document = self._document(data)
         if document.values is None and self._document(self._good).values:
             raise BotweirError(_EMPTY.format(path=self.path))
         if _is_cut_short(data, self._good):
             raise BotweirError(_CUT_SHORT.format(path=self.path))
         return document.settings()
+
+    def _misnamed(self) -> Path | None:
+        """The file under its other usual ending, or as Notepad names it. Its limits would go unenforced."""
+        twins = (self.path.with_suffix(".yml"), self.path.with_name(f"{self.path.name}.txt"))
+        return None if self.path.exists() else next(filter(Path.is_file, twins), None)
 
     def _save(self, changed: Mapping[str, Any]) -> None:
         data = _bytes(self.path)

@@ -46,7 +46,9 @@ def banner(gateway: Gateway) -> str:
             f"      The bot must send it {place}. From another machine, dial /ws?botweir_key=KEY",
             "      机器人调用时必须带上此密钥。",
         ]
-    lines += ["", f"  Settings 配置: {gateway.file.path}", f"  Data 数据: {gateway.weir.data_dir}", ""]
+    path = gateway.file.path.absolute()
+    absent = "" if path.exists() else " (no such file yet 文件尚不存在)"
+    lines += ["", f"  Settings 配置: {path}{absent}", f"  Data 数据: {gateway.weir.data_dir.absolute()}", ""]
     return "\n".join(lines)
 
 
