@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import json
 
+import openai
 import pytest
 from yarl import URL
 
@@ -126,6 +127,12 @@ async def test_a_route_that_could_spend_unmetered_is_refused(rig, method, route)
     assert not rig.vendor.requests
 
 
+async def test_a_base_url_without_v1_is_told_so(rig):
+    client = rig.openai.with_options(base_url=rig.gateway.url)
+    with pytest.raises(openai.NotFoundError, match="must end in /v1"):
+        await client.chat.completions.create(model="main", messages=HELLO)
+
+
 async def test_free_routes_pass_and_cost_nothing(rig):
     rig.vendor.raw = [
         plain({"data": [{"id": "main"}]}),
@@ -229,6 +236,12 @@ async def test_bad_input_gets_a_clear_error_and_disturbs_nobody(rig):
 async def test_odd_values_are_left_to_the_vendor(rig, odd):
     assert (await rig.post(json=odd))[0] == 200
     assert await rig.used() == 1000
+
+
+async def test_half_an_emoji_in_the_history_does_not_silence_the_chat(rig):
+    cut = [{"role": "user", "content": "好\ud83d \\ud83d \ude00😀"}]  # as JavaScript's slice leaves it
+    assert (await rig.post(json={"messages": cut}))[0] == 200
+    assert rig.vendor.calls[0].body["messages"][0]["content"] == "好? \\ud83d ?😀"
 
 
 async def test_a_large_prompt_after_expect_100_continue(rig):

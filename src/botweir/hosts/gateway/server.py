@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -21,9 +20,10 @@ from ...settings.parse import parse
 from ...text import BotweirError, Text
 from ...weir import Weir
 from .access import Access
+from .checks import refuse_loop
 from .dashboard import serve_site, site_request
 from .host import GatewayHost
-from .llm.proxy import Proxy
+from .llm.proxy import FIRST_PARTS, Proxy
 from .llm.upstreams import Upstreams
 from .monitor import Monitor
 from .onebot.relay import Relay
@@ -31,7 +31,6 @@ from .peers import is_local, is_loopback
 from .today import URL_FILE
 
 _REPLY_SECONDS = 1
-_LOCAL_NAMES = ("127.0.0.1", "localhost", "0.0.0.0")
 
 _CANNOT_LISTEN = Text(
     "Cannot listen on {host}:{port}: {error}. Choose another with --host or --port.",
@@ -40,10 +39,6 @@ _CANNOT_LISTEN = Text(
 _NEEDS_RESTART = Text(
     "The new gateway.host and gateway.port take effect at the next start.",
     "新的 gateway.host 和 gateway.port 将在下次启动时生效。",
-)
-_LOOP = Text(
-    "An upstream's address is the gateway's own. Give the vendor's base URL.",
-    "上游地址指向了网关自己，请填写服务商的接口地址。",
 )
 _DRAINING = Text(
     "Stopping: {count} calls in flight have {seconds} s to end. Press Ctrl+C to stop now.",
@@ -82,7 +77,7 @@ class Gateway:
         self.relay = Relay(self.weir)
         self.hurry = False  # cuts the drain short
         self._address = (self.weir.settings.gateway.host, self.weir.settings.gateway.port)
-        self._refuse_loop(self.weir.settings)
+        refuse_loop(self.weir.settings, *self._address)
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
@@ -99,7 +94,7 @@ class Gateway:
             await runner.setup()
             stack.push_async_callback(runner.cleanup)
             stack.push_async_callback(weir.metering.drain, 0)  # answers those who still wait
-            stack.push_async_callback(self.relay.close)
+            stack.push_async_callback(self.relay.close, lambda: self.hurry)
             await self._listen(runner)
             stack.callback(asyncio.create_task(self.file.watch(self._configure, weir.problems)).cancel)
             stack.push_async_callback(self._drain)
@@ -140,14 +135,6 @@ class Gateway:
     def _with_flags(self, settings: Settings) -> Settings:
         return settings.model_copy(update={"gateway": settings.gateway.model_copy(update=self._flags)})
 
-    def _refuse_loop(self, settings: Settings) -> None:
-        host, port = self._address
-        for address in (settings.gateway.llm, *(row.base_url for row in settings.providers)):
-            url = urlsplit(address)
-            is_here = url.hostname == host or (url.hostname in _LOCAL_NAMES and host in _LOCAL_NAMES)
-            if is_here and url.port == port:
-                raise BotweirError(_LOOP)
-
     def _check_fallback(self) -> None:
         """Report a missing provider now, and not when the first group reaches its limit."""
         if self.weir.settings.over_limit_policy.action == "fallback_provider":
@@ -155,7 +142,7 @@ class Gateway:
 
     def _configure(self, settings: Settings) -> None:
         weir, settings = self.weir, self._with_flags(settings)
-        self._refuse_loop(settings)
+        refuse_loop(settings, *self._address)
         weir.configure(settings)
         self.upstreams.configure(weir.settings)
         self._check_fallback()
@@ -166,7 +153,7 @@ class Gateway:
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         part = request.path[1:].partition("/")[0]
-        if part == "v1":
+        if part in FIRST_PARTS:
             is_trusted = self.access.is_bot(request)
         elif part == "ws":
             is_trusted = self.access.is_bot_socket(request)
@@ -183,7 +170,7 @@ class Gateway:
         return response
 
     async def _answer(self, request: web.BaseRequest, part: str, is_trusted: bool) -> web.StreamResponse:
-        if part == "v1":
+        if part in FIRST_PARTS:
             return await self.proxy.handle(request, is_bot=is_trusted)
         if part == "healthz":
             return self._monitor.health()

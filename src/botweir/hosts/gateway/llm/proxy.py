@@ -21,6 +21,8 @@ from .errors import Rejection, busy, from_refusal, invalid
 from .holds import Holds
 from .upstreams import Upstream, Upstreams
 
+# How a call's path starts: with /v1, unless the bot's base URL lacks it.
+FIRST_PARTS = frozenset(("v1", "models", *(route.partition("/")[0] for route in APIS)))
 # Anthropic's SDK adds /v1 to whatever base URL it is given.
 _PATH = re.compile(r"/v1(?:/groups/([^/]+))?(?:/v1)?/+(.*?)/?", re.DOTALL)
 _FREE = re.compile(
@@ -42,6 +44,7 @@ _NO_ROUTE = Text(
     "This route is not passed on, since its cost cannot be metered. Metered: POST {routes}.",
     "无法计量此接口的开销，因此不予转发。可计量的接口：POST {routes}。",
 ).format(routes=", ".join(f"/v1/{route}" for route in APIS))
+_NO_VERSION = Text("The bot's API base URL must end in /v1.", "机器人的接口地址必须以 /v1 结尾。")
 _TOO_LARGE = Text("The body is over 64 MiB.", "请求体超过了 64 MiB。")
 _UNREADABLE = Text("The body is cut short or wrongly compressed.", "请求体不完整，或压缩格式有误。")
 _BAD_HEADER = Text("A header is not UTF-8 text.", "请求头不是 UTF-8 文本。")
@@ -72,6 +75,8 @@ class Proxy:
         api = APIS.get(route) if request.method == "POST" else None
         self.in_flight += 1
         try:
+            if not request.path.startswith("/v1"):
+                raise Rejection(404, "unknown_route", _NO_VERSION)
             upstream = self._admit(request, is_bot)
             if api:
                 response = await self._metered(request, upstream, api, group)
