@@ -64,7 +64,7 @@ async def test_a_command_that_quotes_an_old_message_of_the_bots_needs_no_prefix(
 
 
 async def test_asking_who_wrote_a_quoted_message_holds_up_nothing_else(station, monkeypatch):
-    monkeypatch.setattr("botweir.hosts.gateway.onebot.link._PATIENCE_SECONDS", 600)
+    monkeypatch.setattr("botweir.hosts.gateway.onebot.outlet._PATIENCE_SECONDS", 600)
     monkeypatch.setattr("botweir.hosts.gateway.onebot.account._LOOKUP_SECONDS", 600)
     station.configure(**ONLY_AT)
     qq, bot = await station.connect()

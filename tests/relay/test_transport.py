@@ -63,7 +63,7 @@ async def test_mistaken_requests_get_clear_answers(station, monkeypatch):
 
 @pytest.mark.parametrize("probation_ms", [0, 200])
 async def test_frames_pass_unchanged_and_in_order(station, probation_ms, monkeypatch):
-    monkeypatch.setattr("botweir.hosts.gateway.onebot.link._PATIENCE_SECONDS", 30)
+    monkeypatch.setattr("botweir.hosts.gateway.onebot.outlet._PATIENCE_SECONDS", 30)
     rule = {"name": "bp", "capacity": 1000, "refill_period": 1}
     station.configure(commands=[rule], gateway={"probation_ms": probation_ms})
     qq, bot = await station.dial(headers=QQ)

@@ -5,7 +5,7 @@ aiohttp has no public way to do this. On a release whose insides we have not rea
 
 import asyncio
 from contextlib import suppress
-from time import monotonic
+from time import perf_counter
 from typing import Any
 
 import aiohttp
@@ -13,7 +13,8 @@ import aiohttp
 # Before adding one, check that its WebSocketWriter sends only through `self.transport`, and only bytes.
 KNOWN_AIOHTTP = ("3.14.",)
 
-_BURST_SECONDS = 0.001
+# Frames further apart came in separate reads, and holding one would only add a turn of the loop.
+_BURST_SECONDS = 0.0001
 _MOST_BYTES = 1 << 16
 _CLOSE_FRAME = b"\x88"
 
@@ -35,10 +36,10 @@ class _Cork:
     def write(self, data: bytes) -> None:
         # aiohttp shuts the real transport straight after a close frame.
         is_urgent = self._size + len(data) > _MOST_BYTES or data[:1] == _CLOSE_FRAME
-        if is_urgent or (not self._held and monotonic() > self._burst_until):
+        if is_urgent or (not self._held and perf_counter() > self._burst_until):
             self._flush()
             self._transport.write(data)
-            self._burst_until = monotonic() + _BURST_SECONDS
+            self._burst_until = perf_counter() + _BURST_SECONDS
             return
         if not self._held:
             asyncio.get_running_loop().call_soon(self._flush)

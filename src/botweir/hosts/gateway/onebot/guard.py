@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from ....admin import chat
@@ -28,6 +28,7 @@ Check = Callable[[], Coroutine[Any, Any, bool]]
 Passage = tuple[Caller, float, Check | None, bool]
 _Plan = Callable[[], Check | None]
 
+_COMMANDS = 1000
 _COPIES = 1000
 _REFUSALS = 200
 _LONGEST_COMPLAINT = 16_384
@@ -115,7 +116,9 @@ class Guard:
 
     def _learn_words(self) -> None:
         self._settings = self.weir.settings
-        self._vocabulary = Vocabulary(self._settings, self.weir.cooldowns.table.names)
+        table = self.weir.cooldowns.table
+        self._vocabulary = Vocabulary(self._settings, table.names)
+        self._limits = lru_cache(_COMMANDS)(table.limits)
 
     def _plan(
         self,
@@ -134,14 +137,14 @@ class Guard:
                 self._expect_call(account, caller, is_chat=True)
             return None
         command: Check | None = None
-        if intent.commands or intent.quota is not None:
+        if intent.quota is not None or self._limits(intent.commands):
             command = partial(self._command, account, caller, intent, mentions)
             if len(self.listeners) > 1 and caller.in_group:
                 said = (caller.account, caller.user, str(time), intent, mentions)
                 command = partial(self._once, said, link, command)
         if intent.wakes and not addressed:
-            return partial(self._wake, account, caller, command)
-        self._expect_call(account, caller, is_chat=intent.wakes and command is None)
+            return partial(self._wake, account, caller, intent, command)
+        self._expect_call(account, caller, is_chat=intent.wakes and not intent.commands)
         return command
 
     async def _command(
@@ -151,7 +154,7 @@ class Guard:
             ours = {"all", *(known.self_id for known in self.accounts.values())}
             people = [user for user in mentions if user not in ours]
             reply = await chat.quota(self.weir, caller, intent.quota, people)
-        elif cooldown := await self.weir.cooldowns.check(caller, intent.commands):
+        elif cooldown := await self.weir.cooldowns.charge(caller, self._limits(intent.commands)):
             reply = cooldown.notice
         else:
             return True
@@ -168,10 +171,10 @@ class Guard:
             verdicts.append(self.run(check()))
         return await asyncio.shield(verdicts[seen[link] - 1])
 
-    async def _wake(self, account: Account, caller: Caller, command: Check | None) -> bool:
+    async def _wake(self, account: Account, caller: Caller, intent: Intent, command: Check | None) -> bool:
         if not await self.weir.traffic.admit_wake_word(caller):
             return False
-        self._expect_call(account, caller, is_chat=command is None)
+        self._expect_call(account, caller, is_chat=not intent.commands)
         return command is None or await command()
 
     def _expect_call(self, account: Account, caller: Caller, *, is_chat: bool) -> None:

@@ -29,8 +29,6 @@ _Work = Awaitable[object] | None
 
 _EVENTS_HELD = 16 << 20
 _PROBATION = "@probation"
-# A check that takes longer than this finishes in its chat's lane, and other frames go on.
-_PATIENCE_SECONDS = 0.1
 _FLUSH_SECONDS = 30
 _CLOSE_SECONDS = 2
 _BAD_REQUEST = 1400
@@ -105,6 +103,8 @@ class Link:
         receive = source.socket.receive
         while True:
             message = await receive()
+            if sink.lanes:
+                await sink.make_way()
             kind = message.type
             try:
                 if kind is _TEXT or kind is _BINARY:
@@ -117,8 +117,6 @@ class Link:
                     return _ending(source.socket, message)
             except ConnectionError:
                 pass  # the other pump ends the link, once it has passed on that side's last words
-            if sink.lanes:
-                await sink.has_room.wait()
 
     # Probation
 
@@ -150,6 +148,7 @@ class Link:
             await self._verdict.wait()
             if self.is_accepted and (work := handle()):
                 await work
+            await outlet.await_quick_job()
 
         outlet.queue(_PROBATION, size, after_verdict)
 
@@ -192,11 +191,13 @@ class Link:
         caller, delay, check, asks_qq = passage
         if not (delay or check or (outlet.lanes and caller.chat in outlet.lanes)):
             return outlet.socket.send_frame(data, kind)
-        is_alone = outlet.lanes.keys() <= {_PROBATION}
-        due = asyncio.get_running_loop().time() + delay
-        worker = outlet.queue(caller.chat, len(data), partial(self._deliver, data, kind, due, check))
         # A quick check keeps its place among all frames, not only among those of its chat.
-        return _briefly(worker) if worker and is_alone and not (delay or asks_qq) else None
+        is_quick = not (delay or asks_qq) and outlet.lanes.keys() <= {_PROBATION}
+        due = asyncio.get_running_loop().time() + delay
+        outlet.queue(
+            caller.chat, len(data), partial(self._deliver, data, kind, due, check), is_quick=is_quick
+        )
+        return None
 
     async def _deliver(self, data: bytes, kind: WSMsgType, due: float, check: Check | None) -> None:
         if (delay := due - asyncio.get_running_loop().time()) > 0:
@@ -248,10 +249,6 @@ def _ending(socket: Socket, message: Any) -> tuple[int, str]:
     reason = (message.extra or "") if message.type is WSMsgType.CLOSE else ""
     # The codes for "no code" and "cut off" may not be sent.
     return WSCloseCode.GOING_AWAY if code in (None, 0, 1005, 1006) else code, reason
-
-
-async def _briefly(worker: asyncio.Task[None]) -> None:
-    await asyncio.wait((worker,), timeout=_PATIENCE_SECONDS)
 
 
 async def _close(socket: Socket, code: int, reason: str) -> None:

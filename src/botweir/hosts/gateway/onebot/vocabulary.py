@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ....admin import chat
 from ....rate.commands import normalise
@@ -12,7 +12,6 @@ from ....settings.typed import plain
 
 # Longer than any QQ message, so padding cannot push a command out of sight.
 _LONGEST_READ = 20_000
-_END = ""
 
 
 class Intent(NamedTuple):
@@ -23,30 +22,15 @@ class Intent(NamedTuple):
     quota: str | None = None  # what follows /quota, which is ours to answer
 
 
-class _Trie:
+class _Words:
     def __init__(self, words: Iterable[str]) -> None:
-        self._root: dict[str, Any] = {}
-        self.longest = 0
-        for word in words:
-            node = self._root
-            for character in word:
-                node = node.setdefault(character, {})
-            node[_END] = word
-            self.longest = max(self.longest, len(word))
+        self._words = frozenset(words)
+        self._lengths = sorted({len(word) for word in self._words}, reverse=True)
+        self.longest = max(self._lengths, default=0)
 
     def starts(self, text: str) -> list[str]:
         """The words that `text` starts with, longest first."""
-        node, found = self._root, []
-        for character in text:
-            if _END in node:
-                found.append(node[_END])
-            if character not in node:
-                break
-            node = node[character]
-        else:
-            if _END in node:
-                found.append(node[_END])
-        return found[::-1]
+        return [text[:n] for n in self._lengths if n <= len(text) and text[:n] in self._words]
 
 
 class Vocabulary:
@@ -66,7 +50,7 @@ class Vocabulary:
         ]
         self._ours = chat.NAMES if settings.quota_command else ()
         names = [name for name in (*limited, *others, *self._ours) if name]
-        self._prefixes, self._wake_words, self._names = _Trie(prefixes), _Trie(wake_words), _Trie(names)
+        self._prefixes, self._wake_words, self._names = _Words(prefixes), _Words(wake_words), _Words(names)
         self._loose = settings.gateway.loose_commands
         self._reach = self._wake_words.longest + self._prefixes.longest + self._names.longest + 4
         # The first letters of all that can matter, with "" for a start that shows nothing.
