@@ -194,3 +194,18 @@ async def test_empty_then_two_thousand_groups_then_gone(visit):
         await gateway.kill()
         await expect(page.get_by_role("alert")).to_contain_text("botweir is not answering")
         await expect(page.locator(".groups li")).to_have_count(1)
+
+
+async def test_progress_and_a_failing_store_show_as_banners(gateway, visit):
+    status = await gateway.admin("status") | {
+        "store": {"kind": "redis", "healthy": False},
+        "problems": [{"key": "store", "message": "Redis is not answering."}],
+        "progress": [{"key": "import", "message": "Importing", "done": 250, "total": 1000}],
+    }
+    page = await visit("today")
+    await page.route("**/api/status?*", lambda route: route.fulfill(json=status))
+    await page.reload()
+    await expect(page.locator(".banners .banner")).to_have_text(
+        ["Redis is not answering.", "Importing250 / 1,000"]
+    )
+    await expect(page.locator("footer")).to_contain_text("Redis is unavailable")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
 from ..budget.meters import NANO, Unit
+from ..budget.periods import DAY_MS
 from ..budget.rules import Rules
 from ..budget.verdict import Reading
 from ..caller import Caller, is_group
@@ -45,13 +46,13 @@ async def settings(weir: Weir, params: Params) -> Json:
 
 
 async def choices(weir: Weir, params: Params) -> Json:
-    host, reports = weir.host, weir.store.reports
+    host, reports, now = weir.host, weir.store.reports, weir.clock.now()
     providers, groups, commands, names, spenders = await asyncio.gather(
         host.providers(),
         host.groups(),
         host.commands(),
         reports.group_names(),
-        reports.totals("account", 0, weir.clock.now() + 1),
+        reports.totals("account", weir.rules.calendar.window("day", now - 30 * DAY_MS).start, now + 1),
     )
     labels = dict.fromkeys([*sorted(spenders), *(group.id for group in groups)], "")
     labels |= {row.group_id: row.remark for row in weir.settings.groups if row.remark}

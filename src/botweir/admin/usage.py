@@ -62,9 +62,9 @@ async def usage(weir: Weir, params: Params) -> Json:
     order, limit = _ORDERS[params.choice("sort", _ORDERS, "tokens")], params.count("limit", 10**9, 10**9)
     today = weir.rules.calendar.window("day", now)
     ledger = _Ledger(weir, now, "account", only)
-    totals, names = await asyncio.gather(ledger.totals(*today), weir.store.reports.group_names())
-    spenders = []
-    async for account in shapes.in_turns([only] if only else await _accounts(weir, ledger)):
+    accounts, names = await asyncio.gather(_accounts(weir, ledger), weir.store.reports.group_names())
+    totals, spenders = await ledger.totals(*today), []
+    async for account in shapes.in_turns([only] if only else accounts):
         readings = await ledger.read(weir.rules.budgets(caller_of(weir, account), now))
         own = [reading for reading in readings if reading.budget.scope != "global"]
         spenders.append(_Spender(account, totals.get(account, NO_SPEND), own, *_state(weir, readings)))
@@ -167,7 +167,8 @@ class _Ledger:
     async def spenders(self, periods: Iterable[Period]) -> list[str]:
         """Everyone who spent today or in one of these periods."""
         windows = {self._weir.rules.calendar.window(period, self._now) for period in ("day", *periods)}
-        return sorted({name for window in windows for name in await self.totals(*window)})
+        reports = await asyncio.gather(*(self.totals(*window) for window in windows))
+        return sorted(set().union(*reports))
 
     async def read(self, budgets: Iterable[Budget]) -> list[Reading]:
         if self._grants is None:

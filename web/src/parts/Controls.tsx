@@ -55,7 +55,7 @@ export function useSearch(placeholder: string) {
 }
 
 export const FIRST_ROWS = 30;
-const MORE_ROWS = 200;
+const MORE_ROWS = 100;
 
 export function More({
   shown,
