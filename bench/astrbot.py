@@ -54,7 +54,8 @@ async def store_past_calls(root):
 
 
 def who(n):
-    return str(1 + n % GROUPS), str(1 + n % 2000)
+    """Groups take turns, a hundred calls from ten members at a time."""
+    return str(1 + n // 100 % GROUPS), str(1 + n // 10 % (10 * GROUPS))
 
 
 async def round_trip(rig, group, user, text):

@@ -11,6 +11,7 @@ from ...rate.bucket import Bucket
 from ...rate.commands import CommandLimit
 from ...text import BotweirError, Text
 from ...weir import Weir
+from .. import onebot
 from . import turns
 from .chat import Chat
 from .host import AstrBotHost, command_names
@@ -111,11 +112,10 @@ class Events:
         return None
 
     async def _call_onebot(self, original: Hook, client: Any, /, action: str, **params: Any) -> Any:
-        if action.startswith("send_") and action.endswith("_msg"):
+        if action in onebot.SENDS and not action.startswith(onebot.QUICK_OPERATION):
             # Without `self_id` the client uses its only connection.
             account = params.get("self_id") or next(iter(getattr(client, "_wsr_api_clients", ())), "")
-            is_private = "private" in action or params.get("message_type") == "private"
-            group = None if is_private else params.get("group_id")
+            group = None if onebot.is_private(action, params.get("message_type")) else params.get("group_id")
             to = Caller(group) if group else Caller(user_id=params.get("user_id"))
             if not await self._weir.traffic.admit_send(str(account), to):
                 raise BotweirError(_DROPPED)

@@ -3,9 +3,10 @@
 import asyncio
 import sys
 import traceback
-from collections.abc import AsyncIterator, Awaitable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import aclosing
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 from weakref import WeakSet
 
@@ -74,14 +75,9 @@ class Providers:
             return await original(provider, *args, **kwargs)
         turn = turns.current()
         purpose = self._purpose(turn, kwargs)
-        await self._ready.wait()
         try:
-            async with self._meter(turn, purpose, provider, args, kwargs) as call:
-                if call.fallback:
-                    cheaper = self._host.fallback_provider()
-                    asking = cheaper.text_chat(*args, **payloads.fitted(kwargs, cheaper))
-                else:
-                    asking = original(provider, *args, **kwargs)
+            async with await self._meter(turn, purpose, provider, args, kwargs) as call:
+                asking = self._ask(call, "text_chat", partial(original, provider), args, kwargs)
                 response = await _run(call, asking)
                 await self._book(call, response, kwargs)
                 return response
@@ -96,14 +92,9 @@ class Providers:
             return
         turn = turns.current()
         purpose = self._purpose(turn, kwargs)
-        await self._ready.wait()
         try:
-            async with self._meter(turn, purpose, provider, args, kwargs) as call:
-                if call.fallback:
-                    cheaper = self._host.fallback_provider()
-                    responses = cheaper.text_chat_stream(*args, **payloads.fitted(kwargs, cheaper))
-                else:
-                    responses = original(provider, *args, **kwargs)
+            async with await self._meter(turn, purpose, provider, args, kwargs) as call:
+                responses = self._ask(call, "text_chat_stream", partial(original, provider), args, kwargs)
                 has_streamed = False
                 async with aclosing(responses):
                     while (response := await _run(call, anext(responses, None))) is not None:
@@ -123,10 +114,19 @@ class Providers:
         functions = (frame.f_code.co_qualname for frame, _ in traceback.walk_stack(sys._getframe()))
         return next((_PURPOSES[name] for name in functions if name in _PURPOSES), Purpose.PLUGIN)
 
-    def _meter(
+    def _ask(
+        self, call: MeteredCall, method: str, main: Hook, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
+        if not call.fallback:
+            return main(*args, **kwargs)
+        cheaper = self._host.fallback_provider()
+        return getattr(cheaper, method)(*args, **payloads.fitted(kwargs, cheaper))
+
+    async def _meter(
         self, turn: turns.Turn, purpose: Purpose, provider: Any, args: object, kwargs: dict[str, Any]
     ) -> MeteredCall:
         """Also puts a trimmed copy of the conversation into `kwargs`."""
+        await self._ready.wait()
         turn.is_metered = True
         contexts, rest, saved = kwargs.get("contexts"), (args, payloads.besides_contexts(kwargs)), 0
         prompt: object = (contexts, rest)
