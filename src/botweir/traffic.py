@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
 from decimal import Decimal
@@ -19,6 +20,7 @@ class Traffic:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._loops = Loops()
+        self._send_turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._limiters: dict[str, Limiter] = {}
         self.configure()
 
@@ -104,7 +106,13 @@ class Traffic:
         return delay
 
     async def admit_send(self, bot_id: str, to: Caller) -> bool:
-        return await _wait(self.send_delay(bot_id, to))
+        delay = self.send_delay(bot_id, to)
+        if delay is None:
+            return False
+        due = time.monotonic() + delay
+        # After a stall, a message that needs no wait must not overtake those still asleep.
+        async with self._send_turns[bot_id]:
+            return await _wait(max(0, due - time.monotonic()) if delay else 0)
 
     async def admit_http(self, peer: str, forwarded_for: Sequence[str] = ()) -> tuple[bool, http.Headers]:
         """Whether to serve a request, and the headers for the answer."""
