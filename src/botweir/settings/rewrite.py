@@ -39,7 +39,8 @@ def rewrite(document: Document, old: Settings, new: Settings) -> str:
         edits = list(_Editor(text).section(root, old, new))
     else:
         edits = [_Edit(len(text), len(text), _lines(_changed(old, new), 0))]
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     for edit in sorted(edits, key=lambda edit: edit[:2]):
         pieces += text[done : edit.start], edit.text.replace("\n", newline)
         done = edit.end
