@@ -77,6 +77,9 @@ async def test_input_that_the_request_does_not_show_is_held_for(rig):
             {"previous_response_id": known},
             {"previous_response_id": "resp_never_seen"},
             {"conversation": "conv_1"},
+            {"extra_body": {"enable_search": True}},
+            {"messages": [{"type": "item_reference", "id": "msg_1"}, {"role": "user", "content": "and?"}]},
+            {"messages": [{"role": "user", "content": [{"type": "video_url", "video_url": {"url": "v"}}]}]},
             {"tools": [{"type": "web_search"}]},
             {"messages": [{"role": "user", "content": [{"type": "input_file", "file_id": "file_1"}]}]},
         ]

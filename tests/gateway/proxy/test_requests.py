@@ -92,6 +92,7 @@ PARTS = [
         ("responses", "just text", "just text"),
         ("responses", [{"role": "developer", "content": "secret rules"}], ""),
         ("messages", [*HELLO, {"role": "assistant", "content": "Well,"}], "hello"),
+        ("chat", [*HELLO, {"role": "tool", "content": "sent"}, {"role": "user", "content": "next"}], "next"),
     ],
 )
 async def test_the_excerpt_is_what_the_user_typed(rig, api, messages, excerpt):

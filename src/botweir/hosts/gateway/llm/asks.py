@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from ....budget.meters import Purpose
-from ....budget.trim import role_of
+from ....budget.trim import role_of, starts_turn
 from ....text import Text
 from .errors import invalid
 
@@ -16,7 +16,9 @@ _LONGEST_MODEL = 200
 LARGEST_COUNT = 10**9
 _OUTPUT_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _OWN_TOOLS = (None, "function", "custom")
-_FILE_PARTS = ("file", "input_file", "document")
+# Each vendor's switch for its own search, and the like.
+_FETCHING = ("web_search_options", "enable_search", "search_parameters", "plugins", "mcp_servers", "prompt")
+_REFERENCES = ("file", "input_file", "document", "file_url", "audio_url", "video_url", "item_reference")
 
 _NOT_JSON = Text("The body is not a JSON object: {error}", "请求体不是 JSON 对象：{error}")
 _TOO_DEEP = Text("The body is nested too deeply.", "请求体嵌套过深。")
@@ -43,8 +45,6 @@ def parse_body(data: bytes) -> Json:
 class Ask:
     """Reads only what metering needs. All else is for the vendor to judge."""
 
-    __slots__ = ("body", "choices", "history", "history_key", "max_output", "model", "stream")
-
     def __init__(self, body: Json, history_key: str | None) -> None:
         """`history_key` names the field that carries the conversation. None: the API has none."""
         model = body.get("model")
@@ -62,22 +62,9 @@ class Ask:
         )
         caps = [self._count(name) for name in _OUTPUT_CAPS if name in body]
         self.max_output = (max(caps, default=0) or None) if history_key else 0
-
-    @property
-    def purpose(self) -> Purpose:
-        if self.history_key is None:
-            return Purpose.EMBEDDING
-        return Purpose.TOOL if self._last_turn()[1] else Purpose.CHAT
-
-    @property
-    def typed(self) -> str:
-        """What the user said last."""
-        content = self._last_turn()[0]
-        if isinstance(content, list):
-            texts = (part.get("text") for part in content if isinstance(part, dict))
-            # Frameworks add their own notes to the user's turn, as <system_reminder> and the like.
-            content = next((t for t in texts if isinstance(t, str) and not t.startswith("<system")), "")
-        return content if isinstance(content, str) else ""
+        content, has_tools = self._last_turn()
+        self.typed = _typed(content)
+        self.purpose = Purpose.TOOL if has_tools else Purpose.CHAT if history_key else Purpose.EMBEDDING
 
     @property
     def stored_history(self) -> str:
@@ -88,15 +75,14 @@ class Ask:
     @property
     def fetches_input(self) -> bool:
         """Whether the vendor will add input of its own: search results, a stored prompt, a file."""
-        body = self.body
-        if "web_search_options" in body or body.get("mcp_servers") or body.get("prompt"):
+        if any(self.body[name] not in (None, False, "", []) for name in _FETCHING if name in self.body):
             return True
         tools = self._field("tools", list) or ()
         if any(isinstance(tool, dict) and tool.get("type") not in _OWN_TOOLS for tool in tools):
             return True
         for message in self.history:
             content = message.get("content") if isinstance(message, dict) else None
-            if isinstance(content, list) and any(map(_is_file, content)):
+            if any(map(_is_reference, content)) if isinstance(content, list) else _is_reference(message):
                 return True
         return False
 
@@ -111,8 +97,7 @@ class Ask:
         history, has_tools = self.history, False
         for index in range(len(history) - 1, -1, -1):
             role = role_of(history[index])
-            # As in trimming, a user message straight after a tool result is part of that result.
-            if role == "user" and not (index and role_of(history[index - 1]) == "tool"):
+            if role == "user" and (not index or starts_turn(history[index], role_of(history[index - 1]))):
                 return history[index].get("content"), has_tools
             has_tools = has_tools or role == "tool"
         return None, has_tools
@@ -127,5 +112,14 @@ class Ask:
         return int(min(max(self._field(name, int | float) or 0, 0), LARGEST_COUNT))
 
 
-def _is_file(part: object) -> bool:
-    return isinstance(part, dict) and part.get("type") in _FILE_PARTS
+def _typed(content: object) -> str:
+    """What the user wrote, of a message's content."""
+    if isinstance(content, list):
+        texts = (part.get("text") for part in content if isinstance(part, dict))
+        # Frameworks add their own notes to the user's turn, as <system_reminder> and the like.
+        content = next((t for t in texts if isinstance(t, str) and not t.startswith("<system")), "")
+    return content if isinstance(content, str) else ""
+
+
+def _is_reference(part: object) -> bool:
+    return isinstance(part, dict) and part.get("type") in _REFERENCES
