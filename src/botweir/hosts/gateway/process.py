@@ -6,10 +6,13 @@ import logging
 import signal
 import sys
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any
 
 from .banner import banner
 from .server import Gateway
+
+_OPEN_FILES = 10_240  # the most that macOS grants
 
 
 def run(main: Coroutine[Any, Any, None]) -> None:
@@ -18,8 +21,17 @@ def run(main: Coroutine[Any, Any, None]) -> None:
     if sys.platform == "win32":
         asyncio.run(main)
     else:
+        import resource
+
         import uvloop
 
+        # A call takes two sockets and a waiter one, and a shell allows as few as 256.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < _OPEN_FILES:
+            with suppress(ValueError, OSError):  # a sandbox may forbid it
+                resource.setrlimit(
+                    resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard)
+                )
         uvloop.run(main)
 
 
