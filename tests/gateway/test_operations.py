@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.gateway import Gateway, botweir
+from tests.support.gateway import COMMAND, Gateway, botweir
 from tests.support.llm import Answer
 from tests.support.programs import free_port
 from tests.support.proxy import SDK_ERRORS, Rig, running
@@ -82,6 +82,25 @@ async def test_check_finds_what_the_gateway_would(tmp_path, name, text, reason):
     (tmp_path / "botweir-data" / "last-good-botweir.yaml").write_text("daily_token_limit: 5")
     code, output = await botweir("check", cwd=tmp_path)
     assert (code, reason in output) == (1, True), output
+
+
+async def test_the_whole_endpoint_serves_as_a_base_url():
+    async with Vendor() as vendor, Gateway(llm=f"{vendor.base_url}/chat/completions") as gateway:
+        assert (await Rig(gateway, vendor).post())[0] == 200
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such limit")
+async def test_a_burst_is_not_bound_by_the_shells_limit_on_open_files(monkeypatch):
+    monkeypatch.setattr(
+        "tests.support.gateway.COMMAND", ["sh", "-c", 'ulimit -Sn 64; exec "$@"', "sh", *COMMAND]
+    )
+    async with running({"daily_token_limit": -1}) as rig:
+        gate = asyncio.Event()
+        rig.vendor.script = lambda body: Answer(gate=gate)
+        calls = [asyncio.create_task(rig.post()) for _ in range(100)]
+        await until(lambda: len(rig.vendor.calls) == 100 or any(call.done() for call in calls))
+        gate.set()
+        assert {status for status, _ in await asyncio.gather(*calls)} == {200}
 
 
 async def test_a_remote_vendor_is_reached_through_the_systems_proxy():

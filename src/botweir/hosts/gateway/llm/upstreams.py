@@ -45,8 +45,8 @@ class Upstream(NamedTuple):
     def url(self, route: str, query: str) -> URL:
         base = self.base
         query = "&".join(filter(None, (base.raw_query_string, query if self.is_home else "")))
+        path = base.raw_path.rstrip("/").removesuffix("/chat/completions")  # some bots ask for all of it
         # As with Anthropic's SDK, a base URL may leave out the version.
-        path = base.raw_path.rstrip("/")
         if not path or (route.startswith("messages") and not path.endswith("/v1")):
             path += "/v1"
         return URL.build(
