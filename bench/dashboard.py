@@ -2,7 +2,7 @@
 
 A million calls are booked through the store, over 40 days. Booking ten million would take a quarter
 of an hour, so that ledger repeats the first one's totals further back: totals are all that a ledger
-keeps of old calls. Both stay in .bench_cache/; delete it after a change to the store's layout.
+keeps of old calls. Both stay in .bench_cache/ (about 1 GB), so only the first run builds them.
 """
 
 import asyncio
@@ -15,16 +15,19 @@ import time
 from contextlib import closing
 from itertools import accumulate
 from pathlib import Path
+from zlib import crc32
 
 from botweir import Weir
 from botweir.admin.api import AdminApi
 from botweir.budget.meters import Call
 from botweir.budget.periods import DAY_MS
+from botweir.store.schema import TABLES
 from botweir.store.sqlite import LEDGER_FILE
 
 from .report import table
 
-CACHE = Path(__file__).parents[1] / ".bench_cache"
+# Named after the layout: queries on a ledger of an earlier one would measure nothing real.
+CACHE = Path(__file__).parents[1] / ".bench_cache" / f"{crc32(TABLES.encode()):08x}"
 GROUPS = [str(700_000_000 + n) for n in range(1000)]
 BUSIEST = GROUPS[0]
 CALLS_A_DAY = 25_000
