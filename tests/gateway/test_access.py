@@ -75,6 +75,7 @@ async def test_on_loopback_only_programs_on_this_machine_need_no_key():
 async def test_beyond_loopback_the_client_key_goes_in_its_header_and_never_upstream():
     async with running(arguments=["--host", "0.0.0.0"]) as rig:
         key = rig.gateway.client_key
+        assert "every address of this machine" in rig.gateway.log()
         status, body = await rig.post()
         assert (status, b"X-Botweir-Key" in body) == (401, True)
         assert await rig.status(extra_headers={"X-Botweir-Key": key[:-1]}) == 401
@@ -109,6 +110,14 @@ async def test_a_held_key_replaces_the_client_key_and_is_shown_nowhere():
         ledger = [path.read_bytes() for path in gateway.data.glob("ledger*")]
         shown = f"{refusal} {views} {gateway.log()} {ledger}"
         assert not [key for key in (HELD_KEY, BOT_KEY, ADMIN_TOKEN, gateway.client_key) if key in shown]
+
+
+async def test_a_save_that_makes_the_client_key_necessary_says_so():
+    async with running(env={"CHEAP_KEY": CHEAP_KEY}) as rig:
+        assert await rig.status() == 200
+        await rig.gateway.configure(ladder(api_key_env="CHEAP_KEY"))
+        assert await rig.status() == 401
+        assert "From now on the bot must send the client key" in rig.gateway.log()
 
 
 async def test_another_vendor_never_sees_the_bots_key():

@@ -6,7 +6,7 @@ import re
 from tests.support.docs import ROOT, examples
 from tests.support.gateway import Gateway, botweir
 from tests.support.llm import Answer
-from tests.support.proxy import Rig, running
+from tests.support.proxy import Rig, running, who
 from tests.support.vendor import Vendor
 
 PAGE = "docs/gateway.md"
@@ -28,9 +28,9 @@ async def test_the_fallback_and_the_other_commands():
     async with Vendor() as cheap:
         settings = examples(PAGE, "yaml")[0].replace("https://llm.example/v1", cheap.base_url)
         async with running(settings, env={"CHEAP_KEY": "sk-cheap"}) as rig:
-            rig.openai.api_key = rig.gateway.client_key
+            headers = {**who(rig.group), "X-Botweir-Key": rig.gateway.client_key}
             rig.vendor.script = cheap.script = lambda body: Answer(prompt_tokens=499_900)
-            assert [await rig.status() for _ in range(4)] == [200, 200, 200, 402]
+            assert [await rig.status(extra_headers=headers) for _ in range(4)] == [200, 200, 200, 402]
             assert (rig.vendor.billed(), cheap.billed("small")) == (1_000_000, 500_000)
             for line in examples(PAGE, "sh")[1].splitlines():
                 code, output = await botweir(*line.split()[1:], cwd=rig.gateway.root)

@@ -8,6 +8,7 @@ from aiohttp import web
 
 from ...admin.access import kept_secret
 from ...problems import Problems
+from ...text import Text
 from .llm.upstreams import KEY_HEADERS, Upstreams
 from .peers import is_local
 
@@ -16,6 +17,8 @@ KEY_HEADER = "X-Botweir-Key"
 KEY_PARAMETER = "botweir_key"
 
 _KEY_FILE = "client-key"
+_AS_API_KEY = Text("as the API key", "把它用作 API Key")
+_IN_HEADER = Text(f"in the {KEY_HEADER} header", f"放在 {KEY_HEADER} 请求头中")
 
 
 class Access:
@@ -29,6 +32,10 @@ class Access:
     @property
     def key_required(self) -> bool:
         return self._is_chosen or self.listens_beyond_loopback or self._upstreams.holds_key
+
+    @property
+    def key_place(self) -> Text:
+        return _AS_API_KEY if self._upstreams.holds_default_key else _IN_HEADER
 
     def is_key(self, offered: str) -> bool:
         """Whether a header's value is the client key, bare or after `Bearer`."""

@@ -7,8 +7,10 @@ from .server import Gateway
 
 def banner(gateway: Gateway) -> str:
     url, settings, access = gateway.url, gateway.weir.settings.gateway, gateway.access
+    is_everywhere = settings.host in ("0.0.0.0", "::")
     lines = [
-        f"botweir is listening on {url}",
+        f"botweir is listening on {url}"
+        + " and every address of this machine 及本机所有地址" * is_everywhere,
         "",
         f"  Dashboard 控制台   {url}/",
         f"      {gateway.site.token_hint.en}",
@@ -39,12 +41,12 @@ def banner(gateway: Gateway) -> str:
     else:
         lines += ["      Give the bot's WebSocket with --bot. 请用 --bot 指定机器人的 WebSocket 地址。"]
     if access.key_required:
-        place = "as the API key" if gateway.upstreams.holds_default_key else "in the X-Botweir-Key header"
         lines += [
             "",
             f"  Client key 客户端密钥: {access.key_source}",
-            f"      The bot must send it {place}. From another machine, dial /ws?botweir_key=KEY",
-            "      机器人调用时必须带上此密钥。",
+            f"      The bot must send it {access.key_place.en}.",
+            f"      机器人调用时必须带上此密钥，请{access.key_place.zh}。",
+            "      From another machine, dial 从其他机器连接时请用 /ws?botweir_key=KEY",
         ]
     path = gateway.file.path.absolute()
     absent = "" if path.exists() else " (no such file yet 文件尚不存在)"

@@ -40,6 +40,10 @@ _NEEDS_RESTART = Text(
     "The new gateway.host and gateway.port take effect at the next start.",
     "新的 gateway.host 和 gateway.port 将在下次启动时生效。",
 )
+_KEY_FROM_NOW = Text(
+    "The gateway holds a vendor's key. From now on the bot must send the client key ({source}) {place}.",
+    "网关现在持有服务商的密钥，机器人从此必须带上客户端密钥（{source}），请{place}。",
+)
 _DRAINING = Text(
     "Stopping: {count} calls in flight have {seconds} s to end. Press Ctrl+C to stop now.",
     "正在退出：等待 {count} 个进行中的调用结束，最多 {seconds} 秒。按 Ctrl+C 立即退出。",
@@ -144,7 +148,10 @@ class Gateway:
         weir, settings = self.weir, self._with_flags(settings)
         refuse_loop(settings, *self._address)
         weir.configure(settings)
+        access, was_required = self.access, self.access.key_required
         self.upstreams.configure(weir.settings)
+        if access.key_required and not was_required:
+            log.warning("%s", _KEY_FROM_NOW.format(source=access.key_source, place=access.key_place))
         self._check_fallback()
         if (weir.settings.gateway.host, weir.settings.gateway.port) == self._address:
             weir.problems.clear("address")

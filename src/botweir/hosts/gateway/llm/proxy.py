@@ -10,7 +10,7 @@ from aiohttp import web
 from ....refusal import Refused
 from ....text import Text
 from ....weir import Weir
-from ..access import KEY_HEADER, Access
+from ..access import Access
 from ..bodies import MOST_LLM_BYTES, TooLarge, read_request
 from ..onebot.relay import Relay
 from .asks import Ask, parse_body
@@ -35,8 +35,6 @@ _FREE = re.compile(
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 _NO_KEY = Text("This gateway needs its client key, {place}.", "访问此网关需要客户端密钥，请{place}。")
-_AS_API_KEY = Text("as the API key", "把它用作 API Key")
-_IN_HEADER = Text(f"in the {KEY_HEADER} header", f"放在 {KEY_HEADER} 请求头中")
 _NO_UPSTREAM = Text(
     "No upstream is set. Start the gateway with --llm BASE_URL.", "尚未设置上游。请用 --llm 指定接口地址。"
 )
@@ -94,8 +92,7 @@ class Proxy:
     def _admit(self, request: web.BaseRequest, is_bot: bool) -> Upstream:
         upstreams = self._upstreams
         if not is_bot:
-            place = _AS_API_KEY if upstreams.holds_default_key else _IN_HEADER
-            raise Rejection(401, "invalid_api_key", _NO_KEY.format(place=place))
+            raise Rejection(401, "invalid_api_key", _NO_KEY.format(place=self._access.key_place))
         if not (text := "".join(request.headers.values())).isascii() and _UNDECODED.search(text):
             raise invalid(_BAD_HEADER)
         if self.draining:
