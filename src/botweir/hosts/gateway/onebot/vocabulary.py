@@ -1,5 +1,6 @@
 """Tells a command, or a wake word, from chat. The cost does not grow with the number of commands."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -12,6 +13,7 @@ from ....settings.typed import plain
 
 # Longer than any QQ message, so padding cannot push a command out of sight.
 _LONGEST_READ = 20_000
+_PAUSE = re.compile(r"^[\s,，]+")  # what may follow a wake word
 
 
 class Intent(NamedTuple):
@@ -39,18 +41,16 @@ class Vocabulary:
         prefixes = [normalise(prefix) for prefix in settings.command_prefixes]
         wake_words = [word for word in map(normalise, settings.wake_words) if word]
         marks = [prefix for prefix in ("/", *prefixes) if prefix and not prefix[-1].isalnum()]
-        # Also as written, for the bots to which `bpList` is not `bplist`.
-        written = [
-            *settings.plain_commands,
-            *(n for row in settings.commands for n in (row.name, *row.aliases)),
-        ]
-        others = [
+        others = {
             next((name.removeprefix(mark) for mark in marks if name.startswith(mark)), name)
-            for name in (*written, *map(normalise, settings.plain_commands))
-        ]
+            for name in map(plain, settings.plain_commands)
+        }
         self._ours = chat.NAMES if settings.quota_command else ()
-        names = [name for name in (*limited, *others, *self._ours) if name]
+        written = {*limited, *others, *self._ours}
+        names = set(map(normalise, written)) - {""}
         self._prefixes, self._wake_words, self._names = _Words(prefixes), _Words(wake_words), _Words(names)
+        # To NoneBot, `bpList` is not `bplist`.
+        self._written_names = self._names if written == names else _Words(written - {""})
         self._loose = settings.gateway.loose_commands
         self._reach = self._wake_words.longest + self._prefixes.longest + self._names.longest + 4
         # The first letters of all that can matter, with "" for a start that shows nothing.
@@ -79,22 +79,22 @@ class Vocabulary:
         typed = typed.lstrip()[:_LONGEST_READ]
         head = typed[: 2 * self._reach]
         text = normalise(head)
-        if len(text) < self._reach and len(typed) > len(head):
-            text = normalise(typed)
-        found = self._match(text, typed, addressed)
-        if found and found.commands and text != head:
+        if len(typed) > len(head) and len(text) - text.count(",") - text.count(" ") < self._reach:
+            text = normalise(typed)  # the head was mostly padding
+        found = self._match(text, self._names, typed, addressed)
+        if text != head or self._written_names is not self._names:
             # NoneBot reads the letters as they are, so its `/bpMike` is `bp` even if there is a `bpm`.
-            found = _either(found, self._match(head, typed, addressed))
+            found = _either(found, self._match(typed, self._written_names, typed, addressed))
         return found
 
-    def _match(self, text: str, typed: str, addressed: bool) -> Intent | None:
-        woken = [text[len(word) :].lstrip(" ,，") for word in self._wake_words.starts(text)]
+    def _match(self, text: str, names: _Words, typed: str, addressed: bool) -> Intent | None:
+        woken = [_PAUSE.sub("", text[len(word) :]) for word in self._wake_words.starts(text)]
         has_prefix = False
         for start in (text, *woken):
             for prefix in self._prefixes.starts(start):
                 has_prefix |= bool(prefix)
                 rest = start[len(prefix) :].lstrip()
-                for name in self._names.starts(rest):
+                for name in names.starts(rest):
                     if _is_whole(name, rest):
                         return Intent(quota=_after(name, typed)) if name in self._ours else Intent((name,))
                     if self._loose and name not in self._ours:
@@ -102,7 +102,7 @@ class Vocabulary:
                         return Intent((name,), wakes=bool(woken) and start is text)
         # AstrBot needs no prefix after a wake word, or from someone who addresses it.
         for start in (text, *woken) if addressed else woken:
-            for name in self._names.starts(start):
+            for name in names.starts(start):
                 if name not in self._ours and _is_whole(name, start):
                     return Intent((name,), wakes=bool(woken))
         return Intent(wakes=bool(woken)) if woken or has_prefix else None
