@@ -11,7 +11,7 @@ from typing import Self
 from .admission import Admission, Admitted, Request
 from .budget.meters import Call
 from .budget.usage import Usage, parse_usage
-from .budget.verdict import Reading
+from .budget.verdict import Budget, Reading
 from .budget.weight import estimate, weigh
 from .caller import UNATTRIBUTED
 from .core import Core
@@ -33,10 +33,25 @@ class Metering:
         self.headrooms = headrooms
         self.open_calls: dict[str, MeteredCall] = {}
         self.listeners: list[Listener] = []  # told of each settled call and its budgets
+        self._announcing: set[asyncio.Task[None]] = set()
         self._ids = map(f"{os.urandom(8).hex()}-{{:x}}".format, itertools.count())
 
     def new_id(self) -> str:
         return next(self._ids)
+
+    def announce(self, call: Call, readings: Sequence[Reading]) -> None:
+        for listener in self.listeners:
+            listener(call, readings)
+        if call.account == UNATTRIBUTED and self.core.host.unattributed_hint:
+            self.core.problems.report("unattributed", self.core.host.unattributed_hint)
+
+    def announce_later(self, call: Call, budgets: Sequence[Budget]) -> None:
+        async def announce() -> None:
+            self.announce(call, await self.core.read(budgets))
+
+        task = asyncio.create_task(announce())
+        self._announcing.add(task)
+        task.add_done_callback(self._announcing.discard)
 
     async def renew(self) -> None:
         cutoff = time.monotonic() - _FORGOTTEN_SECONDS
@@ -53,6 +68,7 @@ class Metering:
         self.admission.queues.wake_all()
         for call in list(self.open_calls.values()):
             await call.settle()
+        await asyncio.gather(*self._announcing)
 
 
 class MeteredCall:
@@ -129,12 +145,12 @@ class MeteredCall:
         call = self._line(admitted)
         if call.cost is None and any(budget.meter.unit == "cost" for budget in admitted.budgets):
             metering.admission.report_unpriced(call.model)
-        levels = await core.store.settle(call, [budget.meter for budget in admitted.budgets])
-        readings = list(map(Reading, admitted.budgets, levels))
-        for listener in metering.listeners:
-            listener(call, readings)
-        if call.account == UNATTRIBUTED and core.host.unattributed_hint:
-            core.problems.report("unattributed", core.host.unattributed_hint)
+        try:
+            levels = await core.store.settle(call, [budget.meter for budget in admitted.budgets])
+        except asyncio.CancelledError:  # the call is booked all the same
+            metering.announce_later(call, admitted.budgets)
+            raise
+        metering.announce(call, list(map(Reading, admitted.budgets, levels)))
 
     def _end(self) -> Admitted | None:
         admitted, self._admitted = self._admitted, None

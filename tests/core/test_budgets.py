@@ -372,3 +372,15 @@ async def test_no_call_starts_once_the_weir_closes(start):
     await weir.close()
     with pytest.raises(BotweirError, match="not open"):
         await call.__aenter__()
+
+
+async def test_a_call_cancelled_while_it_settles_is_still_announced(start):
+    weir, heard = await start(), []
+    weir.metering.listeners.append(lambda call, readings: heard.append(readings[0].level.used))
+
+    async def hang_up():
+        asyncio.current_task().cancel()
+
+    await asyncio.wait([asyncio.create_task(spend(weir, during=hang_up))])
+    await weir.close()
+    assert heard == [1000]
