@@ -10,7 +10,7 @@ from multidict import CIMultiDict
 
 from ....metering import MeteredCall
 from .asks import Ask
-from .client import Client, passed_on, read_answer
+from .client import Body, Client, passed_on, read_answer
 from .errors import Rejection
 from .streams import Stream
 from .tallies import ChatTally, MessagesTally, ResponsesTally, Tally
@@ -117,12 +117,14 @@ class Exchange:
 
     async def _send(self, request: web.BaseRequest) -> ClientResponse:
         url = self._upstream.url(self._route, request.rel_url.raw_query_string)
+        body = Body(_encode(self._ask.body))
         self.tally.failed = False
         try:
-            return await self._client.send(
-                self._upstream, "POST", url, self._headers, _encode(self._ask.body)
-            )
+            return await self._client.send(self._upstream, "POST", url, self._headers, body)
         except Rejection as fault:
             # A vendor that is merely slow still bills the prompt.
             self.tally.failed = fault.status != 504
+            raise
+        except asyncio.CancelledError:
+            self.tally.failed = not body.has_left
             raise

@@ -1,6 +1,7 @@
 """Requests to the vendors, and what the bot is told of their answers."""
 
 from aiohttp import (
+    BytesPayload,
     ClientConnectorError,
     ClientError,
     ClientResponse,
@@ -11,6 +12,7 @@ from aiohttp import (
     TCPConnector,
     web,
 )
+from aiohttp.abc import AbstractStreamWriter
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -35,6 +37,16 @@ _REDIRECT = Text(
 )
 
 
+class Body(BytesPayload):
+    """Knows whether it has left for the vendor. Until then, a call can have cost nothing."""
+
+    has_left = False
+
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        self.has_left = True
+        await super().write_with_length(writer, content_length)
+
+
 class Client:
     def __init__(self, problems: Problems) -> None:
         self._problems = problems
@@ -46,7 +58,7 @@ class Client:
         await self._session.close()
 
     async def send(
-        self, upstream: Upstream, method: str, url: URL, headers: CIMultiDict[str], body: bytes | None = None
+        self, upstream: Upstream, method: str, url: URL, headers: CIMultiDict[str], body: Body | None = None
     ) -> ClientResponse:
         """The head of the answer. Release it when done."""
         problem = f"upstream/{upstream.base.raw_authority}"

@@ -16,7 +16,7 @@ from ..onebot.relay import Relay
 from .asks import Ask, parse_body
 from .callers import take_caller, take_user_field
 from .calls import APIS, Api, Exchange
-from .client import Client, passed_on, read_answer
+from .client import Body, Client, passed_on, read_answer
 from .errors import Rejection, busy, from_refusal, invalid
 from .holds import Holds
 from .upstreams import Upstream, Upstreams
@@ -109,7 +109,7 @@ class Proxy:
             data = msgspec.json.encode(body)
         url = upstream.url(route, request.rel_url.raw_query_string)
         headers = upstream.headers(request.headers, self._access.is_key)
-        answer = await self._client.send(upstream, request.method, url, headers, data or None)
+        answer = await self._client.send(upstream, request.method, url, headers, Body(data) if data else None)
         return passed_on(answer, await read_answer(answer), upstream)
 
     async def _metered(
