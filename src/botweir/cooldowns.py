@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 from .budget.amounts import duration
@@ -15,6 +16,7 @@ from .store.base import Cell
 from .text import Text
 
 _MS = 1_000_000
+_wait_of = itemgetter(1)
 _WAIT = Text("{command} is cooling down. Try again in {wait}.", "{command} 冷却中，请在 {wait}后再试。")
 
 
@@ -63,18 +65,21 @@ class Cooldowns:
         core = self._core
         if not limits or not core.settings.enabled:
             return None
-        # Of two equal rules, one only observed, the enforced one stands.
-        by_key = {limit.key(caller): limit for limit in sorted(limits, key=lambda limit: not limit.observe)}
+        by_key: dict[str, CommandLimit] = {}
+        for limit in limits:
+            key = limit.key(caller)
+            # Of two equal rules, one only observed, the enforced one stands.
+            if not (limit.observe and key in by_key):
+                by_key[key] = limit
         buckets = [(limit.bucket, not limit.observe) for limit in by_key.values()]
         outcomes = await core.store.update(list(by_key), partial(take_all, buckets))
-        waits = [
+        if not any(map(_wait_of, outcomes)):
+            return None
+        enforced, wait_ns, key = max(
             (not limit.observe, wait, key)
             for (key, limit), (_, wait) in zip(by_key.items(), outcomes, strict=True)
             if wait
-        ]
-        if not waits:
-            return None
-        enforced, wait_ns, key = max(waits)
+        )
         name, wait_ms = by_key[key].name, -(-wait_ns // _MS)
         until = core.clock.now() + wait_ms
         core.activity.add("command", name, caller.account, caller.user, until=until, observed=not enforced)

@@ -33,6 +33,7 @@ class Metering:
         self.headrooms = headrooms
         self.open_calls: dict[str, MeteredCall] = {}
         self.listeners: list[Listener] = []  # told of each settled call and its budgets
+        self._seen_open: set[str] = set()
         self._announcing: set[asyncio.Task[None]] = set()
         self._ids = map(f"{os.urandom(8).hex()}-{{:x}}".format, itertools.count())
 
@@ -52,6 +53,12 @@ class Metering:
         task = asyncio.create_task(announce())
         self._announcing.add(task)
         task.add_done_callback(self._announcing.discard)
+
+    def pledge(self) -> None:
+        """For calls that were already open the last time, so that quick ones cost no extra write."""
+        for call_id in self._seen_open & self.open_calls.keys():
+            self.open_calls[call_id].pledge()
+        self._seen_open = set(self.open_calls)
 
     async def renew(self) -> None:
         cutoff = time.monotonic() - _FORGOTTEN_SECONDS
@@ -86,6 +93,7 @@ class MeteredCall:
         self._admitted: Admitted | None = None
         self._usage: Usage | None = None
         self._is_final = False
+        self._pledged: Call | None = None
         self._output_weight: int | None = None
         self.id = request.id
         self.model = request.model  # the one to call; the ledger records whatever it is at the end
@@ -122,8 +130,14 @@ class MeteredCall:
         self.active_at = time.monotonic()
         is_first = self._output_weight is None
         self._output_weight = (self._output_weight or 0) + weigh(output)
-        if is_first and self._admitted and not self._is_final:
-            self._metering.core.store.pledge(self._line(self._admitted))
+        if is_first and not self._is_final:
+            self.pledge()
+
+    def pledge(self) -> None:
+        """Leave the cost so far with the store, to be booked if the process dies."""
+        if self._admitted and (line := self._line(self._admitted)) != self._pledged:
+            self._pledged = line
+            self._metering.core.store.pledge(line)
 
     async def release(self) -> None:
         """End the call at no cost, as when the provider answered with an error."""

@@ -177,6 +177,7 @@ class Weir(Core):
 
     async def _tick(self) -> None:
         self.clock.watch()
+        self.metering.pledge()
         self.activity.flush()
         # Nothing announces that a hold has lapsed or that a new period has begun.
         self.admission.queues.wake_all()

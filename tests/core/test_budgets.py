@@ -1,9 +1,10 @@
 import asyncio
+import shutil
 from collections import Counter
 
 import pytest
 
-from botweir import Caller, Refused, Usage
+from botweir import Caller, Refused, Usage, Weir
 from botweir.budget.meters import NANO
 from botweir.budget.usage import parse_usage
 from botweir.text import BotweirError
@@ -384,3 +385,18 @@ async def test_a_call_cancelled_while_it_settles_is_still_announced(start):
     await asyncio.wait([asyncio.create_task(spend(weir, during=hang_up))])
     await weir.close()
     assert heard == [1000]
+
+
+async def test_calls_in_flight_are_booked_at_their_cost_so_far_after_a_crash(start, tmp_path, clock):
+    weir = await start()
+    async with (
+        weir.meter(Caller(1, 7), "main", "p" * 400),
+        weir.meter(Caller(1, 8), "main", "p" * 40) as stream,
+    ):
+        for _ in range(2):
+            stream.saw("o" * 400)
+            weir.metering.pledge()
+        await spent(weir)  # waits for the writer
+        left_behind = shutil.copytree(tmp_path, tmp_path / "crashed", ignore=shutil.ignore_patterns("*.lock"))
+    async with Weir({}, left_behind, clock=clock) as restarted:
+        assert await spent(restarted, "user", "1") == {"7": 100, "8": 210}
