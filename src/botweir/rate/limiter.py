@@ -89,8 +89,6 @@ class Limiter:
         try:
             now = clock()
             state = self._states.get(key)
-            if now >= self._sweep_at or (state is None and len(self._states) > self._sweep_size):
-                self._sweep(now)
             if self._gauge_is_time:
                 gauge = now
             elif self._greedy:
@@ -98,6 +96,9 @@ class Limiter:
             else:
                 gauge = self.bucket.interval_gauge(now if state is None else state, now)
             if state is None or state <= gauge:
+                # Only new keys add to memory, so a key in steady use need not look.
+                if now >= self._sweep_at or len(self._states) > self._sweep_size:
+                    self._sweep(now)
                 state = gauge
             elif state - gauge > self._all_but_one:
                 return False
