@@ -39,7 +39,7 @@ class Stream:
             except Rejection as fault:
                 anthropic = isinstance(self._tally, MessagesTally)
                 events = b"event: error\ndata: %b\n\n" % fault.body(anthropic=anthropic)
-            await asyncio.shield(settle())  # a client that leaves now must not cut off the alerts
+            await settle()
             await self._finish(response, events)
         except ConnectionError:
             await self._await_usage()
