@@ -141,6 +141,10 @@ async def test_after_kill_9_every_delivered_reply_is_in_the_ledger_and_nothing_i
         rig.vendor.raw = [Raw([WORDS, asyncio.Event()])]
         unfinished = await rig.start(stream=True, user="streaming")
         await anext(unfinished)
+        rig.vendor.raw = [Raw([asyncio.Event()])]
+        unanswered = asyncio.create_task(rig.ask(user="waiting"))
+        with closing(sqlite3.connect(rig.gateway.data / "ledger.db")) as ledger:
+            await until(lambda: ledger.execute("SELECT count(*) FROM inbox WHERE pledged").fetchone() == (2,))
         delivered = 0
 
         async def keep_asking(api, stream):
@@ -152,7 +156,7 @@ async def test_after_kill_9_every_delivered_reply_is_in_the_ledger_and_nothing_i
         callers = [
             keep_asking(api, stream) for api in ("chat", "responses", "messages") for stream in (False, True)
         ]
-        asking = asyncio.gather(*callers, return_exceptions=True)
+        asking = asyncio.gather(unanswered, *callers, return_exceptions=True)
         await until(lambda: delivered >= 60)
         await rig.gateway.kill()
         await asking
@@ -162,8 +166,8 @@ async def test_after_kill_9_every_delivered_reply_is_in_the_ledger_and_nothing_i
         lines = await rig.lines()
         exact = sum(line["used_tokens"] for line in lines if not line["estimated"])
         assert delivered * 1000 <= exact <= rig.vendor.billed()
-        (cut,) = (line for line in lines if line["user_id"] == "streaming")
-        assert (cut["estimated"], cut["output_tokens"]) == (True, 500)
+        cut = {line["user_id"] for line in lines if line["estimated"] and line["input_tokens"]}
+        assert cut >= {"streaming", "waiting"}
         await rig.gateway.configure({"daily_token_limit": await rig.used() + 1})
         assert [await rig.status() for _ in range(2)] == [200, 402]
 
