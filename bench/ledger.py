@@ -56,7 +56,7 @@ def now():
     return time.time_ns() // 10**6
 
 
-def views(reports, days):
+def views(reports, days, member):
     today, hour, group = now() // DAY_MS * DAY_MS, now() // HOUR_MS * HOUR_MS, str(FIRST_GROUP)
     hours = [hour + n * HOUR_MS for n in range(-23, 2)]
     month, everything = ([today + n * DAY_MS for n in range(-back, 2)] for back in (29, days))
@@ -71,7 +71,7 @@ def views(reports, days):
         "Top groups, worst of 10 ranges": [lambda r=r: reports.totals("account", *r) for r in ranges],
         "Members, today": [lambda: reports.totals("user", today, today + DAY_MS, group)],
         "Members, 30 days": [lambda: reports.totals("user", month[0], month[-1], group)],
-        "A member's calls": [lambda: reports.calls(group, "10001", 0, order="tokens")],
+        "A member's calls": [lambda: reports.calls(group, member, 0, order="tokens")],
     }
 
 
@@ -97,6 +97,7 @@ async def microseconds_a_call(store, callers, budgets):
             )
             await store.hold(call.id, [Claim(meter, 500, 2**60) for meter in meters])
             store.pledge(call)
+            await asyncio.sleep(0)  # the model answers
             await store.settle(call, meters)
 
     began = time.process_time()
@@ -108,9 +109,10 @@ async def microseconds_a_call(store, callers, budgets):
 async def measure(folder, days):
     store = make_store("", Path(folder), Problems(), now)
     await store.open()
+    (latest,) = await store.reports.calls(str(FIRST_GROUP), None, 0, limit=1)
     figures = {
         f"{name} (ms)": max([await milliseconds(work) for work in works])
-        for name, works in views(store.reports, days).items()
+        for name, works in views(store.reports, days, latest.user).items()
     }
     for callers, budgets in ((1, 1), (64, 1), (64, 10)):
         name = f"Hold and settle: {callers} at once, {budgets} in force (µs)"

@@ -8,7 +8,7 @@ from typing import Any
 
 from . import slots
 from .base import Note, Totals
-from .schema import AMOUNTS, CALL, DETAIL, execute, insert, mark
+from .schema import AMOUNTS, CALL, DETAIL, ROWS_A_STATEMENT, execute, insert, mark
 
 # A kind, named in _APPLY, and its rows.
 Change = tuple[str, Sequence[Any]]
@@ -45,6 +45,12 @@ MERGES = {
 def apply(db: sqlite3.Connection, changes: Iterable[Change]) -> None:
     for kind, rows in changes:
         _APPLY[kind](db, rows)
+
+
+def is_one_statement(changes: Sequence[Change]) -> bool:
+    """Then it is atomic by itself, which spares a lone call half of its work."""
+    kind, rows = changes[0]
+    return len(changes) == 1 and kind in ("settle", "pledge") and len(rows) <= ROWS_A_STATEMENT
 
 
 def roll_up(db: sqlite3.Connection) -> None:

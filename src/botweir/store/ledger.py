@@ -10,13 +10,13 @@ import secrets
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ..text import Text
 from . import faults, schema
-from .changes import Change, apply, roll_up
+from .changes import Change, apply, is_one_statement, roll_up
 from .faults import Fault
 
 T = TypeVar("T")
@@ -66,7 +66,7 @@ class Ledger:
     def write(self, changes: Sequence[Change]) -> None:
         if self._main and not self.fault:
             try:
-                with transaction(self._main):
+                with nullcontext() if is_one_statement(changes) else transaction(self._main):
                     return apply(self._main, changes)
             except Fault as error:
                 self.fail(error)

@@ -28,9 +28,10 @@ def step(db: sqlite3.Connection, retention: Retention) -> bool:
         "DELETE FROM calls WHERE rowid IN (SELECT rowid FROM calls WHERE at < ? LIMIT ?)",
         (retention.calls_before, _STEP),
     )
+    # The plus sheds the column's affinity, which would force a scan.
     members = db.execute(
         "DELETE FROM members WHERE (slot, account, user, model) IN (SELECT slot, account, user, model"
-        " FROM members WHERE slot IN (SELECT slot FROM slots WHERE tier <= ?1 AND first < ?2)"
+        " FROM members WHERE slot IN (SELECT +slot FROM slots WHERE tier <= ?1 AND first < ?2)"
         " AND last < ?2 LIMIT ?3)",
         (DAY, retention.members_before, _STEP),
     )

@@ -65,8 +65,12 @@ def series(db: sqlite3.Connection, by: str, edges: Sequence[int], account: str) 
         signs = [slots.shortest_sum(db, *edges[bar : bar + 2]) for bar in range(len(whole))]
         bars = [_by_account(db, terms) for terms in signs]
     else:
-        source = f"{table} WHERE slot {_LISTED} AND {scope}"
-        bars = [dict(_split(db, by, source, (to_json(numbers), account))) for numbers in whole]
+        bars = [{} for _ in whole]
+        # Not CAST: its affinity would keep SQLite from using the primary key.
+        places = to_json({number: bar for bar, numbers in enumerate(whole) for number in numbers})
+        source = f"json_each(?) CROSS JOIN {table} ON slot = key + 0 WHERE {scope} GROUP BY value, {by}"
+        for bar, name, *amounts in in_one_row(db, f"value, {by}, {SUMS}", source, (places, account)):
+            bars[bar][name] = Totals._make(map(int, amounts))
     for slot in cut:
         first = max(bisect_right(edges, slot.first) - 1, 0)
         if not slot.detailed:
@@ -98,8 +102,8 @@ def _split(
 
 def in_one_row(db: sqlite3.Connection, columns: str, source: str, values: Sequence[object]) -> Any:
     """Many rows in one step, since each step must win the GIL back from a busy event loop."""
-    sql = f"SELECT json_group_array(json(item)) FROM (SELECT json_array({columns}) AS item FROM {source})"
-    return json.loads(execute(db, sql, values)[0][0])
+    sql = f"SELECT group_concat(item) FROM (SELECT json_array({columns}) AS item FROM {source})"
+    return json.loads(f"[{execute(db, sql, values)[0][0] or ''}]")
 
 
 def _add(bar: dict[str, Totals], more: Iterable[tuple[str, Totals]]) -> None:

@@ -11,6 +11,7 @@ from .base import Totals
 
 FORMAT = 1
 LOCK_WAIT_MS = 250
+ROWS_A_STATEMENT = 32
 _MOST_PAGES_CHECKED = 8000
 
 CALL = ", ".join(Call._fields)
@@ -128,8 +129,8 @@ def execute(db: sqlite3.Connection, sql: str, values: Sequence[object] = ()) -> 
 
 def insert(db: sqlite3.Connection, head: str, rows: Sequence[Sequence[object]], tail: str = "") -> None:
     """Many rows a statement: each statement must win the GIL back from a busy event loop."""
-    for start in range(0, len(rows), 32):
-        part = rows[start : start + 32]
+    for start in range(0, len(rows), ROWS_A_STATEMENT):
+        part = rows[start : start + ROWS_A_STATEMENT]
         marks = ",".join([f"({'?,' * (len(part[0]) - 1)}?)"] * len(part))
         db.execute(f"{head} VALUES {marks} {tail}", [value for row in part for value in row])
 
