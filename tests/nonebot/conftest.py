@@ -9,7 +9,8 @@ from tests.support.nonebot import NoneBot
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def running():
     plugins = {"sample": Path(__file__).with_name("sample_plugin.py")}
-    async with NoneBot(plugins=plugins, dotenv='BOTWEIR_HTTP_EXEMPT=["assets"]') as bot:
+    dotenv = 'BOTWEIR_HTTP_EXEMPT=["assets"]\nCOMMAND_START=["/", "!"]'
+    async with NoneBot(plugins=plugins, dotenv=dotenv) as bot:
         yield bot
 
 

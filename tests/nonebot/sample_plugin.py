@@ -6,7 +6,18 @@ import asyncio
 import contextvars
 from typing import Annotated
 
-from nonebot import get_app, on_command, on_fullmatch, on_message, on_notice, on_regex, on_startswith, require
+from nonebot import (
+    get_app,
+    on_command,
+    on_endswith,
+    on_fullmatch,
+    on_keyword,
+    on_message,
+    on_notice,
+    on_regex,
+    on_startswith,
+    require,
+)
 from nonebot.adapters.onebot.v11 import (
     ActionFailed,
     Bot,
@@ -42,6 +53,10 @@ replies(on_command("both", block=True), "first")
 replies(on_command("both", block=True), "second")
 replies(on_fullmatch("sign", rule=to_me(), block=True), "signed")
 replies(on_regex(r"^(?P<word>fortune|运势)\s*[a-z]{0,3}$", block=True), "lucky")
+replies(on_fullmatch("/ping", block=True), "pong")
+replies(on_startswith("#paint", block=True), "painted")
+replies(on_endswith("weather", block=True), "sunny")
+replies(on_keyword({"kitten"}, block=True), "meow")
 replies(on_notice(), "noticed")
 
 

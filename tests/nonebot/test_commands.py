@@ -42,6 +42,31 @@ async def test_every_kind_of_matcher_is_charged_once_a_message(bot, first, secon
     assert await bot.tell(3, 4, second) == [f"wait: {row}"]
 
 
+@pytest.mark.parametrize(
+    ("row", "typed", "reply"),
+    [
+        ("math.add", "/math.add", "sum"),
+        ("!math add", "/math.add", "sum"),
+        ("/ping", "/ping", "pong"),
+        ("#paint", "#paint a fox", "painted"),
+        ("paint", "#paint a fox", "painted"),
+        ("weather", "Oslo weather", "sunny"),
+        ("kitten", "one kitten please", "meow"),
+    ],
+)
+async def test_a_row_may_name_a_command_as_it_is_typed(bot, row, typed, reply):
+    await bot.configure(SETTINGS | {"commands": [ROWS[0] | {"name": row}], "cooldown_message": "wait"})
+    assert [await bot.tell(11, 14, typed, at=False) for _ in range(2)] == [[reply], ["wait"]]
+
+
+async def test_a_row_for_no_command_is_reported_until_it_is_mended(bot):
+    for rows, is_reported in (([*ROWS, ROWS[0] | {"name": "bset"}], True), (ROWS, False)):
+        await bot.configure(SETTINGS | {"commands": rows})
+        await bot.tell(12, 15, "hello", at=False)
+        shown = str((await bot.admin("status"))["problems"])
+        assert ("limit nothing" in shown, "command: bset'" in shown) == (is_reported, is_reported)
+
+
 async def test_a_command_that_another_plugin_vetoes_costs_nothing(bot):
     await bot.configure(SETTINGS)
     assert [await bot.tell(667, 13, "/math.add") for _ in range(2)] == [[], []]

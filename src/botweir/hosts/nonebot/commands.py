@@ -1,12 +1,22 @@
 """What a matcher answers to, read from its rules."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from nonebot.matcher import Matcher
-from nonebot.rule import CommandRule, FullmatchRule, RegexRule, ShellCommandRule, StartswithRule, ToMeRule
+from nonebot import get_driver
+from nonebot.matcher import Matcher, matchers
+from nonebot.rule import (
+    CommandRule,
+    EndswithRule,
+    FullmatchRule,
+    KeywordsRule,
+    RegexRule,
+    ShellCommandRule,
+    StartswithRule,
+    ToMeRule,
+)
 
 # Escapes, character classes, counts, group names and flags.
 _REGEX_SYNTAX = re.compile(r"\\.|\[[^\]]*\]|\{[\d,]*\}|\(\?P?<\w+>|\(\?[a-zA-Z]+")
@@ -14,6 +24,7 @@ _REGEX_SYNTAX = re.compile(r"\\.|\[[^\]]*\]|\{[\d,]*\}|\(\?P?<\w+>|\(\?[a-zA-Z]+
 
 class Trigger(NamedTuple):
     names: tuple[str, ...]  # the command and its aliases, in the same order in every process
+    spellings: tuple[str, ...]  # every way that a `commands` row may write them
     is_command: bool  # False for a pattern of text, which may as well be a wake word
     needs_to_me: bool
 
@@ -27,13 +38,28 @@ def trigger_of(matcher: type[Matcher]) -> Trigger:
         rules = [checker.call for checker in matcher.rule.checkers]
         commands = {name for rule in rules for name in _command_names(rule)}
         names = commands or {name for rule in rules for name in _pattern_names(rule)}
+        ordered = sorted(filter(None, names), key=lambda name: (not name.isascii(), len(name), name))
         trigger = Trigger(
-            tuple(sorted(filter(None, names), key=lambda name: (not name.isascii(), len(name), name))),
+            tuple(ordered),
+            tuple(dict.fromkeys(spelling for name in ordered for spelling in _spellings(name))),
             bool(commands),
             any(isinstance(rule, ToMeRule) for rule in rules),
         )
         known = _known[matcher] = matcher.rule, trigger
     return known[1]
+
+
+def every_matcher() -> Iterator[type[Matcher]]:
+    return (matcher for same_priority in matchers.values() for matcher in same_priority)
+
+
+def _spellings(name: str) -> Iterator[str]:
+    """People write a row's name as they type it in chat, or without the marks that a plugin put before it."""
+    config = get_driver().config
+    for bare in (name, re.sub(r"^\W+", "", name)):
+        for separator in (" ", *sorted(config.command_sep)):
+            for start in ("", *sorted(config.command_start)):
+                yield start + bare.replace(" ", separator)
 
 
 def _command_names(rule: Any) -> Iterable[str]:
@@ -49,8 +75,10 @@ def _command_names(rule: Any) -> Iterable[str]:
 
 
 def _pattern_names(rule: object) -> Iterable[str]:
-    if isinstance(rule, StartswithRule):
-        return [re.sub(r"^\W+", "", start).strip() for start in rule.msg]
+    if isinstance(rule, StartswithRule | EndswithRule):
+        return map(str.strip, rule.msg)
+    if isinstance(rule, KeywordsRule):
+        return rule.keywords
     if isinstance(rule, RegexRule):
         return _words(rule.regex)
     return ()

@@ -77,6 +77,7 @@ class Guard:
         await self.weir.open()
         self._watch = asyncio.create_task(self._file.watch(self.weir.configure, self.weir.problems))
         log.info("%s", self._greeting)
+        self.limits.review_rows()
 
     async def _close(self) -> None:
         self._watch.cancel()
@@ -85,6 +86,7 @@ class Guard:
     async def _arrive(self, bot: Bot, event: Event) -> bool:
         """Once for each event: the flood limit and the loop breaker."""
         self._pacing.meet(bot)
+        self.limits.review_rows()
         if event.get_type() in _NEVER_LIMITED:
             return True
         caller, text = caller_of(bot, event), text_of(event)
@@ -105,7 +107,7 @@ class Guard:
         """Once for each matcher that is about to run: command limits and the wake rules."""
         trigger = trigger_of(type(matcher))
         if trigger.names:
-            if not await self.limits.admit(bot, event, matcher, trigger.names):
+            if not await self.limits.admit(bot, event, matcher, trigger):
                 raise StopPropagation  # a plain veto would pass the message on to the next priority
             return True
         # A catch-all that a nickname woke is taken for a chat plugin, whether or not it calls `meter`.

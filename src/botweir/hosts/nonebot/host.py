@@ -7,7 +7,6 @@ from typing import Any
 from nonebot import get_bots, get_driver
 from nonebot.adapters import Bot, Event
 from nonebot.exception import AdapterException
-from nonebot.matcher import matchers
 
 from ...budget.periods import DAY_MS
 from ...host import Choice, Host
@@ -15,7 +14,7 @@ from ...problems import log
 from ...settings.file import SettingsFile
 from ...text import Text
 from ...weir import Weir
-from .commands import trigger_of
+from .commands import every_matcher, trigger_of
 from .events import ONEBOT, caller_of
 from .sending import say
 
@@ -55,8 +54,7 @@ class NoneBotHost(Host):
     async def commands(self) -> Sequence[Choice]:
         found = {
             names[0]: Choice(names[0], matcher.plugin_name or "", names[1:])
-            for same_priority in matchers.values()
-            for matcher in same_priority
+            for matcher in every_matcher()
             if (names := trigger_of(matcher).names)
         }
         return sorted(found.values())
