@@ -31,6 +31,19 @@ async def test_groups_climb_the_ladder_and_configured_ones_show_without_spend(st
     assert (await admin.get("usage", sort="fullness"))["groups"] == usage["groups"]
 
 
+async def test_groups_sort_by_each_measure_and_a_grant_counts_in_state_and_fullness(start):
+    prices = [*PRICES, {"model": "dear", "input": 100, "output": 100}]
+    admin = await start(daily_token_limit=1000, prices=prices)
+    for group, tokens, model in ((10, 1000, "main"), (9, 500, "main"), (100, 10, "dear")):
+        await spend(admin.weir, Caller(group, 7), tokens, model)
+    await admin.post("grant", group_id="10", amount=2000)
+    orders = {"tokens": "10 9 100", "cost": "100 10 9", "fullness": "9 10 100", "id": "9 10 100"}
+    for sort, order in orders.items():
+        usage = await admin.get("usage", sort=sort)
+        assert [group["group_id"] for group in usage["groups"]] == order.split()
+    assert usage["states"] == {"normal": 3, "fallback": 0, "stopped": 0}
+
+
 async def test_a_missing_fallback_and_a_spent_pool_both_show_as_stopped(start):
     pool = {"name": "all", "scope": "global", "period": "month", "unit": "calls", "limit": 3}
     ladder = LADDER | {"fallback_provider_id": "gone"}

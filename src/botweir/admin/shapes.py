@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any, TypeVar
+from unicodedata import normalize
 
-from ..budget.meters import NANO, Unit
+from ..budget.meters import NANO, Meter
 from ..budget.periods import HOUR_MS
 from ..budget.verdict import Reading
 from ..store.base import Totals
@@ -25,6 +26,11 @@ async def in_turns(items: Iterable[T]) -> AsyncIterator[T]:
         yield item
         if count % _ROWS_A_TURN == 0:
             await asyncio.sleep(0)
+
+
+def folded(text: str) -> str:
+    """As a search compares it."""
+    return normalize("NFKC", text).casefold()
 
 
 def money(nanos: int) -> str:
@@ -61,33 +67,28 @@ def group_label(weir: Weir, account: str, names: Mapping[str, str]) -> Json:
 
 
 def standing(reading: Reading, now: int) -> Json:
-    budget, level = reading
-    unit, hard = budget.meter.unit, reading.hard
+    (rule, scope, period, meter, _, _, mode), (used, _, granted) = reading
+    limit, hard = reading.limit, reading.hard
+    amount = money if meter.unit == "cost" else int
     return {
-        "rule": budget.rule,
-        "scope": budget.scope,
-        "period": budget.period,
-        "unit": unit,
-        "models": budget.meter.models,
-        "mode": budget.mode,
+        "rule": rule,
+        "scope": scope,
+        "period": period,
+        "unit": meter.unit,
+        "models": meter.models,
+        "mode": mode,
         "state": reading.state,
-        "used": _amount(level.used, unit),
-        "limit": _amount(reading.limit, unit),
-        "hard": None if hard is None else _amount(hard, unit),
-        "granted": _amount(level.granted, unit),
-        "resets_at": budget.meter.end,
-        "runs_out_at": _runs_out_at(reading, now),
+        "used": amount(used),
+        "limit": amount(limit),
+        "hard": None if hard is None else amount(hard),
+        "granted": amount(granted),
+        "resets_at": meter.end,
+        "runs_out_at": _runs_out_at(meter, used, limit if used < limit else hard, now),
     }
 
 
-def _amount(amount: int, unit: Unit) -> int | str:
-    return money(amount) if unit == "cost" else amount
-
-
-def _runs_out_at(reading: Reading, now: int) -> int | None:
+def _runs_out_at(meter: Meter, used: int, step: int | None, now: int) -> int | None:
     """When the next step is reached at the period's mean pace. None: not before the reset."""
-    meter, used = reading.budget.meter, reading.level.used
-    step = reading.limit if used < reading.limit else reading.hard
     if step is None or not 0 < used < step:
         return None
     # One call just after the reset is no pace.
