@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+from datetime import datetime
 from typing import Annotated
 
 from nonebot import (
@@ -33,7 +34,10 @@ from nonebot.params import ArgPlainText, CommandArg
 from nonebot.rule import to_me
 from openai import AsyncOpenAI
 
+require("nonebot_plugin_apscheduler")
 require("nonebot_plugin_botweir")
+from nonebot_plugin_apscheduler import scheduler  # noqa: E402
+
 from nonebot_plugin_botweir import Refused, cooldown, meter, rate_limit  # noqa: E402
 
 BLOCKED_USER, GROUP_WITH_PLUGIN_OFF = 666, 667
@@ -159,6 +163,19 @@ async def _(matcher: Matcher):
 @on_command("job", block=True).handle()
 async def _():
     await asyncio.create_task(ask(said("on a timer")), context=contextvars.Context())
+
+
+async def digest():
+    await ask(said("the news"))
+    print("the digest is done", flush=True)
+
+
+scheduler.add_job(digest, id="digest", next_run_time=None)
+
+
+@on_command("unpause", block=True).handle()
+async def _():
+    scheduler.modify_job("digest", next_run_time=datetime.now(), misfire_grace_time=None)
 
 
 @on_startswith("hey", priority=40, block=True).handle()

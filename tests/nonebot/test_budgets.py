@@ -65,6 +65,14 @@ async def test_private_chats_and_calls_with_no_event(bot):
     assert "pass caller= to meter()" in bot.log()
 
 
+async def test_a_scheduled_job_is_not_charged_to_whoever_last_touched_the_scheduler(bot):
+    await bot.configure(SETTINGS)
+    before = await used(bot, "@unattributed")
+    await bot.tell(14, 1, "/unpause")
+    await until(lambda: "the digest is done" in bot.log())
+    assert (await used(bot, 14), await used(bot, "@unattributed") - before) == (0, 1000)
+
+
 async def test_only_at_bot(bot):
     await bot.configure(SETTINGS | {"groups": [{"group_id": 5, "only_at_bot_llm": True}]})
     for woken in ("weir hello", "weir free", "hey there"):

@@ -14,6 +14,7 @@ from ...refusal import Refused
 from ...weir import Weir
 from .commands import trigger_of
 from .events import caller_of, names_the_bot
+from .jobs import running_matcher
 from .sending import say
 
 
@@ -59,7 +60,7 @@ class Calls:
 
         `tools` is whatever else is sent. `caller` is by default the sender of the event being handled.
         """
-        weir, matcher = self._weir, current_matcher.get(None)
+        weir, matcher = self._weir, running_matcher()
         is_reply = matcher is not None and caller is None
         caller = caller or (await self._sender() if is_reply else Caller())
         is_conversation = isinstance(messages, Sequence) and not isinstance(messages, str)

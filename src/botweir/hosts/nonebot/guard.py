@@ -18,7 +18,7 @@ from ...problems import log
 from ...settings.file import SettingsFile
 from ...text import BotweirError, Text
 from ...weir import Weir
-from . import hooks, web
+from . import hooks, jobs, web
 from .calls import Calls
 from .commands import trigger_of
 from .config import Config
@@ -74,6 +74,7 @@ class Guard:
         return _DASHBOARD.format(url=url, hint=site.token_hint)
 
     async def _open(self) -> None:
+        jobs.watch_scheduler()
         await self.weir.open()
         self._watch = asyncio.create_task(self._file.watch(self.weir.configure, self.weir.problems))
         log.info("%s", self._greeting)

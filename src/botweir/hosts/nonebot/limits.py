@@ -20,6 +20,7 @@ from ...text import Text
 from ...weir import Weir
 from .commands import Trigger, every_matcher, trigger_of
 from .events import caller_of
+from .jobs import running_matcher
 from .sending import say
 
 # Keys of a matcher's state, which NoneBot hands on to the later turns of a dialogue.
@@ -96,7 +97,7 @@ class Limits:
         self, name: str, bucket: Bucket, scope: RateScope, arguments: Sequence[object]
     ) -> bool | None:
         """The check behind `@rate_limit`."""
-        matcher, handler = current_matcher.get(None), current_handler.get(None)
+        matcher, handler = running_matcher(), current_handler.get(None)
         if matcher is None:
             return None
         if handler and name == _name_of(handler.call):
