@@ -184,3 +184,20 @@ async def test_unknown_routes_and_unreadable_bodies(start):
     for body in (b"", b"[]", b"\xff", b"[" * 100_000):
         assert (await api.handle("POST", "settings", {}, body)).status == 400
     assert (await api.handle("POST", "settings", {}, b" " * 9_000_000)).status == 413
+
+
+async def test_an_old_refusal_is_found_behind_newer_lines(start):
+    admin = await start(daily_token_limit=1000, groups=[{"group_id": "1", "remark": "水群"}])
+    for _ in range(2):
+        await spend(admin.weir, Caller(1, 7, nickname="Flora"))
+    admin.weir.activity.flush()
+    admin.clock.advance(60)
+    admin.weir.activity.add("event", "event_limit", "3", observed=True)
+    for user in range(20):
+        admin.weir.activity.add("fallback", "daily_token_limit", "2", str(user))
+    queries = [{"show": "refusals"}, {"search": "水群"}, {"search": "ＦＬＯ"}]
+    for query in queries:
+        notes = (await admin.get("activity", limit="5", **query))["notes"]
+        assert [(note["kind"], note["nickname"]) for note in notes] == [("spent", "Flora")]
+    for show, kinds in {"changes": ["fallback"] * 5, "observed": ["event"]}.items():
+        assert [n["kind"] for n in (await admin.get("activity", limit="5", show=show))["notes"]] == kinds

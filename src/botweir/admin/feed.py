@@ -2,8 +2,9 @@
 
 import asyncio
 
-from ..activity import OBSERVED
+from ..activity import OBSERVED, REFUSALS
 from ..budget.periods import DAY_MS
+from ..store.base import Note
 from ..weir import Weir
 from . import shapes
 from .params import Params
@@ -11,6 +12,8 @@ from .reasons import reason
 from .shapes import Json
 
 MOST_NOTES = 5000
+
+_SHOWN = ("all", "refusals", "changes", "observed")
 
 
 async def status(weir: Weir, params: Params) -> Json:
@@ -33,16 +36,33 @@ async def status(weir: Weir, params: Params) -> Json:
 
 
 async def activity(weir: Weir, params: Params, *, limit: int = 200) -> Json:
-    reports = weir.store.reports
+    reports, limit = weir.store.reports, params.count("limit", limit, MOST_NOTES)
+    show, wanted = params.choice("show", _SHOWN, "all"), shapes.folded(params.text("search"))
     notes = await weir.activity.recent(
         account=params.text("group_id"),
         user=params.text("user_id"),
-        limit=params.count("limit", limit, MOST_NOTES),
+        limit=MOST_NOTES if wanted or show != "all" else limit,
     )
-    counts, names = await asyncio.gather(
-        reports.note_counts(weir.clock.now() - DAY_MS), reports.group_names()
+    if show != "all":
+        notes = [note for note in notes if _topic(note) == show]
+    if not wanted:
+        notes = notes[:limit]
+    counts, names, nicknames = await asyncio.gather(
+        reports.note_counts(weir.clock.now() - DAY_MS),
+        reports.group_names(),
+        reports.names(list({(note.account, note.user) for note in notes if note.user})),
     )
-    nicknames = await reports.names(list({(note.account, note.user) for note in notes if note.user}))
+
+    def who(note: Note) -> Json:
+        nickname = nicknames.get((note.account, note.user), "")
+        return shapes.group_label(weir, note.account, names) | {"user_id": note.user, "nickname": nickname}
+
+    if wanted:
+        notes = [
+            note
+            async for note in shapes.in_turns(notes)
+            if wanted in shapes.folded("\n".join((note.rule, *who(note).values())))
+        ]
     return {
         "counts": counts,
         "notes": [
@@ -51,13 +71,17 @@ async def activity(weir: Weir, params: Params, *, limit: int = 200) -> Json:
                 "kind": note.kind.removeprefix(OBSERVED),
                 "observed": note.kind.startswith(OBSERVED),
                 "rule": note.rule,
-                **shapes.group_label(weir, note.account, names),
-                "user_id": note.user,
-                "nickname": nicknames.get((note.account, note.user), ""),
+                **who(note),
                 "times": note.times,
                 "until": note.until or None,
                 "reason": reason(weir, note).pick(params.language),
             }
-            async for note in shapes.in_turns(notes)
+            async for note in shapes.in_turns(notes[:limit])
         ],
     }
+
+
+def _topic(note: Note) -> str:
+    if note.kind.startswith(OBSERVED):
+        return "observed"
+    return "refusals" if note.kind in REFUSALS else "changes"

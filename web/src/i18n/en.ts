@@ -150,6 +150,7 @@ export const en = {
   refusedInDay: "refused in 24 hours",
   observedCount: (count: string) => `+ ${count} observed only`,
   recentActivity: "Recent activity",
+  searchActivity: "Who or which rule",
   show: "Show",
   filters: { all: "All", refusals: "Refusals", changes: "Switches and grants", observed: "Observed" },
   until: (time: string) => `until ${time}`,

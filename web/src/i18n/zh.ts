@@ -150,6 +150,7 @@ export const zh: typeof en = {
   refusedInDay: "24 小时内拦截",
   observedCount: (count) => `另有 ${count} 次仅观察`,
   recentActivity: "最近动态",
+  searchActivity: "群、成员或规则",
   show: "显示",
   filters: { all: "全部", refusals: "拦截", changes: "回退与追加", observed: "仅观察" },
   until: (time) => `持续到 ${time}`,

@@ -6,11 +6,9 @@ import { LongList } from "./Controls";
 
 const CHANGES = ["fallback", "grant", "reset", "import"];
 
-export const isRefusal = (note: Note) => !CHANGES.includes(note.kind);
-
 function tone(note: Note) {
   if (note.observed) return "hollow";
-  return isRefusal(note) ? "stopped" : note.kind === "fallback" ? "fallback" : "normal";
+  return !CHANGES.includes(note.kind) ? "stopped" : note.kind === "fallback" ? "fallback" : "normal";
 }
 
 export function Notes({ notes, now, inGroup }: { notes: Note[]; now: number; inGroup?: boolean }) {

@@ -1,11 +1,10 @@
 import { useState } from "preact/hooks";
-import type { Note } from "../api";
 import { compact } from "../format";
 import { t } from "../i18n";
-import { LIVE, useLoad } from "../load";
+import { LIVE, useLoad, useSettled } from "../load";
 import { Card, Stat } from "../parts/Card";
 import { Export, Select, useSearch } from "../parts/Controls";
-import { isRefusal, Notes } from "../parts/Notes";
+import { Notes } from "../parts/Notes";
 import { Await, Empty } from "../parts/States";
 
 type Topic = keyof typeof t.topics;
@@ -19,51 +18,37 @@ const KINDS: Record<Topic, string[]> = {
   other: ["wake", "send", "loop"],
 };
 
-const FILTERS: Record<Filter, (note: Note) => boolean> = {
-  all: () => true,
-  refusals: (note) => isRefusal(note) && !note.observed,
-  changes: (note) => !isRefusal(note) && !note.observed,
-  observed: (note) => note.observed,
-};
-
 export function Activity({ now }: { now: number }) {
-  const loaded = useLoad("activity", { limit: "300" }, LIVE);
-  const [searchBox, matches] = useSearch(t.search);
-  const [filter, setFilter] = useState<Filter>("all");
+  const [searchBox, , search] = useSearch(t.searchActivity);
+  const [show, setShow] = useState<Filter>("all");
+  const loaded = useLoad("activity", { show, search: useSettled(search), limit: "300" }, LIVE);
   const tools = (
     <>
       {searchBox}
-      <Select label={t.show} options={t.filters} value={filter} onChange={setFilter} />
+      <Select label={t.show} options={t.filters} value={show} onChange={setShow} />
       <Export table="activity" />
     </>
   );
   return (
     <Await loaded={loaded}>
-      {({ counts, notes }) => {
-        const shown = notes
-          .filter(FILTERS[filter])
-          .filter((note) =>
-            matches(note.reason, note.group_id, note.name, note.remark, note.user_id, note.nickname),
-          );
-        return (
-          <>
-            <div class="card stats">
-              {(Object.keys(KINDS) as Topic[]).map((topic) => (
-                <Count key={topic} topic={topic} counts={counts} />
+      {({ counts, notes }) => (
+        <>
+          <div class="card stats">
+            {(Object.keys(KINDS) as Topic[]).map((topic) => (
+              <Count key={topic} topic={topic} counts={counts} />
+            ))}
+          </div>
+          <Card title={t.recentActivity} tools={tools}>
+            <Notes notes={notes} now={now} />
+            {!notes.length &&
+              (search || show !== "all" ? (
+                <Empty title={t.noMatch} />
+              ) : (
+                <Empty title={t.noActivity} help={t.noActivityHelp} />
               ))}
-            </div>
-            <Card title={t.recentActivity} tools={notes.length > 0 && tools}>
-              <Notes notes={shown} now={now} />
-              {!shown.length &&
-                (notes.length ? (
-                  <Empty title={t.noMatch} />
-                ) : (
-                  <Empty title={t.noActivity} help={t.noActivityHelp} />
-                ))}
-            </Card>
-          </>
-        );
-      }}
+          </Card>
+        </>
+      )}
     </Await>
   );
 }
