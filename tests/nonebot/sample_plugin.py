@@ -6,6 +6,7 @@ import asyncio
 import contextvars
 from datetime import datetime
 from typing import Annotated
+from unittest.mock import patch
 
 from nonebot import (
     get_app,
@@ -163,6 +164,24 @@ async def _(matcher: Matcher):
 @on_command("job", block=True).handle()
 async def _():
     await asyncio.create_task(ask(said("on a timer")), context=contextvars.Context())
+
+
+orders, workers = asyncio.Queue(), []
+
+
+async def work():
+    while True:
+        done = await orders.get()
+        done.set_result(await ask(said("an order")))
+
+
+@on_command("order", block=True).handle()
+async def _(argument: Argument):
+    if not workers:
+        workers.append(asyncio.create_task(work()))
+    orders.put_nowait(done := asyncio.Future())
+    with patch("botweir.hosts.nonebot.jobs._AFTERLIFE_SECONDS", int(str(argument))):
+        await done
 
 
 async def digest():

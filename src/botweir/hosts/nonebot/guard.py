@@ -106,6 +106,7 @@ class Guard:
 
     async def _screen(self, bot: Bot, event: Event, matcher: Matcher) -> bool:
         """Once for each matcher that is about to run: command limits and the wake rules."""
+        jobs.watch_matcher(matcher)
         trigger = trigger_of(type(matcher))
         if trigger.names:
             if not await self.limits.admit(bot, event, matcher, trigger):

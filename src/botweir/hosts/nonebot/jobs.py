@@ -1,27 +1,43 @@
-"""Tells a scheduled job from the work of a handler.
+"""Tells a handler's work from workers and scheduled jobs, which merely inherit its context."""
 
-APScheduler, the usual scheduler of NoneBot plugins, runs every job in the context of whoever last added
-or changed one. Left at that, a daily digest would be charged to the last member who set a reminder.
-"""
-
+import asyncio
 import sys
+import time
 from contextvars import ContextVar, copy_context
 from functools import wraps
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from nonebot.matcher import Matcher, current_matcher
 
+# Work done just after a reply belongs to its sender. A long-lived worker does not, for all that they woke it.
+_AFTERLIFE_SECONDS = 120
+
+_ended: WeakKeyDictionary[Matcher, float] = WeakKeyDictionary()
 _inherited: ContextVar[Matcher | None] = ContextVar("botweir_inherited", default=None)
 
 
 def running_matcher() -> Matcher | None:
     """The matcher that this code works for, if any."""
     matcher = current_matcher.get(None)
-    return None if matcher is _inherited.get() else matcher
+    if matcher is None or matcher is _inherited.get():
+        return None
+    ended = _ended.get(matcher)
+    return matcher if ended is None or time.monotonic() - ended < _AFTERLIFE_SECONDS else None
+
+
+def watch_matcher(matcher: Matcher) -> None:
+    """Call it in the task that NoneBot runs the matcher in."""
+    if task := asyncio.current_task():
+        task.add_done_callback(lambda _: _ended.setdefault(matcher, time.monotonic()))
 
 
 def watch_scheduler() -> None:
-    """Call it once the plugins are loaded."""
+    """Call it once the plugins are loaded.
+
+    APScheduler, the usual scheduler of NoneBot plugins, runs every job in the context of whoever last added
+    or changed one. Left at that, a daily digest would be charged to the last member who set a reminder.
+    """
     module = sys.modules.get("apscheduler.executors.base")
     if module is None:
         return
