@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.docs import examples
 from tests.support.gateway import environment
 from tests.support.nonebot import NoneBot
@@ -43,10 +45,12 @@ def test_a_mistake_at_the_first_start_stops_the_bot(tmp_path):
     assert (code, "daily_token_limit" in log, "Traceback" in log) == (1, True, False), log
 
 
-def test_so_does_a_mistake_in_dotenv(tmp_path):
-    (tmp_path / ".env").write_text('BOTWEIR_HTTP_EXEMPT=["/"]\n')
+@pytest.mark.parametrize("line", ['BOTWEIR_HTTP_EXEMPT=["/"]', "BOTWEIR_DAILY_TOKEN_LIMIT=5000"])
+def test_so_does_a_mistake_in_dotenv(tmp_path, line):
+    (tmp_path / ".env").write_text(f"BOTWEIR_CLIENT_KEY=for-a-gateway\n{line}\n")
     code, log = run_bare_bot(tmp_path)
-    assert (code, "botweir_http_exempt" in log, "Traceback" in log) == (1, True, False), log
+    assert (code, line.partition("=")[0] in log.upper(), "Traceback" in log) == (1, True, False), log
+    assert "CLIENT_KEY" not in log
 
 
 async def test_the_manual():

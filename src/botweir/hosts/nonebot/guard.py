@@ -21,7 +21,7 @@ from ...weir import Weir
 from . import hooks, jobs, web
 from .calls import Calls
 from .commands import trigger_of
-from .config import Config
+from .config import Config, refuse_unknown
 from .events import ONEBOT, caller_of, names_the_bot, text_of
 from .host import NoneBotHost
 from .limits import Limits
@@ -41,6 +41,7 @@ _NO_SERVER = Text(
 
 def install() -> "Guard":
     try:
+        refuse_unknown(get_driver().config.model_dump())
         return Guard(get_driver(), get_plugin_config(Config))
     except (BotweirError, ValidationError) as error:
         # NoneBot would log an ordinary error and run on with no limits.
