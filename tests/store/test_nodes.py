@@ -1,9 +1,10 @@
 """Several nodes on one Redis, and what they do when it fails."""
 
 import asyncio
+import sqlite3
 import subprocess
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -226,6 +227,34 @@ async def test_new_and_long_absent_nodes_catch_up_after_the_log_is_cut(stores, o
         lose()
         await agree([*nodes, await stores.open(name)], 113)
     assert not any(node.problems for node in nodes)
+
+
+@pytest.mark.parametrize("restart", [True, False])
+async def test_a_node_whose_damaged_file_is_moved_away_fetches_the_whole_history(stores, own_server, restart):
+    a, b = await stores.open("a"), await stores.open("b")
+    await a.settle(call(1), [])
+    await b.settle(call(10), [])
+    await agree([a, b], 11)
+    await a.close()
+    with closing(sqlite3.connect(a.path)) as db:
+        (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'notes_by_time'").fetchone()
+    with a.path.open("r+b") as file:
+        file.seek((page - 1) * 4096)
+        file.write(b"\xff" * 4096)
+    a = await stores.open("a")
+    assert "damaged" in a.problems["ledger"].en
+    await b.settle(call(100), [])
+    await a.settle(call(1000), [])
+    if restart:
+        await a.close()
+    for file in a.path.parent.glob(f"{a.path.name}*"):
+        file.unlink()
+    if restart:
+        a = await stores.open("a")
+    await agree([a, b], 1111)
+    await a.settle(call(10_000), [])
+    await a.purge(Retention(FOREVER, 0))
+    await agree([a, b, await stores.open("new")], 11_111)
 
 
 async def test_migrate_adds_to_redis_and_comes_back(shared):

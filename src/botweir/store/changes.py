@@ -150,13 +150,17 @@ def _note(db: sqlite3.Connection, notes: Sequence[Any]) -> None:
 
 
 def _entries(db: sqlite3.Connection, entries: Sequence[Any]) -> None:
+    """An entry past a gap only waits in the journal. A standby ledger, though, starts in the middle."""
     for origin, seq, at, changes in entries:
-        if db.execute(
-            "INSERT INTO origins VALUES (?, ?)"
+        is_next = db.execute(
+            "INSERT INTO origins SELECT ?1, ?2"
+            " WHERE ?2 = 1 + coalesce((SELECT seq FROM origins WHERE origin = ?1), 0)"
+            " OR EXISTS (SELECT 1 FROM marks WHERE name = 'standby')"
             " ON CONFLICT DO UPDATE SET seq = excluded.seq WHERE excluded.seq > seq",
             (origin, seq),
-        ).rowcount:
-            db.execute("INSERT OR REPLACE INTO journal VALUES (?, ?, ?, ?)", (origin, seq, at, changes))
+        ).rowcount
+        db.execute("INSERT OR IGNORE INTO journal VALUES (?, ?, ?, ?)", (origin, seq, at, changes))
+        if is_next:
             apply(db, json.loads(changes))
 
 

@@ -125,7 +125,7 @@ class Ledger:
         try:
             if self._main and self._given_up_on:
                 self._main.close()
-                self._main = None
+                self._main, self._missed_history = None, True  # it may be another file by now
             if self._main is None:
                 self._main = schema.read_write(self.path)
                 schema.check(self._main)

@@ -62,32 +62,32 @@ class SharedLog:
         self._on_changes = on_changes
         self._cursor = _START
         self._outbox: list[Entry] = []
-        self._committed = 0
+        self._author = self.origin  # under which this node numbers its entries
+        self._recoveries = 0
 
     async def resume(self) -> None:
-        rows = await self._select("SELECT * FROM origins")
-        for origin, seq in rows:
-            self.seen[origin] = max(seq, self.seen.get(origin, 0))
+        await self._recount()
         for (cursor,) in await self._select("SELECT value FROM marks WHERE name = 'cursor'"):
             self._cursor = cursor
 
     def add(self, changes: Sequence[Change], at: int) -> asyncio.Future[None]:
         """Resolves once the entry is on disk. Only then is it sent, or a pledge might be booked beside it."""
-        seq = self.seen[self.origin] = self.seen.get(self.origin, 0) + 1
-        entry = Entry(self.origin, seq, at, schema.to_json(changes))
+        seq = self.seen[self._author] = self.seen.get(self._author, 0) + 1
+        entry = Entry(self._author, seq, at, schema.to_json(changes))
         self._writer.write("entries", [entry])
-        self._outbox.append(entry)
         committed = self._writer.done()
-        committed.add_done_callback(lambda _: setattr(self, "_committed", max(self._committed, seq)))
+        committed.add_done_callback(lambda _: self._outbox.append(entry))
         return committed
 
     @property
     def has_news(self) -> bool:
-        return bool(self._outbox) and self._outbox[0].seq <= self._committed
+        return bool(self._outbox)
 
     async def exchange(self, **ask: object) -> dict[str, Any]:
         """Send the entries that are on disk, and apply those of other nodes."""
-        entries = [entry for entry in self._outbox if entry.seq <= self._committed]
+        if self._recoveries != self._writer.ledger.recoveries:
+            raise LostPlaceError
+        entries = self._outbox.copy()
         reply = await self._sync(entries, ask)
         if not self._apply(reply):
             raise LostPlaceError
@@ -98,9 +98,12 @@ class SharedLog:
     async def join(self) -> None:
         """Take what this node lacks, then give what Redis lacks."""
         self._outbox.clear()  # the journal has them all
+        if self._recoveries != self._writer.ledger.recoveries:
+            await self._recount()
         theirs = await self._origins()
         if not (await self._pull({}) and snapshots.covers(self.seen, theirs)):
             await self._restore(theirs)
+        await self._take_waiting()
         theirs = await self._origins()
         for origin, seq in list(self.seen.items()):
             if not await self._push(origin, theirs.get(origin, 0), seq):
@@ -137,6 +140,28 @@ class SharedLog:
         self.seen[origin] = 1
         self._on_changes(None)
 
+    async def _recount(self) -> None:
+        """Read what the ledger holds. It may now lack entries of this run, so later ones start a new row."""
+        self._recoveries = self._writer.ledger.recoveries
+        author = self._author = secrets.token_hex(6)
+        rows = await self._select("SELECT * FROM origins")
+        self.seen = dict(sorted(rows)) | {author: self.seen.get(author, 0)}
+
+    async def _take_waiting(self) -> None:
+        """Apply the entries in the journal whose gap has been filled."""
+        sql = (
+            "SELECT * FROM journal"
+            " WHERE seq > coalesce((SELECT seq FROM origins WHERE origin = journal.origin), 0)"
+        )
+        for entry in sorted(map(Entry._make, await self._select(sql))):
+            if entry.seq == self.seen.get(entry.origin, 0) + 1:
+                self._take(entry)
+
+    def _take(self, entry: Entry) -> None:
+        self.seen[entry.origin] = entry.seq
+        self._writer.write("entries", [entry])
+        self._on_changes(json.loads(entry.changes))
+
     async def _sync(self, entries: Sequence[Entry], ask: dict[str, object]) -> dict[str, Any]:
         request = {
             "format": schema.FORMAT,
@@ -165,9 +190,7 @@ class SharedLog:
             elif entry.seq > last + 1:
                 follows = False
             elif entry.seq > last:
-                self.seen[origin] = entry.seq
-                self._writer.write("entries", [entry])
-                self._on_changes(json.loads(changes))
+                self._take(entry)
             elif detail and entry.seq <= detail.get(origin, 0):
                 rows = rows_of(json.loads(changes), ("settle", "past", "calls"))
                 self._writer.write("calls", [row[: schema.DETAIL_WIDTH] for row in rows])
@@ -211,13 +234,11 @@ class SharedLog:
             summed, parts = found
             path = self._writer.ledger.path
             if not await self._work(lambda db: snapshots.can_restore(db, summed)):
-                aside = path.with_suffix(f".{self.origin}.db")
+                aside = path.with_suffix(f".{self._author}.db")
                 await asyncio.to_thread(copies.backup, path, aside)
                 self._problems.report("diverged", _DIVERGED.format(path=aside))
             await self._work(lambda db: snapshots.restore(db, summed, parts))
-            self.seen = dict(await self._select("SELECT * FROM origins")) | {
-                self.origin: self.seen.get(self.origin, 0)
-            }
+            await self._recount()
             self._on_changes(None)
         self._cursor = _START
         if await self._pull(summed) and snapshots.covers(self.seen, theirs):
