@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from botweir.budget.meters import Claim, Level
-from botweir.store import migrate
+from botweir.store import copies, migrate
 from botweir.store.base import Cell, Note, Retention
 from botweir.store.shared import log
 from botweir.store.shared.server import OutageError, Server
@@ -255,6 +255,18 @@ async def test_a_node_whose_damaged_file_is_moved_away_fetches_the_whole_history
     await a.settle(call(10_000), [])
     await a.purge(Retention(FOREVER, 0))
     await agree([a, b, await stores.open("new")], 11_111)
+
+
+async def test_a_restored_backup_books_no_call_again(shared):
+    a, b = await shared.open("a"), await shared.open("b")
+    line = call(10)
+    a.pledge(line._replace(input=500, estimated=True))
+    await a.settle(call(1), [])
+    copies.backup(a.path, shared.root / "copy.db")
+    await a.settle(line, [])
+    await a.close()
+    (shared.root / "copy.db").replace(a.path)
+    await agree([await shared.open("a"), b], 11)
 
 
 async def test_migrate_adds_to_redis_and_comes_back(shared):

@@ -34,6 +34,9 @@ def backup(ledger: Path, target: Path) -> None:
         partial.unlink(missing_ok=True)
         with closing(schema.read_only(ledger)) as db:
             db.execute("VACUUM INTO ?", (str(partial.absolute()),))
+        with closing(sqlite3.connect(partial)) as copy, copy:
+            # Calls under way settle after this moment, and Redis would have each beside its estimate.
+            copy.execute("DELETE FROM inbox WHERE pledged")
         partial.rename(target)
     except faults.Fault as error:
         if partial.is_file():
