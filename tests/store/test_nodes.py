@@ -176,6 +176,17 @@ async def test_an_outage_keeps_limits_and_nodes_put_back_what_redis_lost(stores,
     assert not a.problems
 
 
+async def test_cells_that_redis_loses_are_put_back_at_their_next_use(stores, own_server):
+    a, b = await stores.open("a"), await stores.open("b")
+    await a.update(["k"], add_one)
+    own_server.client.flushall()
+    assert await a.update(["k"], add_one) == 2
+    own_server.client.flushall()
+    assert await a.update(["k"], lambda values, _: (None, values[0])) == "2"
+    assert own_server.client.pttl(a.server.key("cells")) > HOUR
+    assert await b.update(["k"], add_one) == 3
+
+
 async def test_a_paused_redis_delays_a_call_only_so_long(stores, own_server):
     a = await stores.open("a")
     own_server.pause()

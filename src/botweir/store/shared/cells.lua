@@ -20,6 +20,11 @@ local found = redis.call('HMGET', cells, unpack(keys))
 local refused, link_broken = {}, false
 for index, key in ipairs(keys) do
   local cell, old = found[index] or '', expected[index]
+  -- Only expired cells are ever deleted, so Redis has lost this one.
+  if cell == '' and old and expiry(old) > now then
+    cell, latest = old, math.max(latest, expiry(old))
+    if wanted[index] == '' then wanted[index] = old end
+  end
   if not old then
     refused[index] = expiry(cell) >= expiry(wanted[index])
   elseif (cell ~= old and (expiry(cell) > now or expiry(old) > now)) or (reserved[key] and wanted[index] ~= '') then
@@ -31,7 +36,7 @@ local reply, writes, lost, added = { now }, {}, {}, 0
 for index, key in ipairs(keys) do
   if refused[index] or (link_broken and index <= linked) then
     reply[#reply + 1] = key
-    reply[#reply + 1] = found[index] or ''
+    reply[#reply + 1] = found[index] or expected[index] or ''
     lost[key] = true
   elseif wanted[index] ~= '' then
     writes[#writes + 1] = key
