@@ -313,6 +313,30 @@ async def test_migrate_adds_to_redis_and_comes_back(shared):
         assert not store.problems
 
 
+async def test_migrate_refuses_history_that_redis_has_in_part(shared, redis_server):
+    running = await shared.open("other")
+    for _ in range(3):
+        await running.settle(call(1000), [])
+    for folder in "ab":
+        await migrate.to_sqlite(shared.url, shared.root / folder)
+    with pytest.raises(BotweirError, match="counted twice"):
+        await migrate.to_redis(shared.url, shared.root / "a")
+    await agree([running], 3000)
+
+    url = redis_server.fresh_url()
+    await migrate.to_redis(url, shared.root / "a")
+    with pytest.raises(BotweirError, match="counted twice"):
+        await migrate.to_redis(url, shared.root / "b")
+
+    next(shared.root.glob("a/ledger.migrated-*")).rename(shared.root / "a/ledger.db")
+    used_again = await shared.open("a", url="")
+    await used_again.settle(call(1), [])
+    await used_again.close()
+    with pytest.raises(BotweirError, match="counted twice"):
+        await migrate.to_redis(url, shared.root / "a")
+    assert (await migrate.to_redis(redis_server.fresh_url(), shared.root / "a")).tokens == 3001
+
+
 async def test_tls_and_a_password_that_is_never_shown(stores, tmp_path, caplog):
     key, certificate, port = tmp_path / "key.pem", tmp_path / "cert.pem", free_port()
     subject = "-subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1"

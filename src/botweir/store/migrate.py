@@ -29,6 +29,12 @@ _OCCUPIED = Text(
     "{path} holds spend already. Move it away, or migrate it to Redis first.",
     "{path} 中已有用量。请先移走它，或先把它迁移到 Redis。",
 )
+_OVERLAP = Text(
+    "Redis already has part of the history in {path}, which would be counted twice. Nothing was moved."
+    " Migrate to a new prefix, such as ?prefix=second, or move the file away to go on with what Redis has.",
+    "Redis 中已有 {path} 的部分历史，再次迁移会重复计数，因此未做迁移。"
+    "请迁移到新的前缀（如 ?prefix=second），或移走该文件，沿用 Redis 中的数据。",
+)
 _MISMATCH = Text(
     "The totals of {account} differ after the move. The source is unchanged.",
     "迁移后 {account} 的合计不一致。源数据未改动。",
@@ -46,7 +52,7 @@ async def to_redis(url: str, data_dir: Path) -> Totals:
     try:
         await store.rejoin()
         with closing(schema.read_write(path)) as db:
-            moved = await _send(db, store)
+            moved = await _send(db, store, _batch_for(db, store, path))
         path.rename(path.with_suffix(f".migrated-{_now()}.db"))
         return moved
     finally:
@@ -69,18 +75,32 @@ async def to_sqlite(url: str, data_dir: Path) -> Totals:
                 if _by_account(db):
                     raise BotweirError(_OCCUPIED.format(path=path))
                 apply(db, chain(copies.sums(shared), copies.table_rows(shared, "calls")))
-                apply(db, [("cells", cell_rows(cells))])
+                origins = shared.execute("SELECT 'origin/' || origin FROM origins").fetchall()
+                apply(db, [("cells", cell_rows(cells)), ("batches", origins)])
                 _verify(expected, _by_account(db))
                 return _add(*_by_account(db).values())
     finally:
         await store.close()
 
 
-async def _send(db: sqlite3.Connection, store: "RedisStore") -> Totals:
+def _batch_for(db: sqlite3.Connection, store: "RedisStore", path: Path) -> str:
+    """The id under which this ledger, as it now stands, goes to Redis once.
+
+    Its batches name every earlier migration of it, and the origins of any shared history that it came from.
+    """
     with transaction(db):
-        roll_up(db)
-        batch = schema.mark(db, "migration") or f"migration/{secrets.token_hex(8)}"
-        apply(db, [("marks", [("migration", batch)])])
+        name = f"migration of {_add(*_by_account(db).values()).calls} calls"
+        batch: str = schema.mark(db, name) or f"migration/{secrets.token_hex(8)}"
+        sql = "SELECT id FROM batches WHERE id GLOB 'migration/*' OR id GLOB 'origin/*'"
+        past = {earlier for (earlier,) in db.execute(sql)}
+        origins = {f"origin/{origin}" for origin in store.log.seen}
+        if not store.has_batch(batch) and (past & origins or any(map(store.has_batch, past))):
+            raise BotweirError(_OVERLAP.format(path=path))
+        apply(db, [("marks", [(name, batch)]), ("batches", [(batch,)])])
+    return batch
+
+
+async def _send(db: sqlite3.Connection, store: "RedisStore", batch: str) -> Totals:
     moved = _by_account(db)
     # A run that was cut short has added the sums already, or not at all.
     before = {} if store.has_batch(batch) else await store.reports.totals("account", 0, MOST)
