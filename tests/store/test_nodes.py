@@ -337,6 +337,30 @@ async def test_migrate_refuses_history_that_redis_has_in_part(shared, redis_serv
     assert (await migrate.to_redis(redis_server.fresh_url(), shared.root / "a")).tokens == 3001
 
 
+async def test_a_migration_that_redis_cuts_short_is_finished_by_the_next(
+    stores, own_server, monkeypatch, caplog
+):
+    old = await stores.open("a", url="")
+    await old.book("import", [call(1), call(10)])
+    await old.close()
+    adopt = log.SharedLog.adopt
+
+    async def adopt_and_fail(*arguments):
+        await adopt(*arguments)
+        own_server.kill()
+
+    monkeypatch.setattr(log.SharedLog, "adopt", adopt_and_fail)
+    for move, folder in ((migrate.to_redis, "a"), (migrate.to_sqlite, "b")):
+        with pytest.raises(BotweirError, match="cannot be used"):
+            await move(stores.url, stores.root / folder)
+    own_server.start()
+    assert (await migrate.to_redis(stores.url, stores.root / "a")).tokens == 11
+    b = await stores.open("b")
+    await agree([b], 11)
+    assert len(await b.reports.calls("g", "u", 0)) == 2
+    assert "botweir migrate" not in caplog.text
+
+
 async def test_tls_and_a_password_that_is_never_shown(stores, tmp_path, caplog):
     key, certificate, port = tmp_path / "key.pem", tmp_path / "cert.pem", free_port()
     subject = "-subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1"

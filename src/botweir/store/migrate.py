@@ -48,7 +48,7 @@ async def to_redis(url: str, data_dir: Path) -> Totals:
         raise BotweirError(_NOTHING.format(path=path))
     await _settle_up(path)
     store = redis_store(url, data_dir, Problems(), _now)
-    await store.open()
+    await store.connect()
     try:
         await store.rejoin()
         with closing(schema.read_write(path)) as db:
@@ -62,9 +62,10 @@ async def to_redis(url: str, data_dir: Path) -> Totals:
 async def to_sqlite(url: str, data_dir: Path) -> Totals:
     """Copy the shared history into an embedded ledger that has no spend. Redis keeps its own."""
     path = data_dir / LEDGER_FILE
-    await _settle_up(path)
+    if path.exists():
+        await _settle_up(path)
     store = redis_store(url, data_dir, Problems(), _now)
-    await store.open()
+    await store.connect()
     try:
         await store.rejoin()
         cells = await store.shared_cells.everything()
@@ -113,8 +114,9 @@ async def _send(db: sqlite3.Connection, store: "RedisStore", batch: str) -> Tota
 
         await store.log.adopt(lambda: iter([("book", [(batch, sums())])]))
         await store.rejoin()
-        for change in copies.table_rows(db, "calls"):
-            await store.share([change])
+    for number, change in enumerate(copies.table_rows(db, "calls")):
+        if not store.has_batch(part := f"calls/{batch}/{number}"):
+            await store.share([("book", [(part, [change])])])
     await store.shared_cells.offer(read_cells(db, "expires > ?", (_now(),)))
     await store.rejoin()
     expected = {account: _add(totals, before.get(account, Totals())) for account, totals in moved.items()}

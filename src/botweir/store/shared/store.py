@@ -77,13 +77,17 @@ class RedisStore(SqliteStore):
         return self._online and super().healthy
 
     async def open(self) -> None:
+        await self.connect()
+        if (embedded := self.path.with_name(LEDGER_FILE)).exists():
+            self._problems.report("migrate", _NOT_MIGRATED.format(path=embedded))
+
+    async def connect(self) -> None:
+        """Open, whether or not an embedded ledger is waiting to be migrated."""
         self._wake, self._tried = asyncio.Event(), asyncio.Event()
         await super().open()
         self._pump = asyncio.create_task(self._keep_in_step())
         with suppress(TimeoutError):
             await asyncio.wait_for(self._tried.wait(), _JOIN_WAIT_S)
-        if (embedded := self.path.with_name(LEDGER_FILE)).exists():
-            self._problems.report("migrate", _NOT_MIGRATED.format(path=embedded))
 
     async def close(self) -> None:
         if self._ticker is None:
