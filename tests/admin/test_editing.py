@@ -68,10 +68,9 @@ async def test_the_form_has_every_setting(start):
     "url",
     [
         "redis://:hunter2@db:6379/0",
-        "rediss://me:a/hunter2#@x@db",
-        "redis://db?password=hunter2",
-        "redis://db?password=a@hunter2",
-        "redis://:hunter2",
+        "rediss://me:hunter2#@x@db",
+        "redis+sentinel://db/main?sentinel_password=hunter2",
+        "redis+sentinel://db/main?sentinel_password=a@hunter2",
     ],
 )
 async def test_secrets_stay_out_and_local_settings_stay_put(start, url):

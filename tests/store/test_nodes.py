@@ -3,12 +3,14 @@
 import asyncio
 import sqlite3
 import subprocess
+import sys
 import time
 from contextlib import ExitStack, closing
 
 import pytest
 
 from botweir.budget.meters import Claim, Level
+from botweir.settings.parse import SettingsError, parse
 from botweir.store import copies, migrate
 from botweir.store.base import Cell, Note, Retention
 from botweir.store.shared import log
@@ -419,5 +421,11 @@ def test_the_addresses_in_the_manual_are_read():
 )
 def test_a_bad_address_is_refused_without_its_password(url):
     with pytest.raises(BotweirError, match="address cannot be read") as refusal:
-        Server(url)
+        parse({"store": url})
     assert "s3cret" not in str(refusal.value)
+
+
+def test_redis_without_its_client_is_a_mistake_in_the_settings(monkeypatch):
+    monkeypatch.setitem(sys.modules, "redis", None)
+    with pytest.raises(SettingsError, match="pip install redis"):
+        parse({"store": "redis://localhost"})

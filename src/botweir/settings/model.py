@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from ..text import Language, Text
+from ..store.address import Address, need_client
+from ..text import BotweirError, Language, Text
 from . import typed
 from .budgets import Admission, BudgetRow, GroupRow, ObservedLimits, OverLimitPolicy, PriceRow
 from .fields import (
@@ -33,7 +34,6 @@ from .rates import CommandRow, Enabled, EventLimit, HttpLimit, LoopBreaker, Send
 Role = Literal["bot_admin", "owner", "admin"]
 TimeOfDay = Annotated[str, BeforeValidator(typed.time_of_day), Shape("time")]
 
-_STORE_SCHEMES = ("redis", "rediss", "redis+")
 _TWICE = Text("group {value} has two rows; keep one", "群 {value} 有两行设置，请只保留一行")
 _TWO_PRICES = Text("the model {value} has two rows; keep one", "模型 {value} 有两行价格，请只保留一行")
 # What people call the aiocqhttp adapter. A list of only these would lift every daily limit.
@@ -42,7 +42,6 @@ _NO_PLATFORM = Text(
     "name at least one adapter type; that of OneBot and NapCat is aiocqhttp",
     "请至少填写一种适配器类型；OneBot、NapCat 对应的是 aiocqhttp",
 )
-_NOT_A_STORE = Text("leave it empty, or give a redis:// address", "请留空，或填写 redis:// 地址")
 
 
 def _one_row_a_group(rows: tuple[GroupRow, ...]) -> tuple[GroupRow, ...]:
@@ -67,9 +66,13 @@ def _one_row_a_model(rows: tuple[PriceRow, ...]) -> tuple[PriceRow, ...]:
 
 
 def _store(url: str) -> str:
-    # The value is never quoted back: it may hold a password.
-    if url and not (url.startswith(_STORE_SCHEMES) and "://" in url):
-        raise typed.Unreadable(_NOT_A_STORE)
+    """Checked in full here, or the mistake would stop the next start and leave the bot unguarded."""
+    try:
+        if url:
+            Address(url)
+            need_client()
+    except BotweirError as error:
+        raise typed.Unreadable(error.text) from None
     return url
 
 

@@ -2,11 +2,9 @@
 
 import asyncio
 import hashlib
-import re
 from contextlib import suppress
 from importlib.resources import files
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
 
 from redis.asyncio import Redis, RedisCluster, Sentinel
 from redis.asyncio.cluster import ClusterNode
@@ -14,27 +12,10 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import NoScriptError, RedisClusterException, RedisError
 
-from ...text import BotweirError, Text
+from ..address import TLS_OPTIONS, Address
 
 DEADLINE_S = 2.0
 _LAST_CHANCE_S = 0.5
-
-_SCHEME = re.compile(r"redis(s?)(?:\+(sentinel|cluster))?")
-_TLS_OPTIONS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
-_OPTIONS = ("prefix", "sentinel_password", *_TLS_OPTIONS)
-# The address itself is never quoted: it may hold a password.
-_BAD_ADDRESS = Text("The `store` address cannot be read: {cause}.", "无法解析 store 地址：{cause}。")
-_BAD_SCHEME = Text(
-    "start it with redis://, rediss://, redis+sentinel:// or redis+cluster://",
-    "应以 redis://、rediss://、redis+sentinel:// 或 redis+cluster:// 开头",
-)
-_BAD_PLACE = Text(
-    "write host:port/database (for Sentinel, host:port,host:port/master/database),"
-    " and percent-encode any / ? # in the password",
-    "应写作 主机:端口/库号（Sentinel 为 主机:端口,主机:端口/主节点名/库号），密码中的 / ? # 需百分号编码",
-)
-_BAD_OPTION = Text("its options are {known}", "可用的选项为 {known}").format(known=", ".join(_OPTIONS))
-_BAD_PREFIX = Text("a prefix has only letters, digits and _ -", "prefix 只能包含字母、数字和 _ -")
 
 
 class OutageError(Exception):
@@ -50,20 +31,8 @@ class Script:
 
 class Server:
     def __init__(self, url: str) -> None:
-        scheme = _SCHEME.fullmatch(url.partition("://")[0])
-        if not scheme:
-            raise BotweirError(_BAD_ADDRESS.format(cause=_BAD_SCHEME))
-        self._tls, self._kind = bool(scheme[1]), scheme[2]
-        try:
-            self._parse(url)
-        except ValueError:
-            raise BotweirError(_BAD_ADDRESS.format(cause=_BAD_PLACE)) from None
-        if self._options.keys() - _OPTIONS:
-            raise BotweirError(_BAD_ADDRESS.format(cause=_BAD_OPTION))
-        self.prefix = self._options.get("prefix", "botweir")
-        if not re.fullmatch(r"[\w-]{1,64}", self.prefix):
-            raise BotweirError(_BAD_ADDRESS.format(cause=_BAD_PREFIX))
-        self.name = ",".join(f"{host}:{port}" for host, port in self._hosts)
+        self._address = Address(url)
+        self.prefix, self.name = self._address.prefix, self._address.name
         self._clients: list[Any] = []  # the first takes commands; the rest are sentinels
         self._idle: list[Any] = []  # connections kept out of the pool
 
@@ -79,14 +48,16 @@ class Server:
         try:
             async with limit:
                 self._clients = self._clients or self._connect()
-                if self._kind == "cluster":
+                if self._address.kind == "cluster":
                     return await self._clients[0].execute_command(*command)
                 return await self._send(command)
         except NoScriptError:
             raise
         except (RedisError, RedisClusterException, OSError) as error:
             cause = str(error) or f"no answer within {deadline:g} s"
-            for secret in filter(None, (self._password, self._options.get("sentinel_password"))):
+            for secret in filter(
+                None, (self._address.password, self._address.options.get("sentinel_password"))
+            ):
                 cause = cause.replace(secret, "***")
             raise OutageError(cause) from None
         finally:
@@ -121,44 +92,26 @@ class Server:
         finally:
             idle.append(connection)  # it disconnects itself after an error or a cancel
 
-    def _parse(self, url: str) -> None:
-        place, _, query = url.partition("://")[2].partition("?")
-        authority, _, path = place.partition("/")
-        login, _, hosts = authority.rpartition("@")
-        self._user, _, self._password = map(unquote, login.partition(":"))
-        self._options = dict(parse_qsl(query, keep_blank_values=True))
-        names = [name for name in path.split("/") if name]
-        self._master = unquote(names.pop(0)) if self._kind == "sentinel" and names else ""
-        (self._database,) = map(int, names or ["0"])
-        self._hosts = [
-            (address.hostname or "", address.port or (26379 if self._master else 6379))
-            for address in (urlsplit(f"//{host.strip()}") for host in hosts.split(","))
-        ]
-        if (
-            "#" in hosts
-            or not all(host for host, _ in self._hosts)
-            or (self._kind == "sentinel" and not self._master)
-            or (self._kind == "cluster" and self._database)
-            or (self._kind is None and len(self._hosts) > 1)
-        ):
-            raise ValueError
-
     def _connect(self) -> list[Any]:
+        address = self._address
         link: dict[str, Any] = {"retry": Retry(NoBackoff(), 0), "protocol": 2}
-        if self._tls:
+        if address.tls:
             link |= {"ssl": True} | {
-                name: self._options[name] for name in self._options.keys() & _TLS_OPTIONS
+                name: address.options[name] for name in address.options.keys() & TLS_OPTIONS
             }
-        options: dict[str, Any] = link | {"username": self._user or None, "password": self._password or None}
+        options: dict[str, Any] = link | {
+            "username": address.user or None,
+            "password": address.password or None,
+        }
         options["socket_timeout"] = None  # `call` has the one deadline
-        if self._kind == "cluster":
-            nodes = [ClusterNode(*host) for host in self._hosts]
+        if address.kind == "cluster":
+            nodes = [ClusterNode(*host) for host in address.hosts]
             options["retry"] = Retry(NoBackoff(), 1)
             return [RedisCluster(startup_nodes=nodes, require_full_coverage=False, **options)]
-        if self._kind == "sentinel":
+        if address.kind == "sentinel":
             link |= dict.fromkeys(("socket_timeout", "socket_connect_timeout"), DEADLINE_S / 4)
-            link["password"] = self._options.get("sentinel_password")
-            sentinel: Any = Sentinel(self._hosts, sentinel_kwargs=link)
-            return [sentinel.master_for(self._master, db=self._database, **options), *sentinel.sentinels]
-        host, port = self._hosts[0]
-        return [Redis(host=host, port=port, db=self._database, **options)]
+            link["password"] = address.options.get("sentinel_password")
+            sentinel: Any = Sentinel(address.hosts, sentinel_kwargs=link)
+            return [sentinel.master_for(address.master, db=address.database, **options), *sentinel.sentinels]
+        host, port = address.hosts[0]
+        return [Redis(host=host, port=port, db=address.database, **options)]
