@@ -21,9 +21,9 @@ from .grants import Grants
 from .headrooms import Headrooms
 from .host import Host
 from .metering import MeteredCall, Metering
+from .settings import shared
 from .settings.model import Settings
 from .settings.parse import dump, parse
-from .settings.shared import SharedSettings
 from .store.base import HOLD_LIFE_MS, Retention
 from .text import BotweirError, Text
 from .traffic import Traffic
@@ -63,7 +63,7 @@ class Weir(Core):
         self.metering.listeners += self.admission.observe, self.alerts.watch
         self.admission.listeners.append(self.alerts.watch)
         self._store_url = self.settings.store
-        self._shared_settings = SharedSettings(self.store, self.data_dir)
+        self._shared_settings = shared.SharedSettings(self.store)
         self._saving = asyncio.Lock()
         self._chores: list[asyncio.Task[None]] = []
 
@@ -148,32 +148,31 @@ class Weir(Core):
 
     async def change_settings(self, edit: Callable[[dict[str, Any]], None]) -> None:
         """Let `edit` change the settings (as JSON values); keep, apply and share the result."""
-        changed = await self._change(edit)
-        if changed and self.store.shared:
-            await self._shared_settings.publish(changed)
-
-    async def _change(self, edit: Callable[[dict[str, Any]], None]) -> dict[str, Any]:
         async with self._saving:
-            before, values = dump(self.settings), dump(self.settings)
-            edit(values)
-            settings = parse(values)
-            changed = {key: value for key, value in dump(settings).items() if value != before[key]}
-            if changed:
-                await self.host.save_settings(changed)
-                self.configure(settings)
-            return changed
+            before = dump(self.settings)
+            await self._change(edit)
+            if self.store.shared:
+                await self._shared_settings.publish(before, dump(self.settings))
+
+    async def _change(self, edit: Callable[[dict[str, Any]], None]) -> None:
+        before, values = dump(self.settings), dump(self.settings)
+        edit(values)
+        settings = parse(values)
+        if changed := {key: value for key, value in dump(settings).items() if value != before[key]}:
+            await self.host.save_settings(changed)
+            self.configure(settings)
 
     async def _take_shared_settings(self) -> None:
-        news, stamp = await self._shared_settings.news()
-        if not news:
-            return
-        try:
-            await self._change(lambda values: values.update(news))
-        except BotweirError as error:
-            self.problems.report("shared-settings", _NOT_TAKEN.format(error=error.text))
-        else:
-            self._shared_settings.taken(stamp)
-            self.problems.clear("shared-settings")
+        async with self._saving:
+            news = await self._shared_settings.news()
+            try:
+                if news:
+                    await self._change(lambda values: shared.apply(news, values))
+                    self._shared_settings.taken(news)
+            except BotweirError as error:
+                self.problems.report("shared-settings", _NOT_TAKEN.format(error=error.text))
+            else:
+                self.problems.clear("shared-settings")
 
     async def _tick(self) -> None:
         self.clock.watch()

@@ -1,6 +1,7 @@
 """The interface that both stores implement. Times are milliseconds since the epoch."""
 
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from ..budget.meters import Call, Claim, Level, Meter
@@ -103,6 +104,7 @@ class Reports(Protocol):
 class Store(Protocol):
     """Nothing here raises once the store is open: a fault becomes a problem and limits stay in force."""
 
+    path: Path  # of this process's ledger file
     reports: Reports
     shared: bool  # other processes use it too
     on_change: Callable[[Iterable[Meter]], None]  # called when these meters' holds or grants changed
