@@ -168,6 +168,7 @@ async def test_after_kill_9_every_delivered_reply_is_in_the_ledger_and_nothing_i
         assert delivered * 1000 <= exact <= rig.vendor.billed()
         cut = {line["user_id"] for line in lines if line["estimated"] and line["input_tokens"]}
         assert cut >= {"streaming", "waiting"}
+        assert [line["output_tokens"] for line in lines if line["user_id"] == "streaming"] == [500]
         await rig.gateway.configure({"daily_token_limit": await rig.used() + 1})
         assert [await rig.status() for _ in range(2)] == [200, 402]
 

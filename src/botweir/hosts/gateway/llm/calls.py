@@ -16,7 +16,6 @@ from .streams import Stream
 from .tallies import ChatTally, MessagesTally, ResponsesTally, Tally
 from .upstreams import Upstream
 
-_PLEDGE_SECONDS = 1
 _POLL_SECONDS = 1
 _MOST_POLLS = 6 * 3600
 
@@ -57,8 +56,6 @@ class Exchange:
         self._ask = ask
         self._call = call
         self.tally = api.tally(call)
-        # Books the prompt should the process die. Quick calls are spared that write.
-        self._pledge = asyncio.get_running_loop().call_later(_PLEDGE_SECONDS, call.saw, "")
 
     @property
     def goes_on(self) -> bool:
@@ -93,7 +90,6 @@ class Exchange:
         return passed_on(answer, body, self._upstream, failed=tally.failed)
 
     async def settle(self) -> None:
-        self._pledge.cancel()
         if self.goes_on:
             self._call.saw("")  # keeps the hold, and books an estimate should the process die
         elif self.tally.is_free:
