@@ -11,8 +11,9 @@ import pytest
 import pytest_asyncio
 
 from botweir.admin.api import AdminApi
-from tests.support.astrbot import ADMIN, BOTWEIR, NOT_INSTALLED, PLUGIN, PROBE, VERSIONS, Rig
+from tests.support.astrbot import ADMIN, BOTWEIR, HOST, NOT_INSTALLED, PLUGIN, PROBE, VERSIONS, Rig
 from tests.support.llm import Answer
+from tests.support.programs import free_port
 from tests.support.qq import until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -192,3 +193,17 @@ async def test_usage_cooldowns_and_alerts_survive_a_clean_restart(rig, group):
     assert rig.llm.billed() == await booked(rig, group) == 10_000
     await until(lambda: "已停止" in alerts()[-1])
     assert len(alerts()) == 2
+
+
+async def test_a_store_that_cannot_be_used_switches_no_limit_off(rig, group):
+    """AstrBot does not bring the redis package."""
+    await rig.configure(**LIMITS)
+    await rig.tell(group, 1, "hi")
+    await rig.configure(**LIMITS | {"daily_token_limit": "2K", "store": f"redis://{HOST}:{free_port()}"})
+    assert [await rig.tell(group, 1, "hi") for _ in range(2)] == [["ok"], ["stop"]]
+    await rig.stop()
+    await rig.start()
+    assert "ok" not in await rig.tell(group, 1, "hi")
+    assert "pip install redis" in (await rig.problems())["astrbot:store"]
+    await rig.configure()
+    assert await rig.problems() == {}
