@@ -165,3 +165,10 @@ async def test_an_endless_exchange_with_another_bot_ends_and_people_are_still_se
     assert await rig.tell(group, 1, "hi") == ["ok"]
     await rig.drain()
     assert len(rig.llm.calls) == turns + 1
+
+
+async def test_a_command_whose_answer_is_dropped_does_not_reach_the_llm(rig, group):
+    await rig.configure(send_limit={"rate": "0.001", "capacity": 2})
+    assert [await command(rig, group, 1, "/bp") for _ in range(3)] == [["bp done"], ["bp done"], []]
+    assert [await rig.tell_elsewhere(group, 1, "bp") for _ in range(3)] == [["bp done"], ["bp done"], []]
+    assert not rig.llm.calls

@@ -105,9 +105,15 @@ class Events:
         if event.get_platform_name() not in ("aiocqhttp", "webchat"):
             self._patches.wrap(type(event), "send", self._send, _NO_PACING)
 
+    async def _admit_send(self, account: str, to: Caller) -> bool:
+        is_admitted = await self._weir.traffic.admit_send(account, to)
+        if not is_admitted and (event := turns.current().event):
+            event.should_call_llm(True)  # AstrBot hands a command that sent nothing to the LLM
+        return is_admitted
+
     async def _send(self, original: Hook, event: Any, *args: Any, **kwargs: Any) -> Any:
         account = f"{event.get_platform_id()}/{event.get_self_id()}"
-        if await self._weir.traffic.admit_send(account, turns.sender(event, is_admin=False)):
+        if await self._admit_send(account, turns.sender(event, is_admin=False)):
             return await original(event, *args, **kwargs)
         return None
 
@@ -117,6 +123,6 @@ class Events:
             account = params.get("self_id") or next(iter(getattr(client, "_wsr_api_clients", ())), "")
             group = None if onebot.is_private(action, params.get("message_type")) else params.get("group_id")
             to = Caller(group) if group else Caller(user_id=params.get("user_id"))
-            if not await self._weir.traffic.admit_send(str(account), to):
+            if not await self._admit_send(str(account), to):
                 raise BotweirError(_DROPPED)
         return await original(client, action, **params)
