@@ -262,3 +262,12 @@ async def test_the_manuals_settings_work(rig):
     assert await rig.tell(123456789, 1, "hi") == ["ok"]
     [row] = (await rig.admin("usage", group_id=123456789))["groups"]
     assert (row["budgets"][0]["limit"], row["budgets"][0]["hard"]) == (10_000_000, 10_500_000)
+
+
+async def test_a_bare_wake_word_that_draws_no_reply_is_no_way_round_only_at_bot(rig, group):
+    await rig.configure(groups=[{"group_id": group, "only_at_bot_llm": True}])
+    async with rig.astrbot_settings({"platform_settings": {"empty_mention_waiting_need_reply": False}}):
+        for text in ("/", "a question"):
+            await rig.qq.say(group, 1, text, at=False)
+            await rig.settle()
+    assert not rig.llm.calls

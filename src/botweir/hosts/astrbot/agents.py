@@ -67,10 +67,8 @@ class Agents:
             self._weir.problems.report("astrbot:bypassed", _BYPASSED.format(provider=provider))
 
     async def _passes_wake_rules(self, event: Any) -> bool:
-        # A command may ask for the LLM itself. So does AstrBot for a bare wake word, and then it waits
-        # for a question to pass off as a mention.
-        is_command = event.get_extra("provider_request") is not None and event.message_str
-        if is_command or not event.is_at_or_wake_command or turns.names_the_bot(event):
+        is_command = event.get_extra("provider_request") is not None  # which asks for the LLM itself
+        if is_command or not turns.woken_by_word(event):
             return True
         if await self._weir.traffic.admit_wake_word(turns.caller_of(self._context, event)):
             return True

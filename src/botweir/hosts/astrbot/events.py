@@ -87,6 +87,11 @@ class Events:
     async def _screen(self, original: Hook, stage: Any, event: Any) -> None:
         await self._ready.wait()
         self._sweep()  # a plugin may have added a provider of its own
+        # After a bare wake word, AstrBot waits for a question and passes it off as a mention.
+        is_bare = not event.message_str and len(event.get_messages()) == 1 and turns.woken_by_word(event)
+        if is_bare and not await self._weir.traffic.admit_wake_word(turns.current().caller):
+            event.stop_event()
+            return
         handlers, table = event.get_extra("activated_handlers"), self._weir.cooldowns.table
         limits = [table.limits(command_names(handler)) for handler in handlers]
         if any(limits) and not await self._charge(event, [limit for found in limits for limit in found]):

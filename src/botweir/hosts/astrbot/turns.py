@@ -122,6 +122,10 @@ def onebot_frame(event: Any) -> Mapping[str, Any]:
     return frame if event.get_platform_name() == "aiocqhttp" and isinstance(frame, Mapping) else {}
 
 
+def woken_by_word(event: Any) -> bool:
+    return event.is_at_or_wake_command and not names_the_bot(event)
+
+
 def names_the_bot(event: Any) -> bool:
     """By a mention, a quote or a private chat. `@all` does not."""
     bot = str(event.get_self_id())
