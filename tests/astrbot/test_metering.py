@@ -265,3 +265,19 @@ async def test_the_context_cap_trims_only_the_copy_that_is_sent(rig, group, repo
         await rig.configure(loop_breaker={"enabled": False})
         await rig.tell(group, 1, "and with the cap off")
     assert [call.model for call in rig.llm.calls[45:]] == ["cheap", "small"], "history outgrew the window"
+
+
+async def run_job(rig, session):
+    """Make a scheduled job in the WebUI, run it, and return its status."""
+    job = {"name": session, "note": "remind", "cron_expression": "0 0 29 2 *", "session": session}
+    job_id = (await rig.api("/api/cron/jobs", job))["data"]["job_id"]
+    await rig.api(f"/api/cron/jobs/{job_id}/run", {})
+    ended = "SELECT status FROM cron_jobs WHERE job_id = ? AND status IN ('completed', 'failed')"
+    return (await until(lambda: rig.sql(ended, job_id)))[0]["status"]
+
+
+async def test_a_job_in_a_members_own_session_is_charged_to_the_group(rig, group):
+    await rig.configure()
+    await rig.api("/api/plug/probe/platform", {"id": "official", "type": "qq_official"})
+    await run_job(rig, f"official:GroupMessage:ABC_{group}")
+    assert await lines(rig, group, "user_id", "purpose") == [("ABC", "cron")]

@@ -6,6 +6,7 @@ import copy
 import inspect
 import sys
 import time
+from types import SimpleNamespace
 
 from astrbot.api.event import AstrMessageEvent, filter
 from astrbot.api.message_components import At, Plain
@@ -23,11 +24,13 @@ class Elsewhere(AstrMessageEvent):
 
 
 class Router(Provider):
-    """A plugin's own provider, which hands each call to another."""
+    """A plugin's own provider, which hands each call to another, perhaps for several drafts."""
 
     get_current_key = set_key = get_models = None
 
-    async def text_chat(self, *args, **kwargs):
+    async def text_chat(self, *args, drafts=1, **kwargs):
+        for _ in range(drafts - 1):
+            await self.provider_settings["to"].text_chat("draft")
         return await self.provider_settings["to"].text_chat(*args, **kwargs)
 
 
@@ -47,6 +50,7 @@ class Probe(Star):
         self.context.register_web_api("/probe/state", self.state, ["GET"], "")
         self.context.register_web_api("/probe/wrapped", self.wrapped, ["GET"], "")
         self.context.register_web_api("/probe/elsewhere", self.post_elsewhere, ["POST"], "")
+        self.context.register_web_api("/probe/platform", self.add_platform, ["POST"], "")
 
     async def state(self):
         return {"finished": self.finished, "elsewhere": self.elsewhere, "cpu": time.process_time()}
@@ -73,6 +77,13 @@ class Probe(Star):
         event = Elsewhere(said["text"], message, PlatformMetadata("telegram", "", "telegram"), said["group"])
         event.heard = self.elsewhere
         self.context.get_event_queue().put_nowait(event)
+        return {}
+
+    async def add_platform(self):
+        """An adapter that has a name and connects to nothing."""
+        named = await request.json()
+        meta = PlatformMetadata(named["type"], "", named["id"])
+        self.context.platform_manager.platform_insts.append(SimpleNamespace(meta=lambda: meta))
         return {}
 
     @filter.llm_tool(name="lookup")
@@ -117,9 +128,9 @@ class Probe(Star):
         yield event.plain_result("registered")
 
     @filter.command("routed")
-    async def routed(self, event: AstrMessageEvent):
+    async def routed(self, event: AstrMessageEvent, drafts: int = 1):
         self.context.get_all_providers().remove(self.router)
-        yield event.plain_result((await self.router.text_chat("routed")).completion_text)
+        yield event.plain_result((await self.router.text_chat("routed", drafts=drafts)).completion_text)
 
     @filter.command("many")
     async def many(self, event: AstrMessageEvent, count: int):

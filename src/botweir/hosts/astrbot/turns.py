@@ -10,17 +10,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from astrbot.api.message_components import At, Reply
-from astrbot.api.platform import MessageType
 
 from ...budget.meters import Purpose
 from ...caller import Caller
+from ...importers import sessions
 from .process import lasting
 
 # Tasks inherit the turn that started them. That suits work done just after a reply, but a plugin's
 # long-lived worker must not be charged for ever to whoever happened to wake it.
 _AFTERLIFE_SECONDS = 120
-# How `unique_session` joins a member to a group, where it is not "member_group".
-_SEPARATORS = {"lark": "%"}
 
 
 @dataclass(slots=True)
@@ -102,12 +100,10 @@ def _scheduler(context: Any, event: Any, creator: str | None) -> Caller:
     platform = context.get_platform_inst(event.get_platform_id())
     if platform is None:
         return Caller()
-    name, session = platform.meta().name, event.session_id
-    group, user = None, creator or session
-    if event.get_message_type() is MessageType.GROUP_MESSAGE:
-        separator = _SEPARATORS.get(name, "_")
-        user = creator or (session.rpartition(separator)[0] if name == "aiocqhttp" else None)
-        group = session.removeprefix(f"{user}{separator}")
+    name = platform.meta().name
+    owner = sessions.caller_of(event.unified_msg_origin, {event.get_platform_id(): name}, True) or Caller()
+    group = owner.account.removeprefix(f"{name}:") if owner.in_group else None
+    user = creator or owner.user.removeprefix(f"{name}:")
     is_admin = user in context.get_config(event.unified_msg_origin)["admins_id"]
     return Caller(group, user, platform=name, is_admin=is_admin, text=event.message_str)
 
