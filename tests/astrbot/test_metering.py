@@ -12,7 +12,7 @@ import pytest
 import pytest_asyncio
 from aiohttp import web
 
-from tests.support.astrbot import BOTWEIR, PROBE, VERSIONS, Rig
+from tests.support.astrbot import BOTWEIR, PLATFORM_ID, PROBE, VERSIONS, Rig
 from tests.support.llm import Answer, MockLLM
 from tests.support.qq import until
 
@@ -281,3 +281,12 @@ async def test_a_job_in_a_members_own_session_is_charged_to_the_group(rig, group
     await rig.api("/api/plug/probe/platform", {"id": "official", "type": "qq_official"})
     await run_job(rig, f"official:GroupMessage:ABC_{group}")
     assert await lines(rig, group, "user_id", "purpose") == [("ABC", "cron")]
+
+
+async def test_a_refused_job_fails_and_leaves_no_word_that_it_was_done(rig, group):
+    await rig.configure(daily_token_limit=0)
+    assert await run_job(rig, f"{PLATFORM_ID}:GroupMessage:{group}") == "failed"
+    assert not rig.llm.calls and not rig.qq.heard(group)
+    assert not rig.sql(
+        "SELECT 1 FROM conversations WHERE user_id LIKE ? AND content LIKE '%finished%'", f"%{group}"
+    )

@@ -91,6 +91,9 @@ class Agents:
         if turn.event is not event:
             purpose = Purpose.CRON if turns.is_scheduled(event) else Purpose.PLUGIN
             turn = turns.begin(event, turns.caller_of(self._context, event), purpose)
+        # Left to run, the job would be written into the conversation as done.
+        if event.get_extra("cron_payload") and (refused := await self._weir.admission.precheck(turn.caller)):
+            raise refused
         return self._prepare(turn, await original(**options))
 
     def _prepare(self, turn: turns.Turn, built: Any) -> Any:
