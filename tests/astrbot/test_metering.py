@@ -12,7 +12,7 @@ import pytest
 import pytest_asyncio
 from aiohttp import web
 
-from tests.support.astrbot import BOTWEIR, PLATFORM_ID, PROBE, VERSIONS, Rig
+from tests.support.astrbot import BOTWEIR, PLATFORM_ID, PLUGIN, PROBE, VERSIONS, Rig
 from tests.support.llm import Answer, MockLLM
 from tests.support.qq import until
 
@@ -290,3 +290,45 @@ async def test_a_refused_job_fails_and_leaves_no_word_that_it_was_done(rig, grou
     assert not rig.sql(
         "SELECT 1 FROM conversations WHERE user_id LIKE ? AND content LIKE '%finished%'", f"%{group}"
     )
+
+
+async def talk_at_length(rig, group, turns):
+    rig.llm.script = lambda body: Answer("word " * 1000)
+    for turn in range(turns):
+        await rig.tell(group, 1, f"turn {turn}.")
+
+
+def stored_turns(rig, group):
+    [stored] = rig.sql("SELECT content FROM conversations WHERE user_id LIKE ?", f"%{group}")
+    return [int(turn) for turn in re.findall(r"turn (\d+)\.", stored["content"])]
+
+
+async def test_a_refused_summary_costs_the_conversation_no_turn(rig, group):
+    await rig.configure(daily_token_limit="20K")
+    async with rig.astrbot_settings(using(rig, "small", compress_with="cheap")):
+        await talk_at_length(rig, group, 10)
+        rig.llm.script = lambda body: Answer(prompt_tokens=11_000, tool=("lookup", {"key": "k"}))
+        await rig.tell(group, 1, "turn 10.")
+    assert rig.llm.billed() == 21_100
+    assert stored_turns(rig, group) == list(range(11))
+
+
+async def test_a_large_tool_step_under_the_context_cap_sets_off_no_compression(rig, group):
+    await rig.configure(groups=[{"group_id": group, "daily_token_limit": "1M", "context_limit_05": True}])
+    async with rig.astrbot_settings(using(rig, "small", compress_with="cheap")):
+        await talk_at_length(rig, group, 6)
+        answers = iter([Answer(prompt_tokens=11_000, tool=("lookup", {"key": "k"}))])
+        rig.llm.script = lambda body: next(answers, Answer())
+        await rig.tell(group, 1, "turn 6.")
+    assert stored_turns(rig, group) == list(range(7))
+    assert not rig.llm.billed("cheap")
+
+
+async def test_history_that_grew_under_the_cap_is_not_sent_whole_once_botweir_is_disabled(rig, group):
+    await rig.configure(groups=[{"group_id": group, "daily_token_limit": "1M", "context_limit_05": True}])
+    async with rig.astrbot_settings(using(rig, "small", compress_with="cheap")):
+        await talk_at_length(rig, group, 10)
+        await rig.api("/api/plugin/off", {"name": PLUGIN})
+        await rig.tell(group, 1, "and now?")
+        await rig.api("/api/plugin/on", {"name": PLUGIN})
+    assert [call.model for call in rig.llm.calls[10:]] == ["cheap", "small"]

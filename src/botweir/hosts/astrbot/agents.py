@@ -8,7 +8,7 @@ from contextlib import aclosing
 from typing import Any
 
 from ...budget.meters import Purpose
-from ...budget.weight import IMAGE_WEIGHT, estimate, weigh
+from ...budget.weight import IMAGE_WEIGHT
 from ...refusal import Refused
 from ...text import Text
 from ...weir import Weir
@@ -18,11 +18,9 @@ from .patches import Hook, Patches
 
 _PROCESS = "astrbot.core.pipeline.process_stage"
 _HANDOFFS = "astrbot.core.astr_agent_tool_exec"
-# AstrBot compresses a conversation that passes 82% of the model's window.
-_SAFE_SHARE = 0.8
 
 _NO_WAKE_RULES = Text("wake words always reach the LLM", "唤醒词规则失效")
-_NO_CONTEXT_CAP = Text("trimmed conversations may be compressed", "被裁剪的对话可能仍会被压缩")
+_NO_PRECHECK = Text("a refused message may still pay for retrieval", "被拒绝的消息仍可能产生检索费用")
 _NO_CRON = Text("scheduled jobs have no caller", "定时任务的调用无法归属")
 _NO_SUBAGENTS = Text("sub-agents are booked as chat", "子代理的调用会被记为聊天")
 _NO_RUNNERS = Text("Dify, Coze and the like are not metered", "Dify、Coze 等第三方执行器不会被计量")
@@ -45,7 +43,7 @@ class Agents:
     def install(self) -> None:
         wrap, stages = self._patches.wrap, f"{_PROCESS}.method.agent_sub_stages"
         wrap(f"{_PROCESS}.stage:AgentRequestSubStage", "process", self._request, _NO_WAKE_RULES)
-        wrap(f"{stages}.internal", "build_main_agent", self._build_for_message, _NO_CONTEXT_CAP)
+        wrap(f"{stages}.internal", "build_main_agent", self._build_for_message, _NO_PRECHECK)
         wrap("astrbot.core.astr_main_agent", "build_main_agent", self._build_for_job, _NO_CRON)
         wrap(type(self._context), "tool_loop_agent", self._run_side_agent, _NO_SUBAGENTS)
         wrap(f"{stages}.third_party", "run_third_party_agent", self._run_third_party, _NO_RUNNERS)
@@ -84,7 +82,9 @@ class Agents:
         if is_for_llm and (refused := await self._weir.admission.precheck(turn.caller)):
             await self._chat.refuse_call(turn, refused)
             return None
-        return self._prepare(turn, await original(**options))
+        built = await original(**options)
+        turn.runner = built and built.agent_runner
+        return built
 
     async def _build_for_job(self, original: Hook, **options: Any) -> Any:
         event, turn = options["event"], turns.current()
@@ -94,22 +94,7 @@ class Agents:
         # Left to run, the job would be written into the conversation as done.
         if event.get_extra("cron_payload") and (refused := await self._weir.admission.precheck(turn.caller)):
             raise refused
-        return self._prepare(turn, await original(**options))
-
-    def _prepare(self, turn: turns.Turn, built: Any) -> Any:
-        """AstrBot compresses by the size of the last call or, where that is 0, of all stored history."""
-        if built is None:
-            return None
-        turn.runner, request = built.agent_runner, built.provider_request
-        window, conversation = built.provider.provider_config.get("max_context_tokens"), request.conversation
-        if not (window and conversation):
-            return built
-        cap = self._weir.rules.context_cap(turn.caller)
-        if cap and cap < window * _SAFE_SHARE:
-            conversation.token_usage = min(conversation.token_usage or cap, cap)
-        elif len(conversation.history) > window and estimate(weigh(request.contexts)) > window:
-            conversation.token_usage = 0  # it grew under a cap that is now off
-        return built
+        return await original(**options)
 
     async def _run_side_agent(self, original: Hook, context: Any, **options: Any) -> Any:
         modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))

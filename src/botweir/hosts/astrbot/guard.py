@@ -17,6 +17,7 @@ from .agents import Agents
 from .chat import Chat
 from .events import Events
 from .form import Form
+from .history import History
 from .host import AstrBotHost
 from .patches import Patches
 from .providers import Providers
@@ -69,6 +70,7 @@ class Guard:
         self._events.install()
         self._providers.install()
         self._agents.install()
+        History(self.weir, self._patches).install()
         set_guard(self._events.may_run)
         try:
             if after:

@@ -138,6 +138,7 @@ class Providers:
         ):
             kwargs["contexts"], saved, weight = trimmed
             prompt = None
+            turn.is_trimmed |= saved > 0
         cheaper = self._host.fallback_provider() if purpose == Purpose.CAPTION else None
         return self._weir.meter(
             turn.caller,
@@ -167,6 +168,7 @@ class Providers:
     async def _refuse(
         self, turn: turns.Turn, purpose: Purpose, refused: Refused, kwargs: Mapping[str, Any]
     ) -> Any:
+        turn.lacks_summary |= purpose == Purpose.COMPRESSION
         if purpose not in _PREPARATIONS:
             await self._chat.refuse_call(turn, refused)
         run = kwargs.get("abort_signal")

@@ -29,6 +29,8 @@ class Turn:
     expires: float = math.inf
     runner: Any = None
     is_metered: bool = False
+    is_trimmed: bool = False
+    lacks_summary: bool = False  # compression was refused
     is_refused: bool = False  # by a third-party runner's budget
 
     def end(self, _task: object = None) -> None:
