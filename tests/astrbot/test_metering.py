@@ -332,3 +332,10 @@ async def test_history_that_grew_under_the_cap_is_not_sent_whole_once_botweir_is
         await rig.tell(group, 1, "and now?")
         await rig.api("/api/plugin/on", {"name": PLUGIN})
     assert [call.model for call in rig.llm.calls[10:]] == ["cheap", "small"]
+
+
+async def test_a_plugins_provider_is_charged_for_every_call_that_it_makes(rig, group):
+    await rig.configure()
+    await rig.tell(group, 1, "/route", at=False)
+    assert await rig.tell(group, 1, "/routed 3", at=False) == ["ok"]
+    assert await lines(rig, group, "used_tokens") == [(rig.llm.billed(),)] == [(3000,)]

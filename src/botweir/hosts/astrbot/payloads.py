@@ -1,7 +1,7 @@
 """Reading the arguments and the answers of AstrBot's providers."""
 
 import traceback
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from astrbot.core.provider.modalities import sanitize_contexts_by_modalities
@@ -56,8 +56,18 @@ def usage(response: Any) -> Usage | None:
     """The vendor's own report where AstrBot kept it, since AstrBot drops thinking and some cache hits."""
     counted = response.usage
     own = counted and Usage(counted.input_other, counted.input_cached, counted.output)
-    found = filter(None, (_reported(response.raw_completion), parse_usage(own)))
-    return max(found, key=lambda reported: reported.tokens, default=None)
+    return larger(_reported(response.raw_completion), parse_usage(own))
+
+
+def total(responses: Sequence[Any]) -> Usage | None:
+    """An answer that was handed up through several providers counts once."""
+    distinct = {id(response): response for response in responses}
+    columns = zip(*filter(None, map(usage, distinct.values())), strict=True)
+    return parse_usage(Usage(*map(sum, columns)))
+
+
+def larger(*reports: Usage | None) -> Usage | None:
+    return max(filter(None, reports), key=lambda report: report.tokens, default=None)
 
 
 def usage_behind(error: Exception) -> Usage | None:

@@ -37,8 +37,8 @@ _PREPARATIONS = (Purpose.COMPRESSION, Purpose.CAPTION)
 _NOT_METERED = Text("its calls are neither metered nor limited", "它的调用既不会被计量，也不受限制")
 _NO_NEW_PROVIDERS = Text("model calls may be neither metered nor limited", "模型调用可能不会被计量和限制")
 
-# Set while a metered call runs, so that a provider that calls another is charged once.
-_inside: ContextVar[bool] = lasting("inside", ContextVar("botweir_inside", default=False))
+# While a metered call runs, the answers of the providers that it calls in turn. They join its line.
+_inside: ContextVar[list[Any] | None] = lasting("inside", ContextVar("botweir_inside", default=None))
 
 
 class Providers:
@@ -71,25 +71,31 @@ class Providers:
             self.sweep()
 
     async def _answer(self, original: Hook, provider: Any, *args: Any, **kwargs: Any) -> Any:
-        if _inside.get():
-            return await original(provider, *args, **kwargs)
+        if (inner := _inside.get()) is not None:
+            response = await original(provider, *args, **kwargs)
+            inner.append(response)
+            return response
+        inner = []
         turn = turns.current()
         purpose = self._purpose(turn, kwargs)
         try:
             async with await self._meter(turn, purpose, provider, args, kwargs) as call:
                 asking = self._ask(call, "text_chat", partial(original, provider), args, kwargs)
-                response = await _run(call, asking)
-                await self._book(call, response, kwargs)
+                response = await _run(call, asking, inner)
+                await self._book(call, response, inner, kwargs)
                 return response
         except Refused as refused:
             return await self._refuse(turn, purpose, refused, kwargs)
 
     async def _stream(self, original: Hook, provider: Any, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        if _inside.get():
+        if (inner := _inside.get()) is not None:
             async with aclosing(original(provider, *args, **kwargs)) as responses:
                 async for response in responses:
+                    if not response.is_chunk:
+                        inner.append(response)
                     yield response
             return
+        inner = []
         turn = turns.current()
         purpose = self._purpose(turn, kwargs)
         try:
@@ -97,12 +103,12 @@ class Providers:
                 responses = self._ask(call, "text_chat_stream", partial(original, provider), args, kwargs)
                 has_streamed = False
                 async with aclosing(responses):
-                    while (response := await _run(call, anext(responses, None))) is not None:
+                    while (response := await _run(call, anext(responses, None), inner)) is not None:
                         if response.is_chunk:
                             has_streamed = True
                             call.saw(payloads.words(response))
                         else:
-                            await self._book(call, response, kwargs, has_streamed)
+                            await self._book(call, response, inner, kwargs, has_streamed)
                         yield response
         except Refused as refused:
             yield await self._refuse(turn, purpose, refused, kwargs)
@@ -152,9 +158,14 @@ class Providers:
         )
 
     async def _book(
-        self, call: MeteredCall, response: Any, kwargs: Mapping[str, Any], has_streamed: bool = False
+        self,
+        call: MeteredCall,
+        response: Any,
+        inner: list[Any],
+        kwargs: Mapping[str, Any],
+        has_streamed: bool = False,
     ) -> None:
-        if usage := payloads.usage(response):
+        if usage := payloads.larger(payloads.usage(response), payloads.total(inner)):
             call.report(usage)
         elif response.role == "err" and not has_streamed:
             await call.release()
@@ -181,12 +192,12 @@ class Providers:
         return LLMResponse("assistant", completion_text="")
 
 
-async def _run(call: MeteredCall, asking: Awaitable[Any]) -> Any:
-    token = _inside.set(True)
+async def _run(call: MeteredCall, asking: Awaitable[Any], inner: list[Any]) -> Any:
+    token = _inside.set(inner)
     try:
         return await asking
     except Exception as error:
-        call.report(payloads.usage_behind(error))
+        call.report(payloads.larger(payloads.usage_behind(error), payloads.total(inner)))
         if type(error).__name__ == "EmptyModelOutputError":
             call.saw("")  # the vendor answered, so even with no report this is not free
         raise
