@@ -37,7 +37,7 @@ def test_another_adapter_gets_budgets_and_alerts(tmp_path):
 
 def test_another_adapter_is_paced(tmp_path):
     _, log = run_bare_bot(tmp_path, "send_limit: {rate: 0.001, capacity: 1}\n")
-    assert (log.count("to 1: charged"), "send_limit dropped" in log) == (1, True), log
+    assert (log.count("to 1: charged"), "botweir dropped this message" in log) == (1, True), log
 
 
 def test_a_mistake_at_the_first_start_stops_the_bot(tmp_path):

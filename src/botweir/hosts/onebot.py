@@ -1,9 +1,19 @@
 """What every host knows of OneBot v11's actions."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from ..caller import Caller
+from ..text import Text
+
 # Sends a message only if its `operation` has a `reply`. Its `context` says to whom.
 QUICK_OPERATION = ".handle_quick_operation"
-# The `retcode` of a send that `send_limit` dropped.
+# The `retcode` and the message of a send that `send_limit` dropped.
 TOO_MANY = 1429
+DROPPED = Text(
+    "botweir dropped this message: it would have waited longer than send_limit.max_wait_seconds.",
+    "botweir 已丢弃这条消息：等待时间会超过 send_limit.max_wait_seconds。",
+)
 
 SENDS = frozenset(
     action + suffix
@@ -26,3 +36,15 @@ SENDS = frozenset(
 def is_private(action: str, message_type: object) -> bool:
     """A temporary chat is private, although it names the group that it began in."""
     return "private" in action or message_type == "private"
+
+
+def recipient(action: str, params: Mapping[str, Any]) -> Caller | None:
+    """Whom a call sends a message to. None: it sends none."""
+    if action not in SENDS:
+        return None
+    if action.startswith(QUICK_OPERATION):
+        if "reply" not in params.get("operation", ()):
+            return None
+        params = params.get("context", {})
+    group = None if is_private(action, params.get("message_type")) else params.get("group_id")
+    return Caller(group) if group else Caller(user_id=params.get("user_id"))

@@ -1,20 +1,16 @@
 """Paces all that the bot sends, and sends botweir's own notices."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
 from nonebot.adapters import Bot, Event
 from nonebot.exception import ActionFailed
 
-from ...caller import Caller
 from ...problems import log
-from ...text import Text
 from ...weir import Weir
 from .. import onebot
 from .events import ONEBOT, caller_of
-
-_DROPPED = Text("send_limit dropped this message", "这条消息被 send_limit 丢弃")
 
 Method = Callable[..., Any]
 
@@ -37,12 +33,12 @@ class Pacing:
     def _pace_onebot(self, call_api: Method) -> Method:
         @wraps(call_api)
         async def paced(bot: Bot, /, api: str, **data: Any) -> Any:
-            to = _recipient(api, data) if bot.type == ONEBOT else None
+            to = onebot.recipient(api, data) if bot.type == ONEBOT else None
             if to and not await self._weir.traffic.admit_send(bot.self_id, to):
                 # Plugins catch the adapter's own class. It is installed, since its bot is sending.
                 from nonebot.adapters.onebot.v11 import ActionFailed
 
-                answer = {"status": "failed", "retcode": onebot.TOO_MANY, "message": str(_DROPPED)}
+                answer = {"status": "failed", "retcode": onebot.TOO_MANY, "message": str(onebot.DROPPED)}
                 raise ActionFailed(**answer)  # type: ignore[no-untyped-call]
             return await call_api(bot, api, **data)
 
@@ -52,7 +48,7 @@ class Pacing:
         @wraps(send)
         async def paced(bot: Bot, /, event: Event, *args: Any, **kwargs: Any) -> Any:
             if not await self._weir.traffic.admit_send(f"{bot.type}/{bot.self_id}", caller_of(bot, event)):
-                raise ActionFailed(bot.type, str(_DROPPED))
+                raise ActionFailed(bot.type, str(onebot.DROPPED))
             return await send(bot, event, *args, **kwargs)
 
         return paced
@@ -68,14 +64,3 @@ async def say(bot: Bot, event: Event, text: str | None) -> bool:
         log.warning("botweir could not send a notice: %r", error)
         return False
     return True
-
-
-def _recipient(action: str, params: Mapping[str, Any]) -> Caller | None:
-    if action not in onebot.SENDS:
-        return None
-    if action.startswith(onebot.QUICK_OPERATION):
-        if "reply" not in params.get("operation", ()):
-            return None
-        params = params.get("context", {})
-    group = None if onebot.is_private(action, params.get("message_type")) else params.get("group_id")
-    return Caller(group) if group else Caller(user_id=params.get("user_id"))

@@ -15,7 +15,7 @@ from aiohttp import WSCloseCode, WSMsgType
 
 from ....caller import Caller
 from ....text import Text
-from ...onebot import TOO_MANY
+from ...onebot import DROPPED, TOO_MANY
 from .account import Account
 from .frames import Call, Malformed, Report, failure, identity, read_call, read_report, success
 from .guard import Check, Guard
@@ -40,10 +40,6 @@ _MALFORMED = Text(
     "已丢弃来自{side}的 OneBot 帧，它不是 JSON 对象：{error}",
 )
 _QQ, _BOT = Text("the QQ side", " QQ 端"), Text("the bot", "机器人")
-_PACED_OUT = Text(
-    "botweir dropped this message: it would have waited longer than send_limit.max_wait_seconds.",
-    "botweir 已丢弃这条消息：等待时间会超过 send_limit.max_wait_seconds。",
-)
 _BROKEN = Text("A OneBot connection failed: {error}", "OneBot 连接出错：{error}")
 
 
@@ -232,7 +228,7 @@ class Link:
         if self._guard.replaces(call, self.account, to):
             await self._to_bot.socket.send_frame(success(call), _TEXT)
         elif not await self.account.pace(self._to_qq, to, len(data), send):
-            await self._to_bot.socket.send_frame(failure(TOO_MANY, str(_PACED_OUT), call), _TEXT)
+            await self._to_bot.socket.send_frame(failure(TOO_MANY, str(DROPPED), call), _TEXT)
 
     def _complain(self, side: Text, error: Malformed) -> Text:
         text = _MALFORMED.format(side=side, error=error)
