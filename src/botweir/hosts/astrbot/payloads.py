@@ -22,7 +22,8 @@ def besides_contexts(kwargs: Mapping[str, Any]) -> list[object]:
     return [
         [kwargs.get(name) for name in _TEXTS],
         [{"type": "image"} for name in _MEDIA for _ in kwargs.get(name) or ()],
-        [(tool.name, tool.description, tool.parameters) for tool in tools],
+        # A schema is quicker to spell out than to walk, and its punctuation is sent too.
+        [(tool.name, tool.description, str(tool.parameters)) for tool in tools],
         [result.to_openai_messages() for result in (results if isinstance(results, list) else [results])],
     ]
 
