@@ -1,33 +1,37 @@
-"""What botweir adds to a message in real AstrBot, beside bare AstrBot.
+"""What botweir adds to a message in real AstrBot.
 
-Several AstrBots run at once and take the same messages in shuffled turns. The second bare one shows
-how far two equal processes differ. The mock LLM answers at once, so a reply is all AstrBot's own time.
+Several AstrBots run at once and take the same messages in shuffled turns. The first table is the CPU time
+of botweir's own code (see _stopwatch.py), which repeats closely. The second is the round trip beside
+bare AstrBot, which also has the wait for the ledger. The control row shows what the measuring itself
+costs; it is not taken off the other rows. The mock LLM answers at once.
 """
 
 import asyncio
+import math
 import random
 import statistics
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+from bench.ledger import FIRST_GROUP, fill
 from bench.report import table
-from botweir import Weir
-from botweir.budget.meters import Call
-from tests.support.astrbot import BOTWEIR, PLUGIN, PROBE, Rig
+from tests.support.astrbot import BOTWEIR, PLATFORM_ID, PLUGIN, PROBE, Rig
 
-PAST_CALLS, BATCH, GROUPS = 1_000_000, 2000, 1000
-SECONDS, MEMBERS, CHATTER = 50, 10, 20
-DETAIL_MS = 47 * 3_600_000
+PAST_CALLS, SECONDS, GROUPS, FIRST_MEMBER = 1_000_000, 60, 5, 10_001
+LONG_TURNS = 100
+BARE = "Bare AstrBot"
+STOPWATCH = str(Path(__file__).with_name("_stopwatch.py"))
 
 # Every limit is checked, and none is reached.
 ROOMY = {
-    "daily_token_limit": "1B",
-    "user_daily_token_limit": "1B",
+    "daily_token_limit": "1000B",
+    "user_daily_token_limit": "1000B",
     "event_limit": {"rate": 10_000, "capacity": 10_000},
     "send_limit": {"rate": 10_000, "capacity": 10_000},
-    "commands": [{"name": "bp", "capacity": 10_000, "refill_period": 20, "scope": "user"}],
+    "commands": [{"name": "bp", "capacity": 10_000, "refill_period": 120, "scope": "user"}],
     "loop_breaker": {"fast_turns": 10_000, "tireless_turns": 10_000},
 }
 SHAPES = [(scope, unit) for scope in ("global", "group", "member", "user") for unit in ("tokens", "cost")]
@@ -39,91 +43,116 @@ TEN_BUDGETS = ROOMY | {
     "prices": [{"model": "main", "input": 2, "output": 3}],
 }
 
-
-async def store_past_calls(root):
-    """Within the time that detail is kept, so that every one stays a row."""
-    async with Weir({}, root / "data" / "plugin_data" / PLUGIN) as weir:
-        first, calendar = weir.clock.now() - DETAIL_MS, weir.rules.calendar
-        for start in range(0, PAST_CALLS, BATCH):
-            times = {n: first + n * DETAIL_MS // PAST_CALLS for n in range(start, start + BATCH)}
-            calls = [
-                Call(str(n), at, calendar.window("day", at).start, *who(n), "main", "chat", 900, 0, 100, None)
-                for n, at in times.items()
-            ]
-            await weir.store.book(f"past-{start}", calls)
+LONG_GROUP = FIRST_GROUP + GROUPS
+LONG_HISTORY = [
+    {"role": "user", "content": [{"type": "text", "text": "明天天气怎么样？" * 3}] * 2},
+    {"role": "assistant", "content": [{"type": "text", "text": "明天多云，午后有雨。" * 15}]},
+] * LONG_TURNS
 
 
-def who(n):
-    """Groups take turns, a hundred calls from ten members at a time."""
-    return str(1 + n // 100 % GROUPS), str(1 + n // 10 % (10 * GROUPS))
+class Bot:
+    """One AstrBot and its samples, in milliseconds by kind of message."""
+
+    def __init__(self, settings=None, root=None, *, hollow=False):
+        plugins = {PROBE: None} | ({BOTWEIR: settings} if settings else {})
+        prelude = f"names = {{}}; exec(open({STOPWATCH!r}).read(), names); names['start']({hollow})"
+        self.rig = Rig(plugins, root=root, prelude=prelude)
+        self.has_botweir = bool(settings)
+        self.own, self.round_trips = defaultdict(list), defaultdict(list)
+
+    async def start(self, stack):
+        await stack.enter_async_context(self.rig)
+        self._laps = stack.enter_context((self.rig.root / "laps").open())
+        for group in range(FIRST_GROUP, LONG_GROUP + 1):
+            await self.send("warm-up", group, FIRST_MEMBER, "hello", at=True)
+
+    async def set_long_history(self):
+        """Every time, or it would grow with the rounds."""
+        session = f"{PLATFORM_ID}:GroupMessage:{LONG_GROUP}"
+        [row] = self.rig.sql("SELECT conversation_id FROM conversations WHERE user_id = ?", session)
+        conversation = {"user_id": session, "cid": row["conversation_id"], "history": LONG_HISTORY}
+        assert (await self.rig.api("/api/conversation/update_history", conversation))["status"] == "ok"
+
+    async def send(self, kind, group, user, text, *, at=False):
+        qq = self.rig.qq
+        first, began = len(qq.replies), time.monotonic()
+        await qq.say(group, user, text, at=at)
+        async with asyncio.timeout(60):
+            while not (lap := self._laps.readline()):
+                await asyncio.sleep(0.002)
+        self.own[kind].append(int(lap) / 1e6)
+        if at or text.startswith("/"):
+            [reply] = qq.replies[first:]
+            assert reply.text in ("ok", "bp done"), reply
+            self.round_trips[kind].append((reply.at - began) * 1000)
 
 
-async def round_trip(rig, group, user, text):
-    """Milliseconds from a message to its answer."""
-    answered = asyncio.Event()
-
-    async def on_reply(reply):
-        answered.set()
-
-    rig.qq.on_reply = on_reply
-    began = time.monotonic()
-    await rig.qq.say(group, user, text, at=not text.startswith("/"))
-    await asyncio.wait_for(answered.wait(), 60)
-    elapsed = rig.qq.replies[-1].at - began
-    await rig.drain()  # what AstrBot does afterwards must not slow the next one down
-    return elapsed * 1000
+LONG_REPLY = f"LLM reply after {LONG_TURNS} turns"
+KINDS = CHATTER, COMMAND, REPLY, _ = "Chatter", "Limited command", "LLM reply", LONG_REPLY
 
 
-async def chatter(rig, group):
-    """CPU milliseconds for a message that is not meant for the bot."""
-    before = (await rig.api("/api/plug/probe/state"))["cpu"]
-    for user in range(1, CHATTER + 1):
-        await rig.qq.say(group, user, "just talking", at=False)
-    await rig.drain()
-    return ((await rig.api("/api/plug/probe/state"))["cpu"] - before) * 1000 / CHATTER
-
-
-async def measure(rigs):
-    samples = {name: {"chatter": [], "command": [], "reply": []} for name in rigs}
+async def measure(bots):
     dice, deadline, rounds = random.Random(1), time.monotonic() + SECONDS, 0
     while time.monotonic() < deadline:
-        group = user = 1 + rounds % MEMBERS
+        group, user = FIRST_GROUP + rounds % GROUPS, FIRST_MEMBER
+        for bot in dice.sample(bots, len(bots)):
+            await bot.send(CHATTER, group, user, "just talking")
+            await bot.send(COMMAND, group, user, "/bp")
+            await bot.send(REPLY, group, user, "hello", at=True)
+            if rounds % 4 == 0:
+                await bot.set_long_history()
+                await bot.send(LONG_REPLY, LONG_GROUP, FIRST_MEMBER, "hello", at=True)
         rounds += 1
-        for name in dice.sample(list(rigs), len(rigs)):
-            rig, own = rigs[name], samples[name]
-            own["command"].append(await round_trip(rig, group, user, "/bp"))
-            own["reply"].append(await round_trip(rig, group, user, "hello"))
-            if rounds % 5 == 1:
-                own["chatter"].append(await chatter(rig, GROUPS + group))
-    for rig in rigs.values():
-        assert len(rig.llm.calls) == rounds
-    return samples, rounds
+    return rounds
 
 
-def beside(own, bare):
-    """The median, and the median difference from the same round of bare AstrBot."""
-    added = statistics.median(mine - theirs for mine, theirs in zip(own, bare, strict=True))
-    return f"{statistics.median(own):.2f} ({added:+.2f}, {added / statistics.median(bare):+.1%})"
+def median(samples, sign=""):
+    """With half the width of its 95% confidence interval."""
+    ordered = sorted(samples)
+    rank = max(0, int(len(ordered) / 2 - math.sqrt(len(ordered))))
+    return f"{statistics.median(ordered):{sign}.2f} ± {(ordered[-1 - rank] - ordered[rank]) / 2:.2f}"
+
+
+def beside(bot, bare, kind):
+    if bot is bare:
+        return median(bare.round_trips[kind])
+    pairs = zip(bot.round_trips[kind], bare.round_trips[kind], strict=True)
+    return median([own - theirs for own, theirs in pairs], "+")
 
 
 async def main():
     async with AsyncExitStack() as stack:
         stored = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        await store_past_calls(stored)
-        rigs = {
-            "Bare AstrBot": Rig({PROBE: None}),
-            "Bare AstrBot, again": Rig({PROBE: None}),
-            "botweir, two budgets": Rig({PROBE: None, BOTWEIR: ROOMY}),
-            "botweir, ten budgets": Rig({PROBE: None, BOTWEIR: TEN_BUDGETS}),
-            f"botweir, {PAST_CALLS:,} calls stored": Rig({PROBE: None, BOTWEIR: ROOMY}, root=stored),
+        data_dir = stored / "data" / "plugin_data" / PLUGIN
+        data_dir.mkdir(parents=True)
+        bots = {
+            BARE: Bot(),
+            "Control: the stopwatch on empty hooks": Bot(ROOMY, hollow=True),
+            "botweir, two budgets": Bot(ROOMY),
+            "botweir, ten budgets": Bot(TEN_BUDGETS),
+            f"botweir, ten budgets, {PAST_CALLS:,} calls stored": Bot(TEN_BUDGETS, stored),
         }
-        await asyncio.gather(*map(stack.enter_async_context, rigs.values()))
-        samples, rounds = await measure(rigs)
-    bare = samples["Bare AstrBot"]
+        *fresh, with_past = bots.values()
+
+        async def fill_and_start():
+            # Within the two days that detail is kept, so that every call stays a row.
+            await asyncio.to_thread(fill, data_dir, PAST_CALLS, days=1, day_start=0)
+            await with_past.start(stack)
+
+        async with asyncio.TaskGroup() as starts:
+            for start in (fill_and_start(), *(bot.start(stack) for bot in fresh)):
+                starts.create_task(start)
+        rounds = await measure(list(bots.values()))
     table(
-        f"A message in AstrBot, in ms (added to bare AstrBot); medians of {rounds} rounds",
-        ("", "Chatter, CPU", "Limited command, round trip", "LLM reply, round trip"),
-        [(name, *(beside(own[kind], bare[kind]) for kind in own)) for name, own in samples.items()],
+        f"CPU time of botweir's own code for a message, in ms; medians of {rounds} rounds",
+        ("", *KINDS),
+        [(name, *(median(bot.own[kind]) for kind in KINDS)) for name, bot in bots.items() if bot.has_botweir],
+    )
+    answered = (COMMAND, REPLY, LONG_REPLY)
+    table(
+        "From a message to its answer, in ms, and what each adds to the first row",
+        ("", *answered),
+        [(name, *(beside(bot, bots[BARE], kind) for kind in answered)) for name, bot in bots.items()],
     )
 
 

@@ -5,7 +5,6 @@ import contextvars
 import copy
 import inspect
 import sys
-import time
 from types import SimpleNamespace
 
 from astrbot.api.event import AstrMessageEvent, filter
@@ -53,7 +52,7 @@ class Probe(Star):
         self.context.register_web_api("/probe/platform", self.add_platform, ["POST"], "")
 
     async def state(self):
-        return {"finished": self.finished, "elsewhere": self.elsewhere, "cpu": time.process_time()}
+        return {"finished": self.finished, "elsewhere": self.elsewhere}
 
     async def wrapped(self):
         """AstrBot's functions that botweir has replaced."""
