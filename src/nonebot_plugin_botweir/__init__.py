@@ -2,10 +2,11 @@
 
 from nonebot.plugin import PluginMetadata
 
-from botweir import Refused, rate_limit
+from botweir import Refused
 from botweir.hosts.nonebot.config import Config
 from botweir.hosts.nonebot.events import caller_of
 from botweir.hosts.nonebot.guard import install
+from botweir.hosts.nonebot.limits import rate_limit
 
 __all__ = ["Refused", "caller_of", "cooldown", "meter", "rate_limit", "weir"]
 

@@ -53,6 +53,21 @@ def test_so_does_a_mistake_in_dotenv(tmp_path, line):
     assert "CLIENT_KEY" not in log
 
 
+def test_a_decorator_above_the_handler_is_refused(tmp_path):
+    program = """
+import nonebot
+nonebot.init(driver="~none")
+
+@nonebot.require("nonebot_plugin_botweir").rate_limit(1, 1, 60)
+@nonebot.on_command("roll").handle()
+async def _(): ...
+"""
+    result = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, env=environment(), capture_output=True
+    )
+    assert b"put @rate_limit below" in result.stderr
+
+
 async def test_the_manual():
     [settings], [dotenv] = examples("docs/nonebot.md", "yaml"), examples("docs/nonebot.md", "dotenv")
     plugin = "\n".join(examples("docs/nonebot.md", "python"))

@@ -2,7 +2,7 @@
 
 import asyncio
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -12,7 +12,8 @@ from nonebot.matcher import Matcher, current_bot, current_event, current_handler
 from nonebot.params import Depends
 
 from ...caller import Caller, RateScope
-from ...decorator import checked_scope
+from ...decorator import F, checked_scope
+from ...decorator import rate_limit as plain_rate_limit
 from ...rate.bucket import Bucket
 from ...rate.commands import CommandLimit, CommandTable
 from ...rate.limiter import Limiter
@@ -32,6 +33,20 @@ _IDLE = Text(
     "These `commands` rows limit nothing, since no plugin has such a command: {names}",
     "没有插件提供这些指令，commands 中对应的规则不起作用：{names}",
 )
+
+
+def rate_limit(
+    capacity: int, refill_tokens: int, refill_period: float | timedelta, scope: RateScope = "global"
+) -> Callable[[F], F]:
+    """Allow `capacity` uses at once, and `refill_tokens` more every `refill_period` seconds."""
+    limited = plain_rate_limit(capacity, refill_tokens, refill_period, scope)
+
+    def decorate(command: F) -> F:
+        if any(handler.call is command for matcher in every_matcher() for handler in matcher.handlers):
+            raise TypeError("put @rate_limit below @matcher.handle(); above it, it would limit nothing")
+        return limited(command)
+
+    return decorate
 
 
 class _Declared(CommandLimit):
