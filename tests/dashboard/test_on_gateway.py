@@ -1,5 +1,6 @@
 """The page in Chromium, on a real gateway."""
 
+import asyncio
 import json
 import re
 
@@ -209,3 +210,16 @@ async def test_progress_and_a_failing_store_show_as_banners(gateway, visit):
         ["Redis is not answering.", "Importing250 / 1,000"]
     )
     await expect(page.locator("footer")).to_contain_text("Redis is unavailable")
+
+
+async def test_a_first_request_that_hangs_or_fails_is_made_again(gateway, visit):
+    page, hung = await visit("activity"), asyncio.Event()
+    await page.clock.install()
+    await page.route("**/api/settings?*", lambda route: hung.set(), times=1)
+    await page.goto(f"{gateway.url}/#/settings")
+    await hung.wait()
+    await page.route("**/api/choices?*", lambda route: route.abort(), times=1)
+    await page.clock.fast_forward(15_000)
+    await expect(page.get_by_role("alert")).to_contain_text("botweir is not answering")
+    await expect(page.get_by_label("Reset time")).to_be_visible()
+    await expect(page.locator("#known-group option[value='50']")).to_be_attached()

@@ -14,13 +14,25 @@ interface Bridge {
 
 export const bridge = (window as { AstrBotPluginPage?: Bridge }).AstrBotPluginPage;
 
+const READ_PATIENCE = 15_000;
+
 export class SignedOut extends Error {}
 
 export const messageOf = (error: unknown) => (error instanceof Error ? error.message : String(error));
 
-export async function get<T>(route: string, query: Query): Promise<T> {
-  if (bridge) return (await bridge.apiGet(route, { ...query, language })) as T;
-  return (await request(`api/${route}`, query)).json();
+/** Gives up on an answer that never comes, so that it can be asked for again. */
+export function get<T>(route: string, query: Query): Promise<T> {
+  const abandon = new AbortController();
+  const answer = bridge
+    ? bridge.apiGet(route, { ...query, language })
+    : request(`api/${route}`, query, undefined, abandon.signal).then((response) => response.json());
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => {
+      reject(new Error(t.unreachable));
+      abandon.abort();
+    }, READ_PATIENCE);
+    answer.then((data) => resolve(data as T), reject).finally(() => clearTimeout(timer));
+  });
 }
 
 export async function post<T>(route: string, body: object): Promise<T> {
@@ -45,9 +57,9 @@ export const signIn = (token: string) => request("sign-in", {}, { token });
 
 export const signOut = () => request("sign-out", {}, {});
 
-async function request(path: string, query: Query, body?: object) {
+async function request(path: string, query: Query, body?: object, signal = AbortSignal.timeout(120_000)) {
   const response = await fetch(`${path}?${new URLSearchParams({ ...query, language })}`, {
-    signal: AbortSignal.timeout(120_000),
+    signal,
     ...(body && {
       method: "POST",
       headers: { "Content-Type": "application/json" },

@@ -18,7 +18,7 @@ const loaders = new Set<() => Promise<void>>();
 /** Asks again for everything on the page, as after a change. */
 export const reloadAll = () => Promise.all([...loaders].map((load) => load()));
 
-/** Loads a route, and again `every` milliseconds while the page is in view. */
+/** Loads a route, and again `every` milliseconds while the page is in view. A failure is retried. */
 export function useLoad<R extends keyof Answers>(route: R, query: Query = {}, every = 0): Loaded<Answers[R]> {
   const key = JSON.stringify([route, query, language]);
   const [last, setLast] = useState<{ key?: string; data?: Answers[R]; error?: unknown }>({});
@@ -26,6 +26,7 @@ export function useLoad<R extends keyof Answers>(route: R, query: Query = {}, ev
   useEffect(() => {
     let latest = 0;
     let timer = 0;
+    let hasFailed = false;
 
     async function load() {
       const mine = ++latest;
@@ -39,11 +40,12 @@ export function useLoad<R extends keyof Answers>(route: R, query: Query = {}, ev
       setLast((before) => ({ key, data: before.key === key ? before.data : undefined, ...outcome }));
       // A slow answer is asked for less often, so that an open tab never weighs on the bot.
       const pause = Math.max(every, Math.min(SLOW, 20 * (performance.now() - started)));
-      if (every) timer = setTimeout(poll, pause);
+      hasFailed = "error" in outcome;
+      if (hasFailed || every) timer = setTimeout(poll, hasFailed ? LIVE : pause);
     }
 
     function poll() {
-      if (every && !document.hidden) load();
+      if ((every || hasFailed) && !document.hidden) load();
     }
 
     load();
