@@ -223,3 +223,12 @@ async def test_a_first_request_that_hangs_or_fails_is_made_again(gateway, visit)
     await expect(page.get_by_role("alert")).to_contain_text("botweir is not answering")
     await expect(page.get_by_label("Reset time")).to_be_visible()
     await expect(page.locator("#known-group option[value='50']")).to_be_attached()
+
+
+async def test_a_sign_in_link_works_in_a_tab_that_shows_the_form(gateway, new_page):
+    page = await new_page()
+    await page.goto(gateway.url)
+    await expect(page.get_by_label("Admin token")).to_be_visible()
+    await page.goto(f"{gateway.url}/#token={ADMIN_TOKEN}")
+    await expect(page.locator("footer")).to_be_visible()
+    assert ADMIN_TOKEN not in page.url
