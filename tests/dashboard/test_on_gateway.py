@@ -232,3 +232,18 @@ async def test_a_sign_in_link_works_in_a_tab_that_shows_the_form(gateway, new_pa
     await page.goto(f"{gateway.url}/#token={ADMIN_TOKEN}")
     await expect(page.locator("footer")).to_be_visible()
     assert ADMIN_TOKEN not in page.url
+
+
+async def test_what_is_typed_during_a_save_can_be_saved_next(gateway, visit):
+    page, sent = await visit("settings?page=general"), asyncio.Queue()
+    field = page.get_by_label("Keep call detail")
+    for first, second in (("50", "51"), ("52", "51")):
+        await field.fill(first)
+        await page.route("**/api/settings?*", lambda route: sent.put_nowait(route), times=1)
+        await button(page, "Save").click()
+        held = await sent.get()
+        await field.fill(second)
+        await held.continue_()
+        await expect(page.get_by_text("Unsaved changes")).to_be_visible()
+        await save(page)
+        assert (await gateway.admin("settings"))["values"]["detail_hours"] == 51

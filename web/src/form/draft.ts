@@ -1,7 +1,7 @@
 // Edits on their way to the server. Each remembers the value that it replaces, and the server refuses
 // it if that value has changed meanwhile.
 
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import type { Value, Values, Verdict } from "../api";
 import { messageOf, post, type Query } from "../host";
 import { t } from "../i18n";
@@ -33,6 +33,8 @@ export function useDraft(route: "settings" | "group", target: Query, stored: Val
   const [outcome, setOutcome] = useState(CLEAN);
   const [refusals, setRefusals] = useState(0);
   if (route === "settings") keptSettings = edits;
+  const latest = useRef(stored);
+  latest.current = stored;
 
   const side = (name: "from" | "to") =>
     Object.fromEntries(Object.entries(edits).map(([key, edit]) => [key, edit[name]]));
@@ -40,7 +42,8 @@ export function useDraft(route: "settings" | "group", target: Query, stored: Val
   function set(key: string, to: Value) {
     setEdits((before) => {
       const { from } = before[key] ?? { from: stored[key] ?? null };
-      return isSame(from, to) ? without(before, (name) => name === key) : { ...before, [key]: { from, to } };
+      const isUndone = isSame(from, to) && outcome.phase !== "saving";
+      return isUndone ? without(before, (name) => name === key) : { ...before, [key]: { from, to } };
     });
     setOutcome((before) => {
       const mistakes = without(before.mistakes, (path) => isUnder(path, key));
@@ -68,8 +71,15 @@ export function useDraft(route: "settings" | "group", target: Query, stored: Val
       return false;
     }
     await reloadAll();
-    // What was typed during the save stays.
-    setEdits((later) => without(later, (key, edit) => edit === edits[key]));
+    // What was typed during the save stays, and now replaces the saved value.
+    const unsaved = (later: Edits): Edits =>
+      Object.fromEntries(
+        Object.entries(later)
+          .filter(([key, edit]) => edit !== edits[key])
+          .map(([key, edit]) => [key, key in edits ? { ...edit, from: latest.current[key] ?? null } : edit]),
+      );
+    if (route === "settings") keptSettings = unsaved(keptSettings); // the form may have been left
+    setEdits(unsaved);
     setOutcome({ ...CLEAN, phase: "saved" });
     return true;
   }
