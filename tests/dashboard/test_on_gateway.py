@@ -247,3 +247,16 @@ async def test_what_is_typed_during_a_save_can_be_saved_next(gateway, visit):
         await expect(page.get_by_text("Unsaved changes")).to_be_visible()
         await save(page)
         assert (await gateway.admin("settings"))["values"]["detail_hours"] == 51
+
+
+async def test_a_fallback_model_can_be_typed_where_the_host_has_no_full_list(gateway, visit):
+    choices = await gateway.admin("choices") | {"provider": [{"id": "main"}], "providers_complete": False}
+    page = await visit("activity")
+    await page.route("**/api/choices?*", lambda route: route.fulfill(json=choices))
+    await page.goto(f"{gateway.url}/#/settings")
+    await expect(page.locator("#known-provider option")).to_have_count(1)
+    await page.get_by_label("Fallback provider").fill("unlisted")
+    await save(page)
+    assert (await gateway.admin("settings"))["values"]["over_limit_policy"][
+        "fallback_provider_id"
+    ] == "unlisted"
