@@ -21,7 +21,6 @@ _PIPELINE = "astrbot.core.pipeline"
 _NO_EVENTS = Text("floods pass and calls have no caller", "刷屏限流失效，调用也无法归属到群和成员")
 _NO_COMMANDS = Text("commands have no limit", "指令限流失效")
 _NO_PACING = Text("messages are not paced and loops are not broken", "发送限速和互聊熔断失效")
-_DROPPED = Text("send_limit dropped this message", "这条消息被 send_limit 丢弃")
 
 
 class Events:
@@ -123,11 +122,9 @@ class Events:
         return None
 
     async def _call_onebot(self, original: Hook, client: Any, /, action: str, **params: Any) -> Any:
-        if action in onebot.SENDS and not action.startswith(onebot.QUICK_OPERATION):
+        if to := onebot.recipient(action, params):
             # Without `self_id` the client uses its only connection.
             account = params.get("self_id") or next(iter(getattr(client, "_wsr_api_clients", ())), "")
-            group = None if onebot.is_private(action, params.get("message_type")) else params.get("group_id")
-            to = Caller(group) if group else Caller(user_id=params.get("user_id"))
             if not await self._admit_send(str(account), to):
-                raise BotweirError(_DROPPED)
+                raise BotweirError(onebot.DROPPED)
         return await original(client, action, **params)
