@@ -172,3 +172,15 @@ async def test_a_command_whose_answer_is_dropped_does_not_reach_the_llm(rig, gro
     assert [await command(rig, group, 1, "/bp") for _ in range(3)] == [["bp done"], ["bp done"], []]
     assert [await rig.tell_elsewhere(group, 1, "bp") for _ in range(3)] == [["bp done"], ["bp done"], []]
     assert not rig.llm.calls
+
+
+async def test_a_row_may_carry_the_wake_prefix_and_one_that_fits_nothing_is_reported(rig, group):
+    rows = [*cooldown("#bp", "channel")["commands"], *cooldown("pb")["commands"]]
+    await rig.configure(commands=rows, send_cooldown_message=False)
+    async with rig.astrbot_settings({"wake_prefix": ["#"]}):
+        assert [await command(rig, group, 1, "#bp") for _ in range(2)] == [["bp done"], []]
+        problem = (await rig.problems())["astrbot:commands"]
+    assert "pb" in problem and "#bp" not in problem
+    await rig.configure(**cooldown("bp", "channel"))
+    await command(rig, group, 1, "/bp")
+    assert "astrbot:commands" not in await rig.problems()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from astrbot.api.event import AstrMessageEvent
+from astrbot.core.star.star_handler import star_handlers_registry
 
 from ...caller import Caller, RateScope
 from ...rate.bucket import Bucket
@@ -21,6 +22,11 @@ _PIPELINE = "astrbot.core.pipeline"
 _NO_EVENTS = Text("floods pass and calls have no caller", "刷屏限流失效，调用也无法归属到群和成员")
 _NO_COMMANDS = Text("commands have no limit", "指令限流失效")
 _NO_PACING = Text("messages are not paced and loops are not broken", "发送限速和互聊熔断失效")
+_IDLE = Text(
+    "These rows of `commands` name no command of any plugin, so they limit nothing: {names}",
+    "commands 中的这些行不对应任何插件的指令，因此不起作用：{names}",
+)
+_IDLE_PROBLEM = "astrbot:commands"
 
 
 class Events:
@@ -40,6 +46,7 @@ class Events:
         self._ready = ready
         self._sweep = sweep
         self._paced: set[type] = set()
+        self._reviewed: object = None
 
     def install(self) -> None:
         wrap = self._patches.wrap
@@ -92,11 +99,27 @@ class Events:
             event.stop_event()
             return
         handlers, table = event.get_extra("activated_handlers"), self._weir.cooldowns.table
-        limits = [table.limits(command_names(handler)) for handler in handlers]
+        self._review_rows()
+        prefixes = stage.ctx.astrbot_config["wake_prefix"]
+        limits = [table.limits(_spellings(handler, prefixes)) for handler in handlers]
         if any(limits) and not await self._charge(event, [limit for found in limits for limit in found]):
             # Listeners, such as moderation plugins, still see the message.
             handlers[:] = [handler for handler, found in zip(handlers, limits, strict=True) if not found]
         await original(stage, event)
+
+    def _review_rows(self) -> None:
+        """Tell the operator of mistyped rows, whenever the settings or the plugins have changed."""
+        table, problems = self._weir.cooldowns.table, self._weir.problems
+        if self._reviewed == (state := (table, len(star_handlers_registry))):
+            return
+        self._reviewed = state
+        profiles = self._host.context.astrbot_config_mgr.confs.values()
+        prefixes = [prefix for profile in profiles for prefix in profile["wake_prefix"]]
+        in_use = table.limits(name for h in star_handlers_registry for name in _spellings(h, prefixes))
+        if idle := {limit.name for limit in table.limits(table.names) if limit not in in_use}:
+            problems.report(_IDLE_PROBLEM, _IDLE.format(names=", ".join(sorted(idle))))
+        else:
+            problems.clear(_IDLE_PROBLEM)
 
     async def _charge(self, event: Any, limits: Sequence[CommandLimit]) -> bool:
         cooldown = await self._weir.cooldowns.charge(turns.caller_of(self._host.context, event), limits)
@@ -128,3 +151,8 @@ class Events:
             if not await self._admit_send(str(account), to):
                 raise BotweirError(onebot.DROPPED)
         return await original(client, action, **params)
+
+
+def _spellings(handler: Any, wake_prefixes: Sequence[str]) -> list[str]:
+    """People write a row's name as they type it in chat."""
+    return [prefix + name for name in command_names(handler) for prefix in ("", *wake_prefixes)]
