@@ -70,7 +70,8 @@ def _command_names(rule: Any) -> Iterable[str]:
     if type(rule).__name__ == "AlconnaRule" and (command := rule.command()):
         # Its aliases are shortcuts, listed as "[/]name ...args".
         shortcuts = (word for shortcut in command.get_shortcuts() for word in _words(shortcut)[:1])
-        return str(command.command), *shortcuts
+        prefixed = (f"{prefix}{command.command}" for prefix in command.prefixes if isinstance(prefix, str))
+        return str(command.command), *shortcuts, *prefixed
     return ()
 
 
