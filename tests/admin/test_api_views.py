@@ -201,3 +201,14 @@ async def test_an_old_refusal_is_found_behind_newer_lines(start):
         assert [(note["kind"], note["nickname"]) for note in notes] == [("spent", "Flora")]
     for show, kinds in {"changes": ["fallback"] * 5, "observed": ["event"]}.items():
         assert [n["kind"] for n in (await admin.get("activity", limit="5", show=show))["notes"]] == kinds
+
+
+async def test_top_groups_are_the_top_in_the_measure_asked_for(start):
+    admin = await start(prices=[*PRICES, {"model": "dear", "input": 100, "output": 100}])
+    for group in range(1, 12):
+        await spend(admin.weir, Caller(group, 7), 1000 + group)
+    await spend(admin.weir, Caller(20, 7), 100, "dear")
+    for _ in range(2):
+        await spend(admin.weir, Caller(30, 7), 10)
+    for unit, first in {"tokens": "11", "cost": "20", "calls": "30"}.items():
+        assert (await admin.get("history", unit=unit))["top_groups"][0]["group_id"] == first

@@ -5,9 +5,9 @@ import heapq
 from collections.abc import Mapping
 from datetime import date, timedelta
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, get_args
 
-from ..budget.meters import Period
+from ..budget.meters import Period, Unit
 from ..budget.periods import HOUR_MS, Calendar
 from ..store.base import Totals
 from ..text import Text
@@ -28,6 +28,7 @@ async def history(weir: Weir, params: Params, *, top: int = 10) -> Json:
     reports, account = weir.store.reports, params.text("group_id")
     by = params.choice("by", _SPLITS, "model")
     other = _SPLITS[by == "model"]
+    unit: Unit = params.choice("unit", get_args(Unit), "tokens")
     step, edges = await _edges(weir, params)
     bars, other_totals, accounts, names = await asyncio.gather(
         reports.series(by, edges, account),
@@ -58,7 +59,7 @@ async def history(weir: Weir, params: Params, *, top: int = 10) -> Json:
         "purposes": _split(splits["purpose"]),
         "top_groups": [
             shapes.group_label(weir, name, names) | shapes.spend(totals)
-            for name, totals in heapq.nlargest(top, accounts.items(), key=lambda item: item[1].tokens)
+            for name, totals in heapq.nlargest(top, accounts.items(), key=lambda item: getattr(item[1], unit))
         ],
     }
 

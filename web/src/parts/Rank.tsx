@@ -3,14 +3,16 @@ import type { Spend } from "../api";
 import { compact, cost, whole } from "../format";
 import { t } from "../i18n";
 
-/** One line of a ranking: a bar behind the name, then tokens and cost. */
+/** One line of a ranking: a bar behind the name, then tokens (or calls) and cost. */
 export function Rank({
   spend,
   width,
+  showsCalls,
   children,
 }: {
   spend: Spend;
   width: string;
+  showsCalls?: boolean;
   children: ComponentChildren;
 }) {
   const estimates = spend.estimated_tokens ? t.estimatedPart(whole(spend.estimated_tokens)) : "";
@@ -25,8 +27,8 @@ export function Rank({
           .filter(Boolean)
           .join(" · ")}
       >
-        {spend.estimated_tokens > spend.used_tokens / 20 && "≈"}
-        {compact(spend.used_tokens)}
+        {!showsCalls && spend.estimated_tokens > spend.used_tokens / 20 && "≈"}
+        {compact(showsCalls ? spend.calls : spend.used_tokens)}
       </b>
       <span class="cost">{cost(spend)}</span>
     </>

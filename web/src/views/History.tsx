@@ -24,7 +24,12 @@ export function History({ query, now }: { query: Query; now: number }) {
   const [unit, setUnit] = useState<Unit>("tokens");
   const [split, setSplit] = useState<Split>("model");
   const { group = "", range = "7d", from = isoDay(now - WEEK), to = isoDay(now) } = query;
-  const asked = { group_id: group, by: split, ...(range === "dates" ? { from, to } : { range }) } as Query;
+  const asked = {
+    group_id: group,
+    by: split,
+    unit,
+    ...(range === "dates" ? { from, to } : { range }),
+  } as Query;
   const loaded = useLoad("history", asked, SLOW);
   const narrow = (change: Query) => go("history", { ...query, ...change });
   const dateInput = (key: string, value: string, label: string) => (
@@ -98,7 +103,11 @@ export function History({ query, now }: { query: Query; now: number }) {
                     {history.top_groups.map((top) => (
                       <li key={top.group_id}>
                         <a href={link("history", { ...query, group: top.group_id })}>
-                          <Rank spend={top} width={widthAmong(history.top_groups, top, unit)}>
+                          <Rank
+                            spend={top}
+                            showsCalls={unit === "calls"}
+                            width={widthAmong(history.top_groups, top, unit)}
+                          >
                             <bdi>{groupTitle(top)}</bdi>
                           </Rank>
                         </a>
@@ -158,7 +167,7 @@ function Parts({
       {(part) => (
         <li key={part.name}>
           <div>
-            <Rank spend={part} width={widthAmong(parts, part, unit)}>
+            <Rank spend={part} showsCalls={unit === "calls"} width={widthAmong(parts, part, unit)}>
               {isLegend && <i class={`dot ${toneOf(parts.indexOf(part))}`} />}
               <bdi>{titleOf(split, part.name)}</bdi>
             </Rank>
