@@ -169,7 +169,7 @@ async def test_every_view_fits_a_phone_in_chinese_and_dark(gateway, visit):
     page = await visit("today", locale="zh-CN", color_scheme="dark", viewport={"width": 360, "height": 740})
     await expect(page.locator("html")).to_have_attribute("data-theme", "dark")
     views = {
-        "today": "距离刷新",
+        "today": "最近 24 小时每小时的 token",
         "history?range=dates": "群排行",
         "activity": "最近动态",
         "group?id=60": "本群设置",

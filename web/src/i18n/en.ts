@@ -67,6 +67,7 @@ export const en = {
   overLimit: "Groups over a limit",
   overLimitDetail: (stopped: number, fallback: number) => `${stopped} stopped · ${fallback} on fallback`,
   resetsIn: "Resets in",
+  lastDayChart: "Tokens per hour, last 24 hours",
   pools: "Shared budgets",
   groups: "Groups",
   outsideGroups: "Outside groups",

@@ -68,6 +68,7 @@ export const zh: typeof en = {
   overLimit: "超限的群",
   overLimitDetail: (stopped, fallback) => `${stopped} 个已停止 · ${fallback} 个已回退`,
   resetsIn: "距离刷新",
+  lastDayChart: "最近 24 小时每小时的 token",
   pools: "整体额度",
   groups: "群",
   outsideGroups: "群以外",

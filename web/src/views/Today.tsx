@@ -45,7 +45,12 @@ export function Today({ host }: { host: string }) {
         <>
           <section class="card" aria-label={t.views.today}>
             <Summary usage={usage} />
-            {history && history.total.calls > 0 && <Chart history={history} unit="tokens" />}
+            {history && history.total.calls > 0 && (
+              <figure>
+                <figcaption class="help">{t.lastDayChart}</figcaption>
+                <Chart history={history} unit="tokens" />
+              </figure>
+            )}
           </section>
           {usage.pools.length > 0 && (
             <Card title={t.pools} tools={<Export table="budgets" />}>
