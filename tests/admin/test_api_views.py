@@ -1,6 +1,7 @@
 import pytest
 
 from botweir import Caller, Usage
+from botweir.host import Choice
 from botweir.text import Text
 from tests.support.weirs import LADDER, spend
 
@@ -212,3 +213,12 @@ async def test_top_groups_are_the_top_in_the_measure_asked_for(start):
         await spend(admin.weir, Caller(30, 7), 10)
     for unit, first in {"tokens": "11", "cost": "20", "calls": "30"}.items():
         assert (await admin.get("history", unit=unit))["top_groups"][0]["group_id"] == first
+
+
+async def test_a_name_cut_inside_an_emoji_does_not_break_the_answer(start):
+    async def groups():
+        return [Choice("1", "水群\ud83d")]
+
+    admin = await start()
+    admin.weir.host.groups = groups
+    assert (await admin.get("choices"))["group"] == [{"id": "1", "label": "水群?"}]

@@ -4,6 +4,8 @@ import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from ..settings.typed import Unreadable
 from ..text import BotweirError, Language, Text
 from ..weir import Weir
@@ -31,8 +33,6 @@ _VIEWS: dict[tuple[str, str], Callable[[Weir, Params], Awaitable[Json]]] = {
     ("POST", "grant"): editing.grant,
     ("POST", "reset"): editing.reset,
 }
-
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
 class Reply(NamedTuple):
@@ -68,7 +68,11 @@ class AdminApi:
 
 
 def json_reply(value: Json, status: int = 200) -> Reply:
-    return Reply(status, "application/json", _encode(value).encode(errors="replace"))
+    try:
+        body = to_json(value)  # several times faster than `json`, and the bot waits meanwhile
+    except PydanticSerializationError:  # QQ cuts names in the middle of an emoji
+        body = json.dumps(value, ensure_ascii=False).encode(errors="replace")
+    return Reply(status, "application/json", body)
 
 
 def refusal(error: ApiError, language: Language) -> Reply:
