@@ -222,3 +222,15 @@ async def test_a_name_cut_inside_an_emoji_does_not_break_the_answer(start):
     admin = await start()
     admin.weir.host.groups = groups
     assert (await admin.get("choices"))["group"] == [{"id": "1", "label": "水群?"}]
+
+
+async def test_a_name_that_only_the_host_knows_is_shown_and_found_in_every_view(start):
+    async def groups():
+        return [Choice("1", "读书会")]
+
+    admin = await start(daily_token_limit=1000)
+    admin.weir.host.groups = groups
+    assert [await spend(admin.weir), await spend(admin.weir)] == ["main", "spent"]
+    await admin.get("choices")
+    for route, table in {"usage": "groups", "history": "top_groups", "activity": "notes"}.items():
+        assert [row["name"] for row in (await admin.get(route, search="读书"))[table]] == ["读书会"]

@@ -24,6 +24,7 @@ export function App({ linkedToken }: { linkedToken: string }) {
 function Dashboard({ onSignedOut }: { onSignedOut: () => void }) {
   const { view, query } = useRoute();
   const status = useLoad("status", {}, LIVE);
+  useLoad("choices"); // makes the server ask QQ for the names that every view shows
   const isSignedOut = status.error instanceof SignedOut;
   useEffect(() => {
     if (isSignedOut) onSignedOut();

@@ -17,6 +17,7 @@ from ..settings.parse import Mistake, SettingsError, dump, parse
 from ..text import Language, Text
 from ..weir import Weir
 from . import shapes
+from .names import ask_for_groups, group_names
 from .params import ApiError, Params
 from .shapes import Json
 from .usage import caller_of
@@ -47,16 +48,15 @@ async def settings(weir: Weir, params: Params) -> Json:
 
 async def choices(weir: Weir, params: Params) -> Json:
     host, reports, now = weir.host, weir.store.reports, weir.clock.now()
-    providers, groups, commands, names, spenders = await asyncio.gather(
+    providers, groups, commands, spenders = await asyncio.gather(
         host.providers(),
-        host.groups(),
+        ask_for_groups(host),
         host.commands(),
-        reports.group_names(),
         reports.totals("account", weir.rules.calendar.window("day", now - 30 * DAY_MS).start, now + 1),
     )
     labels = dict.fromkeys([*sorted(spenders), *(group.id for group in groups)], "")
     labels |= {row.group_id: row.remark for row in weir.settings.groups if row.remark}
-    labels |= names | {group.id: group.label for group in groups if group.label}
+    labels |= await group_names(weir)
     return {
         "provider": [choice._asdict() for choice in providers],
         # Elsewhere the fallback is any model's name, and the list holds only suggestions.

@@ -7,6 +7,7 @@ from ..budget.periods import DAY_MS
 from ..store.base import Note
 from ..weir import Weir
 from . import shapes
+from .names import group_names
 from .params import Params
 from .reasons import reason
 from .shapes import Json
@@ -49,7 +50,7 @@ async def activity(weir: Weir, params: Params, *, limit: int = 200) -> Json:
         notes = notes[:limit]
     counts, names, nicknames = await asyncio.gather(
         reports.note_counts(weir.clock.now() - DAY_MS),
-        reports.group_names(),
+        group_names(weir),
         reports.names(list({(note.account, note.user) for note in notes if note.user})),
     )
 

@@ -13,6 +13,7 @@ from ..store.base import Totals
 from ..text import Text
 from ..weir import Weir
 from . import shapes
+from .names import group_names
 from .params import ApiError, Params
 from .shapes import Json
 
@@ -34,7 +35,7 @@ async def history(weir: Weir, params: Params, *, top: int = 10) -> Json:
         reports.series(by, edges, account),
         reports.totals(other, edges[0], edges[-1], account),
         reports.totals("account", edges[0], edges[-1], account),
-        reports.group_names(),
+        group_names(weir),
     )
     parts = {name for bar in bars for name in bar}
     splits = {

@@ -13,6 +13,7 @@ from ..caller import Caller, is_group
 from ..store.base import Totals
 from ..weir import Weir
 from . import shapes
+from .names import group_names
 from .params import Params
 from .shapes import NO_SPEND, Json
 from .standings import Standings
@@ -36,7 +37,7 @@ async def usage(weir: Weir, params: Params) -> Json:
     sort, limit = params.choice("sort", _SORTS, "tokens"), params.count("limit", 10**9, 10**9)
     today, pools = weir.rules.calendar.window("day", now), weir.rules.pools(now)
     standings = Standings(weir, now, "account", only)
-    accounts, names = await asyncio.gather(_accounts(weir, standings), weir.store.reports.group_names())
+    accounts, names = await asyncio.gather(_accounts(weir, standings), group_names(weir))
     totals = await standings.totals(*today)
     covering = {
         account: weir.rules.budgets(caller_of(weir, account), now)

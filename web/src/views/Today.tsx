@@ -31,7 +31,6 @@ export function Today({ host }: { host: string }) {
   const [limit, setLimit] = useState(FIRST_ROWS);
   const loaded = useLoad("usage", { search: useSettled(search), sort, limit: String(limit) }, LIVE);
   const history = useLoad("history", { range: "24h" }, SLOW).data;
-  const known = useLoad("choices").data?.group;
   const tools = (
     <>
       {searchBox}
@@ -60,7 +59,7 @@ export function Today({ host }: { host: string }) {
           {Object.values(usage.states).some(Boolean) ? (
             <Card title={t.groups} tools={tools}>
               <ul class="groups">
-                {withNames(usage.groups, known).map((group) => (
+                {usage.groups.map((group) => (
                   <Row key={group.group_id} group={group} usage={usage} />
                 ))}
               </ul>
@@ -83,12 +82,6 @@ export function Today({ host }: { host: string }) {
       )}
     </Await>
   );
-}
-
-/** The ledger learns a group's name from its calls; the host knows the quiet groups too. */
-function withNames(groups: Group[], known: Answers["choices"]["group"] = []) {
-  const labels = new Map(known.map(({ id, label }) => [id, label]));
-  return groups.map((group) => (group.name ? group : { ...group, name: labels.get(group.group_id) ?? "" }));
 }
 
 function Summary({ usage: { total, states, now, window_end } }: { usage: Usage }) {
