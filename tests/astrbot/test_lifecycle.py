@@ -173,7 +173,7 @@ async def test_after_kill_9_every_delivered_reply_is_booked_and_limits_stand(rig
 
     assert len(rig.qq.heard(busy)) * 1000 <= await booked(rig, busy) <= rig.llm.billed() - 5000
     assert await rig.tell(group, 1, "/bp", at=False) == []
-    assert await rig.tell(group, 1, "hi") == [], "stopped, and it has been said already"
+    assert await rig.tell(group, 1, "hi") in ([], ["stop"]), "the restart may outlast the notice's minute"
     assert "daily_token_limit" in (await rig.problems())["settings"]
 
 

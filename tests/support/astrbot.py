@@ -54,6 +54,8 @@ LAUNCHER = """
 import astrbot.core.utils.llm_metadata as metadata
 async def offline(): pass
 metadata.update_llm_metadata = offline
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 {prelude}
 from astrbot.cli.__main__ import cli
 cli(["run"])
@@ -202,7 +204,7 @@ class Rig:
         """End AstrBot as Ctrl+C does."""
         self.process.send_signal(signal.SIGTERM if os.name == "nt" else signal.SIGINT)
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.process.wait(), 10)
+            await asyncio.wait_for(self.process.wait(), 30)
         await self.kill()
 
     async def kill(self):
