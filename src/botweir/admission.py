@@ -208,12 +208,12 @@ class Admission:
         return model
 
     def _note_passage(self, caller: Call | Caller, reading: Reading, fallback_model: str | None) -> None:
-        budget = reading.budget
+        budget, is_stopped = reading.budget, reading.state == "stopped"
         self._core.activity.add(
-            "spent" if reading.state == "stopped" else "fallback",
+            "spent" if is_stopped else "fallback",
             budget.rule,
             caller.account,
-            caller.user,
+            caller.user if is_stopped else "",  # a switch is one line for the whole group
             until=budget.meter.end,
             observed=budget.mode == "observed",
             detail={**_figures(reading), "model": fallback_model},

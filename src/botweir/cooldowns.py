@@ -18,6 +18,11 @@ from .text import Text
 _MS = 1_000_000
 _wait_of = itemgetter(1)
 _WAIT = Text("{command} is cooling down. Try again in {wait}.", "{command} 冷却中，请在 {wait}后再试。")
+_IDLE_PROBLEM = "settings:commands"
+_IDLE = Text(
+    "These `commands` rows limit nothing, since no plugin has such a command: {names}",
+    "没有插件提供这些指令，commands 中对应的规则不起作用：{names}",
+)
 
 
 class Cooldown(NamedTuple):
@@ -56,6 +61,14 @@ class Cooldowns:
 
     def configure(self) -> None:
         self.table = CommandTable(self._core.settings.commands, self._core.settings.command_prefixes)
+
+    def review(self, names: Iterable[str]) -> None:
+        """Given the name of every command that the host has, tell the operator of mistyped rows."""
+        in_use = set(self.table.limits(names))
+        if idle := {limit.name for limit in self.table.limits(self.table.names) if limit not in in_use}:
+            self._core.problems.report(_IDLE_PROBLEM, _IDLE.format(names=", ".join(sorted(idle))))
+        else:
+            self._core.problems.clear(_IDLE_PROBLEM)
 
     async def check(self, caller: Caller, names: Iterable[str]) -> Cooldown | None:
         """Charge a command, given its name and aliases, to the `commands` rows. None: it may run."""

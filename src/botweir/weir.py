@@ -1,7 +1,6 @@
 """The object that hosts talk to."""
 
 import asyncio
-import logging
 import os
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -21,14 +20,13 @@ from .grants import Grants
 from .headrooms import Headrooms
 from .host import Host
 from .metering import MeteredCall, Metering
+from .problems import log
 from .settings import shared
 from .settings.model import Settings
 from .settings.parse import dump, parse
 from .store.base import HOLD_LIFE_MS, Retention
 from .text import BotweirError, Text
 from .traffic import Traffic
-
-log = logging.getLogger("botweir")
 
 M = TypeVar("M")
 

@@ -179,8 +179,8 @@ async def test_a_row_may_carry_the_wake_prefix_and_one_that_fits_nothing_is_repo
     await rig.configure(commands=rows, send_cooldown_message=False)
     async with rig.astrbot_settings({"wake_prefix": ["#"]}):
         assert [await command(rig, group, 1, "#bp") for _ in range(2)] == [["bp done"], []]
-        problem = (await rig.problems())["astrbot:commands"]
+        problem = (await rig.problems())["settings:commands"]
     assert "pb" in problem and "#bp" not in problem
     await rig.configure(**cooldown("bp", "channel"))
     await command(rig, group, 1, "/bp")
-    assert "astrbot:commands" not in await rig.problems()
+    assert "settings:commands" not in await rig.problems()

@@ -1,7 +1,6 @@
 """Messages to the bot's admins: a budget running low, a change of state, the day's summary."""
 
 import asyncio
-import logging
 from collections.abc import Sequence
 
 from ..budget.amounts import PERIODS
@@ -11,12 +10,11 @@ from ..budget.rules import PERSONAL
 from ..budget.verdict import Reading
 from ..caller import Caller
 from ..core import Core
+from ..problems import log
 from ..store.base import Totals
 from ..text import Text
 from . import wording
 from .outbox import Outbox
-
-log = logging.getLogger("botweir")
 
 _LINES_A_MESSAGE = 20
 _NAMED = 5

@@ -1,15 +1,13 @@
 """Messages for the admins that have not reached them yet, kept across restarts."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from ..problems import log
 from ..text import Text
-
-log = logging.getLogger("botweir")
 
 _MOST = 200
 _UNUSABLE = Text(

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from pydantic import BaseModel
-
 # No real call comes near this; it keeps a broken report from overflowing the ledger.
 _MOST_TOKENS = 10**9
 
@@ -55,8 +53,8 @@ def _fields(report: object) -> Mapping[str, object]:
         return {}
     if isinstance(report, (dict, Mapping)):
         return report
-    # Iterating a pydantic model also gives the fields that its SDK does not know.
-    return dict(report) if isinstance(report, BaseModel) else getattr(report, "__dict__", {})
+    # An SDK's model keeps the fields that it does not know apart.
+    return {**getattr(report, "__dict__", {}), **(getattr(report, "__pydantic_extra__", None) or {})}
 
 
 def _counts(fields: Mapping[str, object]) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""Command limits: which buckets a command draws from, and taking from all of them or none."""
+"""Command limits: which buckets a command draws from."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

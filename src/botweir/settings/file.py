@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import logging
 import os
 import shutil
 import tempfile
@@ -11,14 +10,12 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
-from ..problems import Problems
+from ..problems import Problems, log
 from ..text import BotweirError, Text
 from . import parse
 from .document import MOST_BYTES, Document
 from .model import Settings
 from .rewrite import rewrite
-
-log = logging.getLogger("botweir")
 
 FILE_NAME = "botweir.yaml"
 _COPY_NAME = "last-good-botweir.yaml"
@@ -33,8 +30,8 @@ _EMPTY = Text(
     "{path} 不存在或为空。若要恢复默认配置，请在其中写入 enabled: true。",
 )
 _MISNAMED = Text(
-    "{found} is not read. Rename it to {name}, or name it with --config.",
-    "不会读取 {found}。请把它改名为 {name}，或用 --config 指定。",
+    "{found} is not read. Rename it to {name}.",
+    "不会读取 {found}。请把它改名为 {name}。",
 )
 _CUT_SHORT = Text(
     "{path} breaks off in the middle of a line. If that is meant, end it with a line break.",

@@ -2,17 +2,15 @@
 
 import copy
 import json
-import logging
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..problems import log
 from ..text import Text
 from . import parse
 from .model import Settings
-
-log = logging.getLogger("botweir")
 
 _FILE = "last-good-settings.json"
 _KEPT = Text(

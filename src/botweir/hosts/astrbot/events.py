@@ -22,11 +22,6 @@ _PIPELINE = "astrbot.core.pipeline"
 _NO_EVENTS = Text("floods pass and calls have no caller", "刷屏限流失效，调用也无法归属到群和成员")
 _NO_COMMANDS = Text("commands have no limit", "指令限流失效")
 _NO_PACING = Text("messages are not paced and loops are not broken", "发送限速和互聊熔断失效")
-_IDLE = Text(
-    "These rows of `commands` name no command of any plugin, so they limit nothing: {names}",
-    "commands 中的这些行不对应任何插件的指令，因此不起作用：{names}",
-)
-_IDLE_PROBLEM = "astrbot:commands"
 
 
 class Events:
@@ -109,17 +104,13 @@ class Events:
 
     def _review_rows(self) -> None:
         """Tell the operator of mistyped rows, whenever the settings or the plugins have changed."""
-        table, problems = self._weir.cooldowns.table, self._weir.problems
+        table = self._weir.cooldowns.table
         if self._reviewed == (state := (table, len(star_handlers_registry))):
             return
         self._reviewed = state
         profiles = self._host.context.astrbot_config_mgr.confs.values()
         prefixes = [prefix for profile in profiles for prefix in profile["wake_prefix"]]
-        in_use = table.limits(name for h in star_handlers_registry for name in _spellings(h, prefixes))
-        if idle := {limit.name for limit in table.limits(table.names) if limit not in in_use}:
-            problems.report(_IDLE_PROBLEM, _IDLE.format(names=", ".join(sorted(idle))))
-        else:
-            problems.clear(_IDLE_PROBLEM)
+        self._weir.cooldowns.review(name for h in star_handlers_registry for name in _spellings(h, prefixes))
 
     async def _charge(self, event: Any, limits: Sequence[CommandLimit]) -> bool:
         cooldown = await self._weir.cooldowns.charge(turns.caller_of(self._host.context, event), limits)

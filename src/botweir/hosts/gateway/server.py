@@ -13,6 +13,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from ...admin.site import AdminSite
+from ...problems import log
 from ...rate import http
 from ...settings.file import SettingsFile
 from ...settings.model import Settings
@@ -65,7 +66,6 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
     )
 
 
-log = logging.getLogger("botweir")
 _log = log.getChild("http")
 _log.addFilter(_is_our_fault)
 

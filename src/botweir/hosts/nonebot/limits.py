@@ -17,7 +17,6 @@ from ...decorator import rate_limit as plain_rate_limit
 from ...rate.bucket import Bucket
 from ...rate.commands import CommandLimit, CommandTable
 from ...rate.limiter import Limiter
-from ...text import Text
 from ...weir import Weir
 from .commands import Trigger, every_matcher, trigger_of
 from .events import caller_of
@@ -27,12 +26,6 @@ from .sending import say
 # Keys of a matcher's state, which NoneBot hands on to the later turns of a dialogue.
 _NAMES = "_botweir_names"
 _PAID = "_botweir_paid"
-
-_IDLE_PROBLEM = "idle-commands"
-_IDLE = Text(
-    "These `commands` rows limit nothing, since no plugin has such a command: {names}",
-    "没有插件提供这些指令，commands 中对应的规则不起作用：{names}",
-)
 
 
 def rate_limit(
@@ -66,15 +59,13 @@ class Limits:
 
     def review_rows(self) -> None:
         """Tell the operator of rows with a mistyped name, once for each change of the settings."""
-        table, problems = self._weir.cooldowns.table, self._weir.problems
+        table = self._weir.cooldowns.table
         if table is self._reviewed:
             return
         self._reviewed = table
-        in_use = table.limits(name for matcher in every_matcher() for name in trigger_of(matcher).spellings)
-        if idle := {limit.name for limit in table.limits(table.names) if limit not in in_use}:
-            problems.report(_IDLE_PROBLEM, _IDLE.format(names=", ".join(sorted(idle))))
-        else:
-            problems.clear(_IDLE_PROBLEM)
+        self._weir.cooldowns.review(
+            name for matcher in every_matcher() for name in trigger_of(matcher).spellings
+        )
 
     async def admit(self, bot: Bot, event: Event, matcher: Matcher, trigger: Trigger) -> bool:
         """Charge the `commands` rows, once for a message however many matchers have this command."""

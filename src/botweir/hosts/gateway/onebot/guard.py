@@ -1,7 +1,6 @@
 """Asks the core about each event, and says what it has to say in the chat."""
 
 import asyncio
-import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from functools import lru_cache, partial
@@ -9,6 +8,7 @@ from typing import Any, TypeVar
 
 from ....admin import chat
 from ....caller import Caller
+from ....problems import log
 from ....refusal import Refused
 from ....text import Text
 from ....weir import Weir
@@ -18,8 +18,6 @@ from .frames import Call, Params, Report, identity, read_message
 from .message import content
 from .recent import Recent
 from .vocabulary import Intent, Vocabulary
-
-log = logging.getLogger("botweir")
 
 T = TypeVar("T")
 Check = Callable[[], Coroutine[Any, Any, bool]]

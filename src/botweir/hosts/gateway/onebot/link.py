@@ -5,7 +5,6 @@ a link starts on probation: what needs the guard waits, and botweir says nothing
 """
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -14,6 +13,7 @@ from typing import Any
 from aiohttp import WSCloseCode, WSMsgType
 
 from ....caller import Caller
+from ....problems import log
 from ....text import Text
 from ...onebot import DROPPED, TOO_MANY
 from .account import Account
@@ -21,8 +21,6 @@ from .frames import Call, Malformed, Report, failure, identity, read_call, read_
 from .guard import Check, Guard
 from .outlet import Job, Outlet, Socket
 from .routes import LARGEST_FRAME, Route
-
-log = logging.getLogger("botweir")
 
 # What is left to do for a frame. Handlers return it, since a coroutine each would cost more than they do.
 _Work = Awaitable[object] | None

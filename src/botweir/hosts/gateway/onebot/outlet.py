@@ -1,14 +1,13 @@
 """The way out to one side of a link, with lanes in which frames wait without holding up the rest."""
 
 import asyncio
-import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Literal
 
 from aiohttp import ClientWebSocketResponse, web
 
-log = logging.getLogger("botweir")
+from ....problems import log
 
 Socket = web.WebSocketResponse[Literal[False]] | ClientWebSocketResponse[Literal[False]]
 Job = Callable[[], Awaitable[object]]

@@ -1,7 +1,6 @@
 """Takes connections at /ws, dials the other side, and lets the rest of the gateway reach the chats."""
 
 import asyncio
-import logging
 import math
 import time
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from aiohttp import web
 
 from ....caller import Caller
 from ....host import Choice
+from ....problems import log
 from ....refusal import Refused
 from ....text import Text
 from ....weir import Weir
@@ -17,8 +17,6 @@ from .frames import identity
 from .guard import Guard
 from .link import Link
 from .routes import Dialler, Unrouted, find_route, upgrade
-
-log = logging.getLogger("botweir")
 
 MOST_LINKS = 512
 

@@ -1,7 +1,6 @@
 """Where a connection to /ws leads, and the handshake with each side."""
 
 import asyncio
-import logging
 import os
 import re
 from typing import Any, Literal, NamedTuple
@@ -10,14 +9,12 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from ....problems import Problems
+from ....problems import Problems, log
 from ....settings.gateway import Gateway
 from ....text import BotweirError, Text
 from ..access import KEY_PARAMETER
 from .cork import cork
 from .frames import identity
-
-log = logging.getLogger("botweir")
 
 LARGEST_FRAME = 64 << 20
 
