@@ -1,7 +1,8 @@
 """Runs inside AstrBot for bench.astrbot. After each event it writes a line: botweir's CPU nanoseconds.
 
 The clock runs inside every function that botweir wraps, stops inside AstrBot's original, and adds the
-ledger's thread. Part of its own cost falls to botweir; `hollow` empties the hooks, to show how much.
+ledger's thread while the event lasts.
+Part of its own cost falls to botweir; `hollow` empties the hooks, to show how much.
 """
 
 import functools
@@ -16,7 +17,7 @@ import astrbot.api  # noqa: F401 (AstrBot's modules import in only one order)
 from astrbot.core.pipeline.scheduler import PipelineScheduler
 
 running = False
-since = on_loop = in_thread = reported = 0
+since = on_loop = in_thread = 0
 
 
 def switch(wanted):
@@ -92,10 +93,9 @@ def report_each_event():
     execute, laps = PipelineScheduler.execute, Path("laps").open("w", buffering=1)  # noqa: SIM115
 
     async def execute_and_report(scheduler, event):
-        global reported
+        before = on_loop + in_thread
         await execute(scheduler, event)
-        before, reported = reported, on_loop + in_thread
-        print(reported - before, file=laps)
+        print(on_loop + in_thread - before, file=laps)
 
     PipelineScheduler.execute = execute_and_report
 

@@ -20,7 +20,7 @@ from bench.ledger import FIRST_GROUP, fill
 from bench.report import table
 from tests.support.astrbot import BOTWEIR, PLATFORM_ID, PLUGIN, PROBE, Rig
 
-PAST_CALLS, SECONDS, GROUPS, FIRST_MEMBER = 1_000_000, 60, 5, 10_001
+PAST_CALLS, SECONDS, GROUPS, FIRST_MEMBER = 1_000_000, 45, 5, 10_001
 LONG_TURNS = 100
 BARE = "Bare AstrBot"
 STOPWATCH = str(Path(__file__).with_name("_stopwatch.py"))
