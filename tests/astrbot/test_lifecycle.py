@@ -197,13 +197,12 @@ async def test_usage_cooldowns_and_alerts_survive_a_clean_restart(rig, group):
 
 async def test_a_store_that_cannot_be_used_switches_no_limit_off(rig, group):
     """AstrBot does not bring the redis package."""
-    await rig.configure(**LIMITS)
-    await rig.tell(group, 1, "hi")
-    await rig.configure(**LIMITS | {"daily_token_limit": "2K", "store": f"redis://{HOST}:{free_port()}"})
+    await rig.configure(**LIMITS | {"daily_token_limit": "1K"})
+    await rig.configure(**LIMITS | {"store": f"redis://{HOST}:{free_port()}"})
     assert [await rig.tell(group, 1, "hi") for _ in range(2)] == [["ok"], ["stop"]]
     await rig.stop()
     await rig.start()
     assert "ok" not in await rig.tell(group, 1, "hi")
-    assert "pip install redis" in (await rig.problems())["astrbot:store"]
+    assert "pip install redis" in (await rig.problems())["settings"]
     await rig.configure()
     assert await rig.problems() == {}

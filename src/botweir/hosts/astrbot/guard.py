@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from pathlib import Path
 from typing import Any
 
 from astrbot.api import logger
@@ -10,8 +9,7 @@ from astrbot.api.star import StarTools
 
 from ...decorator import set_guard
 from ...problems import log
-from ...settings.model import Settings
-from ...text import BotweirError, Text
+from ...text import Text
 from ...weir import Weir
 from .agents import Agents
 from .chat import Chat
@@ -25,7 +23,6 @@ from .switchover import Switchover
 from .web import PLUGIN, Routes
 
 _DRAIN_SECONDS = 180
-_NO_STORE = Text("The embedded store is used for now. {error}", "暂时改用内置存储。{error}")
 
 
 class _ToAstrBot(logging.Handler):
@@ -35,16 +32,6 @@ class _ToAstrBot(logging.Handler):
         logger.log(record.levelno, "[botweir] %s", record.getMessage(), exc_info=record.exc_info)
 
 
-def _make_weir(settings: Settings, data_dir: Path, host: AstrBotHost) -> Weir:
-    """AstrBot runs on without a plugin that fails to load, so a store that cannot be made is replaced."""
-    try:
-        return Weir(settings, data_dir, host=host)
-    except BotweirError as error:
-        weir = Weir(settings.model_copy(update={"store": ""}), data_dir, host=host)
-        weir.problems.report("astrbot:store", _NO_STORE.format(error=error.text))
-        return weir
-
-
 class Guard:
     def __init__(self, context: Any, config: Any) -> None:
         log.handlers, log.propagate = [_ToAstrBot()], False
@@ -52,7 +39,7 @@ class Guard:
         self._form = Form(config, data_dir, self._follow_form)
         settings, mistake = self._form.read()
         host = AstrBotHost(context, self._form, lambda: self.weir.settings)
-        self.weir: Weir = _make_weir(settings, data_dir, host)
+        self.weir: Weir = Weir(settings, data_dir, host=host)
         self._context = context
         self._switchover: Switchover | None = None
         self._store = settings.store
