@@ -55,7 +55,7 @@ VIEWS = [
     ("Its members", "members", {"group_id": BUSIEST}),
     ("Its calls, by tokens", "calls", {"group_id": BUSIEST, "order": "tokens"}),
     ("Activity", "activity", {"limit": "300"}),
-    ("Activity, searched", "activity", {"limit": "300", "search": "备注 7000009", "show": "refusals"}),
+    ("Activity, searched", "activity", {"limit": "300", "search": "备注 7000001", "show": "refusals"}),
     ("Settings", "settings", {}),
     ("Pickers", "choices", {}),
     ("Export groups, CSV", "export", {"table": "groups"}),
