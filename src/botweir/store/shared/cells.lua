@@ -7,7 +7,7 @@ local node, keys, expected, wanted, linked, latest = unpack(cjson.decode(ARGV[1]
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
-local function expiry(cell) return tonumber(string.match(cell, '^%d+')) or 0 end
+local function expiry(cell) return cell ~= '' and tonumber(string.match(cell, '^%d+')) or 0 end
 
 -- A node that lost a race gets the next turn at those keys, so that it cannot lose for ever.
 local turn, reserved = redis.call('GET', turn_key), {}
@@ -54,9 +54,10 @@ if #reply > 1 and #expected > 0 and not turn then
   redis.call('SET', turn_key, cjson.encode({ node, lost }), 'PX', 100)
 end
 
--- Look at two old cells for each new one, so that expired cells never pile up.
-if added > 0 and redis.call('HLEN', cells) > 1000 then
-  local scan = redis.call('HSCAN', cells, redis.call('GET', sweep_key) or 0, 'COUNT', 2 * added)
+-- Look at two old cells for each new one, so that expired cells never pile up. Do so for many at a time.
+local size, stride = added > 0 and redis.call('HLEN', cells) or 0, 64
+if size > 1000 and size % stride < added then
+  local scan = redis.call('HSCAN', cells, redis.call('GET', sweep_key) or 0, 'COUNT', 2 * (added + stride))
   redis.call('SET', sweep_key, scan[1], 'EX', 86400)
   local expired = {}
   for index = 1, #scan[2], 2 do

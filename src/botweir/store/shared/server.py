@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 from contextlib import suppress
+from functools import lru_cache
 from importlib.resources import files
 from typing import Any
 
@@ -26,7 +27,12 @@ class Script:
     def __init__(self, name: str, *keys: str) -> None:
         self.keys = keys
         self.source = files(__package__).joinpath(f"{name}.lua").read_bytes()
-        self.sha = hashlib.sha1(self.source, usedforsecurity=False).hexdigest()
+        self.sha = hashlib.sha1(self.source, usedforsecurity=False).hexdigest().encode()
+
+
+@lru_cache
+def _count_and_keys(prefix: str, names: tuple[str, ...]) -> list[bytes]:
+    return [b"%d" % len(names), *(f"{prefix}{name}".encode() for name in names)]
 
 
 class Server:
@@ -55,20 +61,19 @@ class Server:
             raise
         except (RedisError, RedisClusterException, OSError) as error:
             cause = str(error) or f"no answer within {deadline:g} s"
-            for secret in filter(
-                None, (self._address.password, self._address.options.get("sentinel_password"))
-            ):
+            address = self._address
+            for secret in filter(None, (address.password, address.options.get("sentinel_password"))):
                 cause = cause.replace(secret, "***")
             raise OutageError(cause) from None
         finally:
             late.cancel()
 
     async def run(self, script: Script, *arguments: object) -> Any:
-        rest = (len(script.keys), *map(self.key, script.keys), *arguments)
+        keys = _count_and_keys(self.key(""), script.keys)
         try:
-            return await self.call("EVALSHA", script.sha, *rest)
+            return await self.call("EVALSHA", script.sha, *keys, *arguments)
         except NoScriptError:
-            return await self.call("EVAL", script.source, *rest)
+            return await self.call("EVAL", script.source, *keys, *arguments)
 
     async def time(self) -> int:
         # As a script, so that a cluster answers from the node that holds our keys.
