@@ -5,7 +5,7 @@ import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 
@@ -198,6 +198,23 @@ async def test_a_paused_redis_delays_a_call_only_so_long(stores, own_server):
     assert await a.settle(line, [GROUP]) == [Level(10)]
     own_server.resume()
     await agree([a, await stores.open("b")], 10)
+
+
+async def test_a_node_stops_in_an_outage_even_if_the_client_swallows_a_cancel(
+    stores, own_server, monkeypatch
+):
+    a, trying = await stores.open("a"), asyncio.Event()
+
+    async def swallow():
+        monkeypatch.undo()
+        trying.set()
+        with suppress(asyncio.CancelledError):
+            await asyncio.Future()
+
+    monkeypatch.setattr(a.server, "disconnect", swallow)
+    own_server.kill()
+    await trying.wait()
+    await asyncio.wait_for(a.close(), 30)
 
 
 async def test_a_frozen_event_loop_is_no_outage(shared, caplog):

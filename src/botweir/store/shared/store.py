@@ -97,8 +97,8 @@ class RedisStore(SqliteStore):
         self._changed(self._holds.drop_all())
         await self._ask()
         self._go_offline()
-        self._pump.cancel()
-        await asyncio.wait([self._pump])
+        while self._pump.cancel():  # one that lands while a connection is failing can be swallowed
+            await asyncio.wait([self._pump], timeout=_HEARTBEAT_S)
         await self.server.disconnect()
         await super().close()
 
