@@ -87,6 +87,9 @@ def series(db: sqlite3.Connection, by: str, edges: Sequence[int], account: str) 
 def _by_account(db: sqlite3.Connection, signs: dict[int, int]) -> dict[str, Totals]:
     if not signs:
         return {}
+    if list(signs.values()) == [1]:  # a day, as a rule: nothing to sort or add
+        rows = in_one_row(db, f"account, {', '.join(Totals._fields)}", "accounts WHERE slot = ?", [*signs])
+        return {name: Totals._make(map(int, amounts)) for name, *amounts in rows if amounts[0]}
     terms = ", ".join(f"({number}, {sign})" for number, sign in signs.items())
     sums = ", ".join(f"sum({name} * column2)" for name in Totals._fields)
     source = f"(VALUES {terms}) CROSS JOIN accounts ON slot = column1"
