@@ -1,6 +1,7 @@
 """Several nodes on one Redis, and what they do when it fails."""
 
 import asyncio
+import random
 import sqlite3
 import subprocess
 import sys
@@ -299,6 +300,63 @@ async def test_a_restored_backup_books_no_call_again(shared):
     await agree([await shared.open("a"), b], 11)
 
 
+async def test_no_order_of_faults_loses_or_repeats_a_call(stores, own_server, monkeypatch):
+    monkeypatch.setattr(log, "HOLD_LIFE_MS", 1000)
+    chance, bill = random.Random(4), 0
+    nodes = {name: await stores.open(name) for name in "abc"}
+
+    async def spend(node, line):
+        await node.hold(line.id, [Claim(GROUP, 50, None)])
+        await node.settle(line, [GROUP])
+
+    def evict():
+        key = chance.choice(["log", "origins", "snapshot", "held", "nodes"])
+        own_server.client.delete(f"{{botweir}}:{key}")
+
+    def crash():
+        own_server.kill()
+        own_server.start()
+
+    for _ in range(40):
+        calls = [(node, call(chance.randrange(1, 1000))) for node in [*nodes.values()] * 3]
+        bill += sum(line.tokens for _, line in calls)
+        work = asyncio.gather(*(spend(*pair) for pair in calls))
+        await asyncio.sleep(chance.random() / 100)
+        chance.choice([own_server.client.flushall, own_server.client.save, evict, crash])()
+        await work
+        await asyncio.sleep(chance.random() / 5)
+        if (name := chance.choice("abcdefghi")) in nodes:
+            await nodes[name].close()
+            nodes[name] = await stores.open(name)
+    await until(lambda: all(node.healthy for node in nodes.values()))
+    await until(lambda: not own_server.client.exists("{botweir}:held"))
+    await agree([*nodes.values(), await stores.open("new")], bill)
+
+
+async def test_a_history_that_no_longer_fits_is_kept_as_a_file(stores, own_server):
+    for name, amount in (("away", 1), ("fresh", 10)):
+        own_server.client.flushall()
+        node = await stores.open(name)
+        await node.settle(call(amount), [])
+        await asyncio.sleep(0.01)
+        await node.purge(Retention(FOREVER, 0))
+        await node.close()
+    away = await stores.open("away")
+    (kept,) = away.path.parent.glob("shared-botweir.*.db")
+    assert kept.name in away.problems["diverged"].en
+    await away.settle(call(100), [])
+    await agree([away, await stores.open("fresh")], 110)
+
+
+async def test_a_full_redis_is_an_outage(stores, own_server):
+    a, b = await stores.open("a"), await stores.open("b")
+    own_server.client.config_set("maxmemory", 1)
+    await a.settle(call(10), [])
+    await until(lambda: "maxmemory" in str(a.problems.get("redis")))
+    own_server.client.config_set("maxmemory", 0)
+    await agree([a, b], 10)
+
+
 async def test_migrate_adds_to_redis_and_comes_back(shared):
     running = await shared.open("other")
     await running.settle(call(1), [GROUP])
@@ -416,6 +474,39 @@ async def test_a_cluster(stores):
         await node.purge(Retention(FOREVER, 0))
         assert await node.server.call("HLEN", node.server.key("snapshot"))
         await agree([node, await stores.open("new")], 10)
+
+
+async def test_sentinels_with_a_password_of_their_own(stores):
+    with RedisServer("requirepass data") as master:
+        watch = f"sentinel monitor main 127.0.0.1 {master.port} 1", "sentinel auth-pass main data"
+        with RedisServer(*watch, "requirepass watch", sentinel=True) as sentinel:
+            stores.url = f"redis+sentinel://:data@127.0.0.1:{sentinel.port}/main/3?sentinel_password=watch"
+            await share_everything(stores)
+            wrong = await stores.open("c", url=f"{stores.url}-wrong")
+            assert not wrong.healthy and "watch-wrong" not in wrong.problems["redis"].en
+
+
+async def test_a_cluster_that_fails_over(stores):
+    with ExitStack() as stack:
+        buses = free_port(), free_port()
+        lines = "cluster-enabled yes", "repl-diskless-sync-delay 0"
+        master, replica = (stack.enter_context(RedisServer(*lines, f"cluster-port {bus}")) for bus in buses)
+
+        def cluster(server, *command):
+            return server.client.execute_command("CLUSTER", *command)
+
+        cluster(master, "ADDSLOTSRANGE", 0, 16383)
+        cluster(replica, "MEET", "127.0.0.1", master.port, buses[0])
+        wait_for(lambda: all(b"state:ok" in cluster(server, "INFO") for server in (master, replica)))
+        cluster(replica, "REPLICATE", cluster(master, "MYID"))
+        stores.url = f"redis+cluster://127.0.0.1:{master.port},127.0.0.1:{replica.port}"
+        a, b = await stores.open("a"), await stores.open("b")
+        await a.settle(call(1), [])
+        await agree([a, b], 1)
+        master.kill()
+        await b.settle(call(10), [])
+        cluster(replica, "FAILOVER", "TAKEOVER")
+        await agree([a, b, await stores.open("new")], 11)
 
 
 def test_the_addresses_in_the_manual_are_read():
