@@ -74,7 +74,8 @@ class Weir(Core):
 
     async def open(self) -> None:
         await self.store.open()
-        if span := await self.store.reports.span():
+        # A shared ledger's latest call may come from a node whose clock runs ahead.
+        if not self.store.shared and (span := await self.store.reports.span()):
             self.clock.resume(span[1])
         await self._headrooms.sync()
         self.alerts.outbox.load()
