@@ -37,21 +37,22 @@ def take_all(
 
     Takes (bucket, enforced) pairs. The result is each bucket's remaining tokens and wait in ns.
     """
-    taken, untouched, outcomes = [], [], []
-    refused = moved = False
-    for (bucket, enforced), value in zip(buckets, values, strict=True):
+    cells, outcomes, refused = [], [], False
+    for index, (bucket, enforced) in enumerate(buckets):
+        value = values[index]
         state, remaining, wait = bucket.take(int(value) if value else None, now_ms * _MS)
-        cell = Cell(str(state), bucket.full_at(state) // _MS + 1)
-        taken.append(cell)
+        cells.append(Cell(str(state), bucket.full_at(state) // _MS + 1))
         outcomes.append((remaining, wait or 0))
-        if wait:
-            refused |= enforced
-            # An empty bucket moves only if the clock has stepped back; unsaved, it would never refill.
-            moved |= cell.value != value
-            untouched.append(cell)
-        else:
-            untouched.append(Cell(value, cell.expires) if value else Cell("", now_ms))
-    return (taken if not refused else untouched if moved else None), outcomes
+        if wait and enforced:
+            refused = True
+    if not refused:
+        return cells, outcomes
+    for index, (value, (_, wait)) in enumerate(zip(values, outcomes, strict=True)):
+        if not wait:  # give the token back
+            cells[index] = Cell(value or "", cells[index].expires if value else now_ms)
+    # An empty bucket moves only if the clock has stepped back; unsaved, it would never refill.
+    moved = any(cell.value != (value or "") for cell, value in zip(cells, values, strict=True))
+    return (cells if moved else None), outcomes
 
 
 class Cooldowns:

@@ -58,6 +58,7 @@ class TrustedProxies:
         return key, any(address in network for network in self._networks)
 
 
+@lru_cache(maxsize=1024)
 def limit_headers(bucket: Bucket, remaining: int, wait_ns: int | None) -> Headers:
     """The headers for an answer, from what `bucket.take` returned."""
     window = _seconds(bucket.capacity * bucket.period_ns // bucket.refill_tokens)
