@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Hashable
 from datetime import timedelta
-from threading import Lock
+from queue import SimpleQueue
 from typing import NamedTuple
 
 from .bucket import Bucket, Refill, require_positive
@@ -45,12 +45,12 @@ class Limiter:
         "_clock",
         "_gauge_is_time",
         "_greedy",
-        "_lock",
         "_scale",
         "_states",
         "_step",
         "_sweep_at",
         "_sweep_size",
+        "_turn",
         "bucket",
     )
 
@@ -69,7 +69,9 @@ class Limiter:
         self._gauge_is_time = self._greedy and self._scale == 1
         self._all_but_one = (capacity - 1) * self._step
         self._clock = clock if clock is time.monotonic_ns else _never_backwards(clock)
-        self._lock = Lock()
+        # A mutex: whoever holds the queue's one item may decide. It is quicker than a Lock.
+        self._turn: SimpleQueue[None] = SimpleQueue()
+        self._turn.put(None)
         self._states: dict[Hashable, int] = {}
         self._sweep_at = 0
         self._sweep_size = _ALWAYS_KEPT
@@ -85,7 +87,7 @@ class Limiter:
             return self.decide(key, cost)[1] == 0
         # `decide` for one token, without the figures: calls and `with` would double the time.
         clock = self._clock
-        self._lock.acquire()
+        self._turn.get()
         try:
             now = clock()
             state = self._states.get(key)
@@ -105,7 +107,7 @@ class Limiter:
             self._states[key] = state + self._step
             return True
         finally:
-            self._lock.release()
+            self._turn.put(None)
 
     def take(self, key: Hashable, cost: int = 1) -> Decision:
         """Like `allow`, and also say how many tokens are left and how long to wait."""
@@ -132,7 +134,7 @@ class Limiter:
         if type(cost) is not int or cost < 1:
             require_positive("cost", cost)
         clock = self._clock
-        self._lock.acquire()
+        self._turn.get()
         try:
             now = clock()
             state = self._states.get(key)
@@ -144,7 +146,7 @@ class Limiter:
             self._states[key] = state
             return remaining, wait
         finally:
-            self._lock.release()
+            self._turn.put(None)
 
     def _sweep(self, now: int) -> None:
         """Forget full buckets. It runs when the keys have doubled or after a pause: O(1) a call."""
