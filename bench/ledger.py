@@ -13,11 +13,11 @@ from pathlib import Path
 
 from bench.report import table
 from botweir.budget.meters import Call, Claim, Meter
+from botweir.budget.periods import DAY_MS, HOUR_MS
 from botweir.problems import Problems
 from botweir.store import changes, schema
 from botweir.store.connect import make_store
 from botweir.store.ledger import transaction
-from botweir.store.slots import DAY_MS, HOUR_MS
 from botweir.store.sqlite import LEDGER_FILE
 
 FIRST_GROUP = 900_000

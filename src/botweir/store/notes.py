@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from ..budget.periods import HOUR_MS
 from .base import Note
 from .changes import NOTE_FOLD_MS, Change
 from .clean import clean_note
-from .slots import HOUR_MS
 
 _MOST = 500  # different folding notes between two drains; the rest are only counted
 

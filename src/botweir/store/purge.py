@@ -4,10 +4,11 @@ import json
 import sqlite3
 
 from ..budget.meters import Call
+from ..budget.periods import DAY_MS
 from .base import Retention
 from .changes import apply, roll_up
 from .schema import to_json
-from .slots import DAY, DAY_MS
+from .slots import DAY
 
 _STEP = 2000
 _NOTE_COUNTS_LIFE_MS = 400 * DAY_MS

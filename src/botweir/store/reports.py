@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from ..budget.meters import Call
+from ..budget.periods import HOUR_MS
 from ..problems import log
 from . import faults, queries, schema, slots
 from .base import Note, Totals
@@ -69,7 +70,7 @@ class LedgerReports:
 
     async def note_counts(self, start: int) -> dict[str, int]:
         sql = "SELECT kind, sum(times) FROM note_counts WHERE hour > ? GROUP BY kind"
-        return dict(await self._rows(sql, clamp(start) - slots.HOUR_MS))
+        return dict(await self._rows(sql, clamp(start) - HOUR_MS))
 
     async def group_names(self) -> dict[str, str]:
         return await self._names("account", "user = ''")

@@ -1,9 +1,9 @@
 """Slots: the stretches of time by which spend is rolled up, and which of them make up a range.
 
 Slots form a tree. Its leaves are hours, cut at the start of the budget day; above them are budget
-days, then runs of 4, 16 and 64 days. A slot's number is its start (for an hour, its day's start)
-times 64, plus a code. Each slot remembers its first and last call, so a range needs no knowledge of
-time zones, and stays right after the reset time changes.
+days, then runs of 4, 16, 64, 256 and 1,024 days. A slot's number is its start (for an hour, its day's
+start) times 64, plus a code. Each slot remembers its first and last call, so a range needs no
+knowledge of time zones, and stays right after the reset time changes.
 """
 
 import sqlite3
@@ -12,12 +12,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-HOUR_MS = 3_600_000
-DAY_MS = 24 * HOUR_MS
+from ..budget.periods import DAY_MS, HOUR_MS
 
-HOUR, DAY, TOP = 0, 1, 4
+HOUR, DAY, TOP = 0, 1, 6
 _CODES = 64
-_DAY_CODE = 60  # lower codes number the hours of a day
+_DAY_CODE = 58  # lower codes number the hours of a day
 
 # The hour slot of a call, in SQL.
 HOUR_OF_CALL = f"(day_start * {_CODES} + at / {HOUR_MS} - day_start / {HOUR_MS})"

@@ -9,12 +9,12 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from ...budget.meters import Call
+from ...budget.periods import DAY_MS
 from ...problems import Problems
 from ...text import Text
 from .. import copies, schema
 from ..base import HOLD_LIFE_MS
 from ..changes import Change, apply, roll_up
-from ..slots import DAY_MS
 from ..writer import Writer
 from . import snapshots
 from .server import OutageError, Script, Server
