@@ -27,6 +27,7 @@ class TrustedProxies:
         self._networks = tuple(map(_network, networks))
         # Parsing an address costs many times more than deciding on it.
         self._identify = lru_cache(maxsize=4096)(self._parse)
+        self._recall = lru_cache(maxsize=4096)(self._walk)
 
     def __bool__(self) -> bool:
         return bool(self._networks)
@@ -38,10 +39,14 @@ class TrustedProxies:
         """
         if ":" not in peer and not (forwarded_for and self._networks):
             return peer
+        hops = ",".join(forwarded_for)
+        return self._recall(peer, hops) if len(hops) <= _LONGEST_ADDRESS else self._walk(peer, hops)
+
+    def _walk(self, peer: str, hops: str) -> str:
         key, trusted = self._identify(peer)
         if trusted:
             # Each proxy appends its own peer, so everything left of the first stranger may be made up.
-            for hop in reversed(",".join(forwarded_for).rsplit(",", _MOST_HOPS)[-_MOST_HOPS:]):
+            for hop in reversed(hops.rsplit(",", _MOST_HOPS)[-_MOST_HOPS:]):
                 hop_key, trusted = self._identify(hop[:_LONGEST_ADDRESS])
                 key = hop_key or key
                 if not trusted:
