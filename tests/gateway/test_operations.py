@@ -92,7 +92,7 @@ async def test_the_whole_endpoint_serves_as_a_base_url():
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no such limit")
 async def test_a_burst_is_not_bound_by_the_shells_limit_on_open_files(monkeypatch):
     monkeypatch.setattr(
-        "tests.support.gateway.COMMAND", ["sh", "-c", 'ulimit -Sn 64; exec "$@"', "sh", *COMMAND]
+        "tests.support.gateway.COMMAND", ["/bin/sh", "-c", 'ulimit -Sn 64; exec "$@"', "sh", *COMMAND]
     )
     async with running({"daily_token_limit": -1}) as rig:
         gate = asyncio.Event()
