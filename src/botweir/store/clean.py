@@ -4,13 +4,13 @@ import re
 from typing import Any
 
 from ..budget.meters import Call, Meter
+from ..budget.periods import DAY_MS
 from .base import Note
 
 MOST_TOKENS = 10**12
 MOST_COST = 10**17
 MOST = 2**62
 
-_DAY_MS = 86_400_000
 _LAST_INSTANT = 2**46
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
@@ -28,7 +28,7 @@ def clean_call(call: Call) -> Call:
     if (
         0 <= fresh | cached | output | trimmed < MOST_TOKENS
         and 0 <= (cost or 0) <= MOST_COST
-        and 0 <= day <= at < min(day + 2 * _DAY_MS, _LAST_INSTANT)
+        and 0 <= day <= at < min(day + 2 * DAY_MS, _LAST_INSTANT)
         and "".join((name, account, user, model, purpose, *words)).isprintable()
     ):
         return call
@@ -36,7 +36,7 @@ def clean_call(call: Call) -> Call:
     fields: list[Any] = [
         clean_text(name),
         at,
-        day if 0 <= day <= at < day + 2 * _DAY_MS else at - at % _DAY_MS,
+        day if 0 <= day <= at < day + 2 * DAY_MS else at - at % DAY_MS,
         *map(clean_text, (account, user, model, purpose)),
         *(clamp(tokens, MOST_TOKENS) for tokens in (fresh, cached, output)),
         None if cost is None else clamp(cost, MOST_COST),
