@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from ..atomic import replace_file
 from ..problems import log
 from ..text import Text
 
@@ -44,9 +45,7 @@ class Outbox:
         self.texts = texts
         try:
             if texts:
-                draft = self._path.with_suffix(".tmp")
-                draft.write_bytes(_File(texts=texts).model_dump_json().encode())
-                draft.replace(self._path)
+                replace_file(self._path, _File(texts=texts).model_dump_json().encode())
             else:
                 self._path.unlink(missing_ok=True)
         except (OSError, ValueError) as error:  # the second is a name with half a character in it

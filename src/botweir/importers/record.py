@@ -1,6 +1,5 @@
 """What has been imported into a data folder, and which times its ledger already accounts for."""
 
-import os
 import secrets
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from ..atomic import replace_file
 from ..text import BotweirError, Text
 from .statistics import Mark, Span
 
@@ -69,14 +69,8 @@ class RecordFile:
             raise BotweirError(_UNUSABLE.format(path=self._path, error=error.strerror)) from None
 
     def save(self, record: Record) -> None:
-        draft = self._path.with_suffix(".tmp")
         try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with draft.open("wb") as file:
-                file.write(record.model_dump_json().encode())
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self._path)
+            replace_file(self._path, record.model_dump_json().encode(), sync=True)
         except OSError as error:
             raise BotweirError(_UNUSABLE.format(path=self._path, error=error.strerror)) from None
 

@@ -1,15 +1,12 @@
 """`botweir.yaml`: read at the start, watched for saves, and written by the dashboard."""
 
 import asyncio
-import errno
-import os
-import shutil
-import tempfile
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
+from ..atomic import replace_file
 from ..problems import Problems, log
 from ..text import BotweirError, Text
 from . import parse
@@ -190,23 +187,7 @@ def _bytes(path: Path, *, required: bool = False) -> bytes:
 
 
 def _replace(path: Path, data: bytes) -> None:
-    target = path.resolve()  # a link stays a link
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".botweir-") as folder:
-            draft = Path(folder, target.name)
-            draft.touch(0o600)  # `store` may hold a password
-            with draft.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists():
-                shutil.copymode(target, draft)
-            try:
-                draft.replace(target)
-            except OSError as error:
-                if error.errno != errno.EBUSY:
-                    raise
-                target.write_bytes(data)  # a single file mounted into a container cannot be replaced
+        replace_file(path, data, private=True, sync=True)  # `store` may hold a password
     except OSError as error:
         raise BotweirError(_UNWRITABLE.format(path=path, error=error.strerror)) from None

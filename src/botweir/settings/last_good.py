@@ -2,11 +2,11 @@
 
 import copy
 import json
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..atomic import replace_file
 from ..problems import log
 from ..text import Text
 from . import parse
@@ -40,11 +40,8 @@ def recover(raw: Mapping[str, Any], data_dir: Path) -> tuple[Settings, Text | No
 
 def remember(settings: Settings, data_dir: Path) -> None:
     try:
-        data_dir.mkdir(parents=True, exist_ok=True)
-        # A temporary file is private to its owner, as it must be: `store` may hold a password.
-        with tempfile.NamedTemporaryFile("w", dir=data_dir, delete=False) as file:
-            json.dump(parse.dump(settings), file)
-        Path(file.name).replace(data_dir / _FILE)
+        # Private, since `store` may hold a password.
+        replace_file(data_dir / _FILE, json.dumps(parse.dump(settings)).encode(), private=True)
     except OSError as error:
         log.warning("%s", _NOT_KEPT.format(error=error))
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from ..atomic import replace_file
 from ..budget.periods import DAY_MS
 from ..store.base import Cell, Store
 from .describe import describe
@@ -51,10 +52,8 @@ class SharedSettings:
 
     def taken(self, edits: Edits) -> None:
         self._taken |= edits
-        draft = self._path.with_suffix(".new")
         with suppress(OSError):  # a full disk, which the store reports
-            draft.write_text(json.dumps(self._taken), "utf-8")
-            draft.replace(self._path)
+            replace_file(self._path, json.dumps(self._taken).encode())
 
     async def _exchange(self) -> tuple[Edits, int]:
         def step(values: Sequence[str | None], now: int) -> tuple[Sequence[Cell] | None, tuple[Edits, int]]:
