@@ -96,7 +96,7 @@ class Weir(Core):
         if not self._chores:
             return
         await self.metering.drain(drain)
-        await self.alerts.collect()
+        await self.alerts.finish()
         chores, self._chores = self._chores, []
         for chore in chores:
             chore.cancel()

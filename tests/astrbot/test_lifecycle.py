@@ -128,6 +128,30 @@ async def test_calls_in_flight_or_waiting_are_charged_and_capped_across_a_reload
     assert await rig.tell(group, 1, "/bp", at=False) == []
 
 
+async def test_no_call_to_qq_is_cancelled_when_qq_is_slow(rig, group):
+    """An answer that meets a call just cancelled ends AstrBot's connection to QQ."""
+    sending, answer = asyncio.Event(), asyncio.Event()
+
+    async def stall_on_the_alert(reply):
+        if reply.user == ADMIN and str(group) in reply.text:
+            sending.set()
+            await answer.wait()
+
+    await rig.configure(**LIMITS)
+    rig.qq.on_reply = stall_on_the_alert
+    try:
+        await rig.qq.say(group, 1, "/many 4", at=False)
+        await asyncio.wait_for(sending.wait(), 60)
+        await rig.admin("choices")  # gives up on the list of groups
+        os.utime(rig.data / "plugins" / PLUGIN / "src/botweir/weir.py")
+        await plugin(rig, "reload")
+    finally:
+        answer.set()
+    await rig.drain()
+    assert await rig.tell(group, 1, "hi") == ["ok"]
+    assert (await rig.api("/api/plug/probe/state"))["cancelled"] == 0
+
+
 async def test_disabling_leaves_astrbot_as_it_was(rig, group):
     await rig.configure(**LIMITS | {"daily_token_limit": "1K"})
     await rig.tell_elsewhere(group, 1, "hi")

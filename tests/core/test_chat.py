@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from botweir import Caller, Refused
@@ -145,6 +147,23 @@ async def test_an_unsent_alert_outlasts_a_restart(start, was_tried):
         weir = await start(daily_token_limit=1000)
         await weir.alerts.deliver()
         assert len(weir.host.told) == expected
+
+
+async def test_an_alert_on_its_way_at_a_restart_is_not_said_again(start):
+    weir = await start(daily_token_limit=1000)
+    sending = asyncio.Event()
+
+    async def tell_slowly(message):
+        sending.set()
+        await asyncio.sleep(0.1)
+        return True
+
+    weir.host.tell_admins = tell_slowly
+    await spend(weir)
+    await sending.wait()
+    weir = await start(daily_token_limit=1000)
+    await weir.alerts.deliver()
+    assert weir.host.told == []
 
 
 async def test_a_group_that_a_lowered_limit_stops_is_reported_once(start):

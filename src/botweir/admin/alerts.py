@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 
 from ..budget.amounts import PERIODS
 from ..budget.meters import Call
@@ -19,6 +20,7 @@ from .outbox import Outbox
 _LINES_A_MESSAGE = 20
 _NAMED = 5
 _RETRY_MS = 15_000
+_FINISH_SECONDS = 1
 _PRICE_CHECK_MS = 600_000
 # Problems that stop a group, and so cannot wait until someone opens the dashboard.
 _URGENT = ("fallback", "unpriced/", "settings", "astrbot:")
@@ -68,6 +70,13 @@ class Alerts:
             now = self._core.clock.now()
             if self.outbox.texts and now >= self._retry_at:
                 await self._send(now)
+
+    async def finish(self) -> None:
+        """Keep what is due, and wait for a message on its way, which the next start would say again."""
+        await self.collect()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FINISH_SECONDS), self._sending:
+                pass
 
     async def collect(self) -> None:
         """Put what is due, and has not been said this period, in the outbox."""

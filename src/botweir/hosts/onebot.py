@@ -1,10 +1,13 @@
 """What every host knows of OneBot v11's actions."""
 
-from collections.abc import Mapping
-from typing import Any
+import asyncio
+from collections.abc import Awaitable, Mapping
+from typing import Any, TypeVar
 
 from ..caller import Caller
 from ..text import Text
+
+T = TypeVar("T")
 
 # Sends a message only if its `operation` has a `reply`. Its `context` says to whom.
 QUICK_OPERATION = ".handle_quick_operation"
@@ -48,3 +51,13 @@ def recipient(action: str, params: Mapping[str, Any]) -> Caller | None:
         params = params.get("context", {})
     group = None if is_private(action, params.get("message_type")) else params.get("group_id")
     return Caller(group) if group else Caller(user_id=params.get("user_id"))
+
+
+def uncancelled(call: Awaitable[T]) -> Awaitable[T]:
+    """Let a call run on when its caller gives up.
+
+    aiocqhttp and NoneBot drop the connection to QQ if an answer meets a call that was just cancelled.
+    """
+    task = asyncio.ensure_future(call)
+    task.add_done_callback(lambda _: task.cancelled() or task.exception())  # nobody may be left to read it
+    return asyncio.shield(task)

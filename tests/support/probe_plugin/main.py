@@ -7,6 +7,7 @@ import inspect
 import sys
 from types import SimpleNamespace
 
+from aiocqhttp.api_impl import ResultStore
 from astrbot.api.event import AstrMessageEvent, filter
 from astrbot.api.message_components import At, Plain
 from astrbot.api.platform import AstrBotMessage, MessageMember, MessageType, PlatformMetadata
@@ -45,6 +46,17 @@ class Probe(Star):
                 self.finished += 1
 
         PipelineScheduler.execute = counted
+        self.cancelled = 0
+        fetch = ResultStore.fetch
+
+        async def watched(*args):
+            try:
+                return await fetch(*args)
+            except asyncio.CancelledError:
+                self.cancelled += 1
+                raise
+
+        ResultStore.fetch = watched
         self.elsewhere = []
         self.context.register_web_api("/probe/state", self.state, ["GET"], "")
         self.context.register_web_api("/probe/wrapped", self.wrapped, ["GET"], "")
@@ -52,7 +64,7 @@ class Probe(Star):
         self.context.register_web_api("/probe/platform", self.add_platform, ["POST"], "")
 
     async def state(self):
-        return {"finished": self.finished, "elsewhere": self.elsewhere}
+        return {"finished": self.finished, "cancelled": self.cancelled, "elsewhere": self.elsewhere}
 
     async def wrapped(self):
         """AstrBot's functions that botweir has replaced."""

@@ -10,6 +10,7 @@ from astrbot.core.star.star_handler import star_handlers_registry
 from ...host import Choice, Host
 from ...problems import log
 from ...settings.model import Settings
+from ..onebot import uncancelled
 from .form import Form
 
 _QQ_SECONDS = 5
@@ -50,7 +51,7 @@ class AstrBotHost(Host):
         return [Choice(p.provider_config["id"], p.get_model()) for p in self.context.get_all_providers()]
 
     async def groups(self) -> Sequence[Choice]:
-        calls = (platform.get_client().get_group_list() for platform in self._onebots())
+        calls = (uncancelled(platform.get_client().get_group_list()) for platform in self._onebots())
         # An account that is offline has no groups to offer.
         lists = await asyncio.gather(
             *(asyncio.wait_for(c, _QQ_SECONDS) for c in calls), return_exceptions=True
@@ -78,7 +79,9 @@ class AstrBotHost(Host):
         admins = [*self.context.get_config()["admins_id"], *self._settings().admins, *self._admins_platforms]
         routes = {admin: self._platforms_of(admin) for admin in map(str, admins)}
         told = [
-            await self._tell(admin, platforms, message) for admin, platforms in routes.items() if platforms
+            await uncancelled(self._tell(admin, platforms, message))
+            for admin, platforms in routes.items()
+            if platforms
         ]
         # Plugins start before platforms do.
         return any(told) if told else bool(self.context.platform_manager.get_insts())

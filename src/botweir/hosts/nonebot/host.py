@@ -14,6 +14,7 @@ from ...problems import log
 from ...settings.file import SettingsFile
 from ...text import Text
 from ...weir import Weir
+from ..onebot import uncancelled
 from .commands import every_matcher, trigger_of
 from .events import ONEBOT, caller_of
 from .sending import say
@@ -78,7 +79,7 @@ def _onebots() -> list[Bot]:
 
 async def _groups(bot: Bot) -> list[Choice]:
     try:
-        groups = await asyncio.wait_for(bot.call_api("get_group_list"), _LOOKUP_SECONDS)
+        groups = await asyncio.wait_for(uncancelled(bot.call_api("get_group_list")), _LOOKUP_SECONDS)
     except (AdapterException, TimeoutError):
         return []  # the picker still has the groups in the ledger
     return [Choice(str(group["group_id"]), group.get("group_name") or "") for group in groups or ()]
