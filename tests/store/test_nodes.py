@@ -260,6 +260,95 @@ async def test_new_and_long_absent_nodes_catch_up_after_the_log_is_cut(stores, o
     assert not any(node.problems for node in nodes)
 
 
+async def cut_the_log(node):
+    """Leave only a snapshot, in Redis and in this node's journal."""
+    now = await node.server.time()
+    await until(lambda: node.shared_cells.now() > now + 1)
+    await node.purge(Retention(FOREVER, 0))
+
+
+async def test_restarts_do_not_pile_up_in_redis(shared, redis_server):
+    for _ in range(3):
+        for _ in range(4):
+            a = await shared.open("a")
+            await a.settle(call(1), [])
+            await a.close()
+        assert redis_server.client.hlen(a.server.key("origins")) == 4
+        a = await shared.open("a")
+        await cut_the_log(a)
+        await a.close()
+        assert not redis_server.client.exists(a.server.key("origins"))
+    await agree([await shared.open("a"), await shared.open("new")], 12)
+
+
+@pytest.mark.parametrize("unsent", [0, 100])
+async def test_a_node_back_after_its_run_left_the_list_is_charged_once(
+    shared, redis_server, monkeypatch, unsent
+):
+    a, away = await shared.open("a"), await shared.open("away")
+    await away.settle(call(1), [])
+    copies.backup(away.path, shared.root / "copy.db")
+    run, cut_off = away.server.run, []
+
+    async def lose_the_answer_and_the_link(script, *arguments):
+        if not cut_off:
+            reply = await run(script, *arguments)
+            if "settle" not in str(arguments):
+                return reply
+            cut_off.append(reply)
+        raise OutageError("lost")
+
+    monkeypatch.setattr(away.server, "run", lose_the_answer_and_the_link)
+    await away.settle(call(10), [])
+    if unsent:
+        await away.settle(call(unsent), [])
+    await away.close()
+    await a.settle(call(1000), [])
+    await agree([a], 1011)
+    await cut_the_log(a)
+    assert not redis_server.client.exists(a.server.key("origins"))
+
+    (shared.root / "restored").mkdir()
+    (shared.root / "copy.db").rename(shared.root / "restored" / away.path.name)
+    nodes = [a, *[await shared.open(name) for name in ("away", "restored", "new")]]
+    await agree(nodes, 1011 + unsent)
+    entries = redis_server.client.xrange(a.server.key("log"))
+    assert [entry[b"seq"] for _, entry in entries if entry[b"origin"]] == [b"3"] * bool(unsent)
+    assert not any(node.problems for node in nodes)
+
+
+async def test_a_late_copy_of_a_request_adds_nothing_after_a_snapshot(shared, redis_server, monkeypatch):
+    a = await shared.open("a")
+    run, requests = a.server.run, []
+
+    async def remember(script, *arguments):
+        requests.append((script, *arguments))
+        return await run(script, *arguments)
+
+    monkeypatch.setattr(a.server, "run", remember)
+    await a.settle(call(10), [])
+    await cut_the_log(a)
+    await run(*next(request for request in requests if "settle" in str(request)))
+    assert "settle" not in str(redis_server.client.xrange(a.server.key("log")))
+    await a.settle(call(1), [])
+    await agree([a, await shared.open("new")], 11)
+
+
+async def test_an_upload_that_is_cut_short_expires(shared, redis_server, monkeypatch):
+    a = await shared.open("a")
+    await a.settle(call(10), [])
+    send, upload = a.server.call, a.server.key(f"upload:{a.log.origin}")
+
+    async def stop_after_one_part(*command, **options):
+        if upload in command and redis_server.client.exists(upload):
+            raise OutageError("lost")
+        return await send(*command, **options)
+
+    monkeypatch.setattr(a.server, "call", stop_after_one_part)
+    await cut_the_log(a)
+    assert redis_server.client.pttl(upload) > 0
+
+
 @pytest.mark.parametrize("restart", [True, False])
 async def test_a_node_whose_damaged_file_is_moved_away_fetches_the_whole_history(stores, own_server, restart):
     a, b = await stores.open("a"), await stores.open("b")

@@ -263,8 +263,14 @@ class SharedLog:
         return await snapshots.upload(self._server, self.origin, seen, cursor, parts, _HISTORY_LIFE_MS)
 
     async def _origins(self) -> dict[str, int]:
-        found = await self._server.call("HGETALL", self._server.key("origins"))
-        return {origin.decode(): int(seq) for origin, seq in found.items()}
+        """The last entry that Redis has of each origin."""
+        # In this order, since a new snapshot takes origins off the list.
+        listed = await self._server.call("HGETALL", self._server.key("origins"))
+        about = await snapshots.about(self._server)
+        last: dict[str, int] = about["seen"] if about else {}
+        for origin, seq in listed.items():
+            last[origin.decode()] = max(int(seq), last.get(origin.decode(), 0))
+        return last
 
     async def _work(self, job: Callable[[sqlite3.Connection], bool | None]) -> bool | None:
         done = await self._writer.run(lambda ledger: ledger.work(lambda db: (job(db),)))

@@ -11,8 +11,10 @@ end
 
 redis.call('HSET', upload, 'about', about)
 redis.call('RENAME', upload, snapshot)
-for origin, seq in pairs(new.seen) do
-  if tonumber(redis.call('HGET', origins, origin) or 0) < seq then redis.call('HSET', origins, origin, seq) end
+-- `origins` lists only those that have gone past the snapshot.
+local listed = redis.call('HGETALL', origins)
+for index = 1, #listed, 2 do
+  if tonumber(listed[index + 1]) <= (new.seen[listed[index]] or 0) then redis.call('HDEL', origins, listed[index]) end
 end
 redis.call('XADD', log, '*', 'origin', '', 'seq', 0, 'at', 0, 'changes', about, 'spend', '[]', 'format', new.format)
 for _, key in ipairs({ log, origins, snapshot }) do redis.call('PEXPIRE', key, life) end

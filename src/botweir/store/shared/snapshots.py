@@ -11,7 +11,8 @@ from ..changes import MERGES, apply
 from ..schema import FORMAT, to_json
 from .server import OutageError, Script, Server
 
-_UPLOAD_LIFE_S = 3600
+# One step, so that an upload expires wherever it is cut short.
+_ADD_PART = "redis.call('HSET', KEYS[1], ARGV[1], ARGV[2]) redis.call('EXPIRE', KEYS[1], 3600)"
 _DEADLINE_S = 30
 
 
@@ -61,8 +62,7 @@ async def upload(
     name = f"upload:{origin}"
     await server.call("DEL", server.key(name))
     for number, part in enumerate(parts):
-        await server.call("HSET", server.key(name), number, part, deadline=_DEADLINE_S)
-        await server.call("EXPIRE", server.key(name), _UPLOAD_LIFE_S)
+        await server.call("EVAL", _ADD_PART, 1, server.key(name), number, part, deadline=_DEADLINE_S)
     facts = to_json({"format": FORMAT, "seen": seen, "cursor": cursor, "parts": len(parts), "by": origin})
     return bool(await server.run(Script("snapshot", "log", "origins", "snapshot", name), facts, life))
 

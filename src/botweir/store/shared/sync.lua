@@ -1,6 +1,6 @@
 -- One node's exchange with the shared ledger: read the log, add to it, set its holds, take new ones.
 -- Entries are numbered and holds are absolute, so running this twice does no harm.
-local log, origins, held, nodes = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local log, origins, held, nodes, snapshot = unpack(KEYS)
 local ask = cjson.decode(ARGV[1])
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
@@ -31,10 +31,19 @@ repeat
   end
 until #page < 16
 
+local function last_of(origin)
+  local last = redis.call('HGET', origins, origin)
+  if last then return tonumber(last) end
+  local about = redis.call('HGET', snapshot, 'about')
+  return about and cjson.decode(about).seen[origin] or 0
+end
+
+local gap = false
 for _, entry in ipairs(ask.entries) do
   local origin, seq = entry[1], entry[2]
-  local last = tonumber(redis.call('HGET', origins, origin) or 0)
-  if seq > last + 1 then return cjson.encode({ now = now, lost = true }) end
+  local last = last_of(origin)
+  gap = seq > last + 1
+  if gap then break end
   if seq > last then
     reply.cursor = redis.call('XADD', log, '*',
       'origin', origin, 'seq', whole(seq), 'at', whole(entry[3]), 'changes', entry[4], 'spend', entry[5],
@@ -42,6 +51,10 @@ for _, entry in ipairs(ask.entries) do
     redis.call('HSET', origins, origin, whole(seq))
   end
 end
+if ask.afresh or #ask.entries > 0 then
+  for _, key in ipairs({ log, origins, snapshot }) do redis.call('PEXPIRE', key, whole(ask.history_life)) end
+end
+if gap then return cjson.encode({ now = now, lost = true }) end
 
 local function forget(node)
   for _, field in ipairs(redis.call('HKEYS', held)) do
@@ -112,7 +125,4 @@ end
 
 redis.call('PEXPIRE', held, ask.hold_life)
 redis.call('PEXPIRE', nodes, ask.hold_life)
-if ask.afresh or #ask.entries > 0 then
-  for _, key in ipairs({ log, origins, KEYS[5] }) do redis.call('PEXPIRE', key, whole(ask.history_life)) end
-end
 return cjson.encode(reply)
