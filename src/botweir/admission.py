@@ -159,9 +159,11 @@ class Admission:
                 taken, levels = False, await core.store.levels(meters)
             else:
                 taken, levels = await core.store.hold(request.id, wanted)
+            if taken and not fallback:
+                return Admitted(now, model, fallback, budgets)
             readings = read(budgets, dict(zip(meters, levels, strict=True)))
             if taken:
-                if fallback and (ladder := _in_fallback(readings)):
+                if ladder := _in_fallback(readings):
                     self._note_passage(caller, ladder, model)
                 return Admitted(now, model, fallback, budgets)
 
