@@ -3,27 +3,21 @@
 import asyncio
 import random
 import sqlite3
-import subprocess
-import sys
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 
 import pytest
 
 from botweir.budget.meters import Claim, Level
-from botweir.settings.parse import SettingsError, parse
 from botweir.store import copies, migrate
 from botweir.store.base import Cell, Note, Retention
 from botweir.store.shared import log
-from botweir.store.shared.server import OutageError, Server
+from botweir.store.shared.server import OutageError
 from botweir.text import BotweirError
-from tests.support.docs import examples
-from tests.support.programs import free_port, need
+from tests.support.nodes import GROUP, add_one, agree, cut_the_log, share_everything
 from tests.support.qq import until
-from tests.support.redis import RedisServer, wait_for
+from tests.support.redis import RedisServer
 from tests.support.stores import DAY, FOREVER, HOUR, NOON, call, meter, tokens, used
-
-GROUP = meter()
 
 
 @pytest.fixture
@@ -37,29 +31,6 @@ def own_server(stores):
     with RedisServer() as server:
         stores.url = server.url
         yield server
-
-
-def add_one(values, now):
-    count = int(values[0] or 0) + 1
-    return [Cell(str(count), now + DAY)] * len(values), count
-
-
-async def agree(nodes, amount):
-    async with asyncio.timeout(60):
-        while not all([node.healthy and await used(node) == amount for node in nodes]):
-            await asyncio.sleep(0.05)
-    for node in nodes:
-        assert (await node.levels([GROUP]))[0].held == 0
-        assert await tokens(node) == amount
-
-
-async def share_everything(stores):
-    a, b = await stores.open("a"), await stores.open("b")
-    await a.settle(call(10), [])
-    assert await b.hold("x", [Claim(GROUP, 1, 10)]) == (False, [Level(10)])
-    assert [await node.update(["k"], add_one) for node in (a, b, a)] == [1, 2, 3]
-    await a.close()
-    await b.close()
 
 
 async def test_nodes_together_spend_no_more_than_one_would(shared):
@@ -258,13 +229,6 @@ async def test_new_and_long_absent_nodes_catch_up_after_the_log_is_cut(stores, o
         lose()
         await agree([*nodes, await stores.open(name)], 113)
     assert not any(node.problems for node in nodes)
-
-
-async def cut_the_log(node):
-    """Leave only a snapshot, in Redis and in this node's journal."""
-    now = await node.server.time()
-    await until(lambda: node.shared_cells.now() > now + 1)
-    await node.purge(Retention(FOREVER, 0))
 
 
 async def test_restarts_do_not_pile_up_in_redis(shared, redis_server):
@@ -525,104 +489,3 @@ async def test_a_migration_that_redis_cuts_short_is_finished_by_the_next(
     await agree([b], 11)
     assert len(await b.reports.calls("g", "u", 0)) == 2
     assert "botweir migrate" not in caplog.text
-
-
-async def test_tls_and_a_password_that_is_never_shown(stores, tmp_path, caplog):
-    key, certificate, port = tmp_path / "key.pem", tmp_path / "cert.pem", free_port()
-    subject = "-subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1"
-    request = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes {subject}"
-    subprocess.run([need("openssl"), *request.split(), "-keyout", key, "-out", certificate], check=True)
-    tls = f"tls-port {port}", f"tls-cert-file {certificate}", f"tls-key-file {key}", "tls-auth-clients no"
-    with RedisServer(*tls, "requirepass s3cret/@"):
-        stores.url = f"rediss://:s3cret%2F@@127.0.0.1:{port}/2?ssl_ca_certs={certificate}"
-        await share_everything(stores)
-        wrong = await stores.open("c", url=stores.url.replace("%2F", "-wrong"))
-        assert "password" in wrong.problems["redis"].en
-        untrusting = await stores.open("d", url=stores.url.partition("?")[0])
-        assert "certificate" in untrusting.problems["redis"].en
-    assert "s3cret" not in caplog.text
-
-
-async def test_a_cluster(stores):
-    with ExitStack() as stack:
-        buses = [free_port() for _ in range(3)]
-        servers = [
-            stack.enter_context(RedisServer("cluster-enabled yes", f"cluster-port {bus}")) for bus in buses
-        ]
-        for n, server in enumerate(servers):
-            slots = n * 16384 // 3, (n + 1) * 16384 // 3 - 1
-            server.client.execute_command("CLUSTER", "ADDSLOTSRANGE", *slots)
-            server.client.execute_command("CLUSTER", "MEET", "127.0.0.1", servers[0].port, buses[0])
-        wait_for(lambda: all(b"state:ok" in s.client.execute_command("CLUSTER", "INFO") for s in servers))
-        for prefix in ("one", "two", "three"):
-            stores.url = (
-                f"redis+cluster://127.0.0.1:{servers[0].port},127.0.0.1:{servers[1].port}?prefix={prefix}"
-            )
-            await share_everything(stores)
-        node = await stores.open("a")
-        await node.purge(Retention(FOREVER, 0))
-        assert await node.server.call("HLEN", node.server.key("snapshot"))
-        await agree([node, await stores.open("new")], 10)
-
-
-async def test_sentinels_with_a_password_of_their_own(stores):
-    with RedisServer("requirepass data") as master:
-        watch = f"sentinel monitor main 127.0.0.1 {master.port} 1", "sentinel auth-pass main data"
-        with RedisServer(*watch, "requirepass watch", sentinel=True) as sentinel:
-            stores.url = f"redis+sentinel://:data@127.0.0.1:{sentinel.port}/main/3?sentinel_password=watch"
-            await share_everything(stores)
-            wrong = await stores.open("c", url=f"{stores.url}-wrong")
-            assert not wrong.healthy and "watch-wrong" not in wrong.problems["redis"].en
-
-
-async def test_a_cluster_that_fails_over(stores):
-    with ExitStack() as stack:
-        buses = free_port(), free_port()
-        lines = "cluster-enabled yes", "repl-diskless-sync-delay 0"
-        master, replica = (stack.enter_context(RedisServer(*lines, f"cluster-port {bus}")) for bus in buses)
-
-        def cluster(server, *command):
-            return server.client.execute_command("CLUSTER", *command)
-
-        cluster(master, "ADDSLOTSRANGE", 0, 16383)
-        cluster(replica, "MEET", "127.0.0.1", master.port, buses[0])
-        wait_for(lambda: all(b"state:ok" in cluster(server, "INFO") for server in (master, replica)))
-        cluster(replica, "REPLICATE", cluster(master, "MYID"))
-        stores.url = f"redis+cluster://127.0.0.1:{master.port},127.0.0.1:{replica.port}"
-        a, b = await stores.open("a"), await stores.open("b")
-        await a.settle(call(1), [])
-        await agree([a, b], 1)
-        master.kill()
-        await b.settle(call(10), [])
-        cluster(replica, "FAILOVER", "TAKEOVER")
-        await agree([a, b, await stores.open("new")], 11)
-
-
-def test_the_addresses_in_the_manual_are_read():
-    (addresses,) = examples("docs/nodes.md", "text")
-    assert [Server(line.split()[0]).name.count(",") for line in addresses.splitlines()] == [0, 0, 0, 2, 1]
-
-
-@pytest.mark.parametrize(
-    "url",
-    [
-        "redis://:s3cret/x@localhost",
-        "redis://:s3cret?x@localhost",
-        "redis://:s3cret@localhost:port",
-        "redis://:s3cret@",
-        "redis://:s3cret@localhost?perfix=a",
-        "redis://:s3cret@localhost?prefix={a}",
-        "redis+sentinel://:s3cret@localhost",
-        "redis+socket://:s3cret@localhost",
-    ],
-)
-def test_a_bad_address_is_refused_without_its_password(url):
-    with pytest.raises(BotweirError, match="address cannot be read") as refusal:
-        parse({"store": url})
-    assert "s3cret" not in str(refusal.value)
-
-
-def test_redis_without_its_client_is_a_mistake_in_the_settings(monkeypatch):
-    monkeypatch.setitem(sys.modules, "redis", None)
-    with pytest.raises(SettingsError, match="pip install redis"):
-        parse({"store": "redis://localhost"})

@@ -17,7 +17,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from tests.support.programs import free_port, need
+from tests.support.programs import need
 
 
 def wait_for(condition, seconds=60):
@@ -28,12 +28,24 @@ def wait_for(condition, seconds=60):
 
 
 class RedisServer:
-    """`lines` go into its configuration file. It keeps nothing on disk unless told to SAVE."""
+    """`lines` go into its configuration file. It keeps nothing on disk unless told to SAVE.
 
-    def __init__(self, *lines, program="redis-server", sentinel=False, port=None):
-        self.port = port or free_port()
+    With `tls`, a file of key and certificate, it also listens on `tls_port` and reaches its peers by TLS.
+    """
+
+    def __init__(self, *lines, program="redis-server", sentinel=False, cluster=False, tls=None):
+        self._program, self._sentinel, self._reserved = need(program), sentinel, []
+        self.port = self._reserve_port()
+        self.tls_port = tls and self._reserve_port()
+        self.bus_port = cluster and self._reserve_port()
         self.url = f"redis://127.0.0.1:{self.port}"
-        self._program, self._lines, self._sentinel = need(program), lines, sentinel
+        self._lines = []
+        if cluster:
+            self._lines += "cluster-enabled yes", f"cluster-port {self.bus_port}"
+        if tls:
+            self._lines += f"tls-port {self.tls_port}", "tls-cluster yes", "tls-replication yes"
+            self._lines += (f'tls-{part}-file "{tls}"' for part in ("cert", "key", "ca-cert"))
+        self._lines += lines
 
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="redis-"))
@@ -47,6 +59,8 @@ class RedisServer:
         self.client.close()
         self.kill()
         shutil.rmtree(self.folder)
+        for reservation in self._reserved:
+            reservation.close()
 
     def fresh_url(self):
         return f"{self.url}?prefix=t{secrets.token_hex(4)}"
@@ -66,10 +80,33 @@ class RedisServer:
     def resume(self):
         self.process.send_signal(signal.SIGCONT)
 
+    def cluster(self, *command):
+        return self.client.execute_command("CLUSTER", *command)
+
+    def _reserve_port(self):
+        """Bound but never listening, so that no other test gets the port while this server is down."""
+        reservation = socket.socket()
+        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reservation.bind(("127.0.0.1", 0))
+        self._reserved.append(reservation)
+        return reservation.getsockname()[1]
+
     def _listening(self):
         assert self.process.poll() is None, "the server did not start"
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+def cluster_of(masters, replica=None):
+    """Share the slots among the masters. The replica follows the first."""
+    first, servers = masters[0], [*masters, *filter(None, [replica])]
+    for n, master in enumerate(masters):
+        master.cluster("ADDSLOTSRANGE", n * 16384 // len(masters), (n + 1) * 16384 // len(masters) - 1)
+    for server in servers[1:]:
+        server.cluster("MEET", "127.0.0.1", first.tls_port or first.port, first.bus_port)
+    wait_for(lambda: all(b"state:ok" in server.cluster("INFO") for server in servers))
+    if replica:
+        replica.cluster("REPLICATE", first.cluster("MYID"))
 
 
 def sentinel_of(master, replica):

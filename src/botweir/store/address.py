@@ -21,6 +21,7 @@ _BAD_PLACE = Text(
     "应写作 主机:端口/库号（Sentinel 为 主机:端口,主机:端口/主节点名/库号），密码中的 / ? # 需百分号编码",
 )
 _BAD_OPTION = Text("its options are {known}", "可用的选项为 {known}").format(known=", ".join(_OPTIONS))
+_NO_TLS = Text("certificates need an address that starts with rediss", "使用证书时，地址应以 rediss 开头")
 _BAD_PREFIX = Text("a prefix has only letters, digits and _ -", "prefix 只能包含字母、数字和 _ -")
 _NO_CLIENT = Text(
     "`store` names Redis, which needs the redis package: pip install redis",
@@ -45,6 +46,8 @@ class Address:
             raise BotweirError(_BAD_ADDRESS.format(cause=_BAD_PLACE)) from None
         if self.options.keys() - _OPTIONS:
             raise BotweirError(_BAD_ADDRESS.format(cause=_BAD_OPTION))
+        if self.options.keys() & TLS_OPTIONS and not self.tls:  # the password would go out in the clear
+            raise BotweirError(_BAD_ADDRESS.format(cause=_NO_TLS))
         self.prefix = self.options.get("prefix", "botweir")
         if not re.fullmatch(r"[\w-]{1,64}", self.prefix):
             raise BotweirError(_BAD_ADDRESS.format(cause=_BAD_PREFIX))

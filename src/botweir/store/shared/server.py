@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import re
 from contextlib import suppress
 from functools import lru_cache
 from importlib.resources import files
@@ -17,6 +18,8 @@ from ..address import TLS_OPTIONS, Address
 
 DEADLINE_S = 2.0
 _LAST_CHANCE_S = 0.5
+# Sentinel's errors quote each client in full, differently every time.
+_QUOTED_CLIENT = re.compile(r"<redis\.asyncio\..*?> - ")
 
 
 class OutageError(Exception):
@@ -41,6 +44,9 @@ class Server:
         self.prefix, self.name = self._address.prefix, self._address.name
         self._clients: list[Any] = []  # the first takes commands; the rest are sentinels
         self._idle: list[Any] = []  # connections kept out of the pool
+        self._closing: set[asyncio.Task[None]] = set()
+        # While these live, redis-py reuses their TLS context. Building one stalls the event loop.
+        self._former_clients: list[Any] = []
 
     def key(self, name: str) -> str:
         return f"{{{self.prefix}}}:{name}"
@@ -51,22 +57,25 @@ class Server:
         late = loop.call_later(
             deadline - _LAST_CHANCE_S, lambda: limit.reschedule(loop.time() + _LAST_CHANCE_S)
         )
+        clients = self._clients
         try:
             async with limit:
-                self._clients = self._clients or self._connect()
+                clients = self._clients = clients or self._connect()
                 if self._address.kind == "cluster":
-                    return await self._clients[0].execute_command(*command)
+                    return await _ask_cluster(clients[0], command)
                 return await self._send(command)
         except NoScriptError:
             raise
         except (RedisError, RedisClusterException, OSError) as error:
-            cause = str(error) or f"no answer within {deadline:g} s"
+            cause = _QUOTED_CLIENT.sub("", str(error)) or f"no answer within {deadline:g} s"
             address = self._address
             for secret in filter(None, (address.password, address.options.get("sentinel_password"))):
                 cause = cause.replace(secret, "***")
             raise OutageError(cause) from None
         finally:
             late.cancel()
+            if clients is not self._clients:  # disconnected meanwhile, and the call may have connected again
+                self._close(clients)
 
     async def run(self, script: Script, *arguments: object) -> Any:
         keys = _count_and_keys(self.key(""), script.keys)
@@ -82,10 +91,17 @@ class Server:
 
     async def disconnect(self) -> None:
         """The next call looks the master up again."""
-        clients, self._clients, self._idle = self._clients, [], []
+        self._close(self._clients)
+        self._former_clients, self._clients, self._idle = self._clients, [], []
+        if self._closing:
+            await asyncio.wait(self._closing)
+
+    def _close(self, clients: list[Any]) -> None:
+        """In tasks of their own, which go on if the caller is cancelled."""
         for client in clients:
-            with suppress(RedisError, OSError):
-                await asyncio.wait_for(client.aclose(), DEADLINE_S)
+            closing = asyncio.create_task(_close_client(client))
+            self._closing.add(closing)
+            closing.add_done_callback(self._closing.discard)
 
     async def _send(self, command: tuple[object, ...]) -> Any:
         """Straight down a connection: the client's own path to it costs as much as the round trip."""
@@ -120,3 +136,15 @@ class Server:
             return [sentinel.master_for(address.master, db=address.database, **options), *sentinel.sentinels]
         host, port = address.hosts[0]
         return [Redis(host=host, port=port, db=address.database, **options)]
+
+
+async def _ask_cluster(client: Any, command: tuple[object, ...]) -> Any:
+    try:
+        return await client.execute_command(*command)
+    except IndexError:  # redis-py takes the first master for granted
+        raise RedisClusterException("the cluster has no slots") from None
+
+
+async def _close_client(client: Any) -> None:
+    with suppress(RedisError, OSError):
+        await asyncio.wait_for(client.aclose(), DEADLINE_S)
