@@ -1,16 +1,17 @@
 """Sums over one ledger, for meters and for reports."""
 
-import json
 import sqlite3
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+from pydantic_core import from_json
 
 from ..budget.meters import Meter
 from . import slots
 from .base import Totals
 from .changes import CALL_AMOUNTS, SUMS
-from .schema import execute, to_json
+from .schema import AMOUNTS, execute, to_json
 
 _AMOUNT = {"tokens": "input + cached + output", "cost": "cost", "calls": "calls"}
 _LISTED = "IN (SELECT value FROM json_each(?))"
@@ -60,55 +61,76 @@ def series(db: sqlite3.Connection, by: str, edges: Sequence[int], account: str) 
     whole, cut = slots.pieces(db, edges)
     table = "members" if by == "user" else "totals"
     # `totals` sums all accounts under '', which is no use when splitting by account.
-    scope = "account = ?" if account or by in ("model", "purpose") else "account != ?"
-    if by == "account" and not account:
-        signs = [slots.shortest_sum(db, *edges[bar : bar + 2]) for bar in range(len(whole))]
-        bars = [_by_account(db, terms) for terms in signs]
+    scope = "account = ?" if by in ("model", "purpose") else _one_or_all(account)
+    if by == "account":
+        bars = [_by_account(db, numbers, edges[bar : bar + 2], account) for bar, numbers in enumerate(whole)]
     else:
-        bars = [{} for _ in whole]
-        # Not CAST: its affinity would keep SQLite from using the primary key.
-        places = to_json({number: bar for bar, numbers in enumerate(whole) for number in numbers})
-        source = f"json_each(?) CROSS JOIN {table} ON slot = key + 0 WHERE {scope} GROUP BY value, {by}"
-        for bar, name, *amounts in in_one_row(db, f"value, {by}, {SUMS}", source, (places, account)):
-            bars[bar][name] = Totals._make(map(int, amounts))
+        # A small sort for each bar is quicker than one large sort.
+        source = f"json_each(bar.value) AS part CROSS JOIN {table} ON slot = +part.value WHERE {scope}"
+        of_bar = _joined(f"{by}, {SUMS}", f"{source} GROUP BY {by}")
+        texts = in_one_row(db, f"({of_bar})", "json_each(?) AS bar", (account, to_json(whole)))
+        bars = [_named(_parted(text)) for (text,) in texts]
     for slot in cut:
         first = max(bisect_right(edges, slot.first) - 1, 0)
         if not slot.detailed:
             source = f"{table} WHERE slot = ? AND last >= ? AND {scope}"
             _add(bars[first], _split(db, by, source, (slot.number, edges[0], account)))
             continue
-        source = f"{_CALLS_OF_HOUR} AND account {'=' if account else '!='} ?"
+        source = f"{_CALLS_OF_HOUR} AND {_one_or_all(account)}"
         for bar in range(first, min(bisect_right(edges, slot.last), len(bars))):
             within = max(edges[bar], slot.first), min(edges[bar + 1] - 1, slot.last)
             _add(bars[bar], _split(db, by, source, (*within, slot.number, account)))
     return bars
 
 
-def _by_account(db: sqlite3.Connection, signs: dict[int, int]) -> dict[str, Totals]:
+def _one_or_all(account: str) -> str:
+    return "account = ?" if account else "account != ?"
+
+
+def _by_account(
+    db: sqlite3.Connection, whole: list[int], span: Sequence[int], account: str
+) -> dict[str, Totals]:
+    """`whole` are the days and hours within `span`."""
+    # Looking for a shorter sum costs about as much as adding one slot.
+    signs = slots.shortest_sum(db, *span) if len(whole) > 2 else dict.fromkeys(whole, 1)
+    scope = _one_or_all(account)
     if not signs:
         return {}
     if list(signs.values()) == [1]:  # a day, as a rule: nothing to sort or add
-        rows = in_one_row(db, f"account, {', '.join(Totals._fields)}", "accounts WHERE slot = ?", [*signs])
-        return {name: Totals._make(map(int, amounts)) for name, *amounts in rows if amounts[0]}
+        source = f"accounts WHERE slot = ? AND calls AND {scope}"
+        return _named(in_one_row(db, f"account, {AMOUNTS}", source, (*signs, account)))
     terms = ", ".join(f"({number}, {sign})" for number, sign in signs.items())
     sums = ", ".join(f"sum({name} * column2)" for name in Totals._fields)
-    source = f"(VALUES {terms}) CROSS JOIN accounts ON slot = column1"
-    return {name: totals for name, totals in _split(db, "account", source, (), sums) if totals.calls}
+    source = f"(VALUES {terms}) CROSS JOIN accounts ON slot = column1 WHERE {scope} GROUP BY account"
+    return _named(in_one_row(db, f"account, {sums}", f"{source} HAVING sum(calls * column2)", (account,)))
 
 
-def _split(
-    db: sqlite3.Connection, by: str, source: str, values: Sequence[object], sums: str = SUMS
-) -> Iterator[tuple[str, Totals]]:
-    for name, *amounts in in_one_row(db, f"{by}, {sums}", f"{source} GROUP BY {by}", values):
-        yield name, Totals._make(map(int, amounts))
+def _split(db: sqlite3.Connection, by: str, source: str, values: Sequence[object]) -> dict[str, Totals]:
+    return _named(in_one_row(db, f"{by}, {SUMS}", f"{source} GROUP BY {by}", values))
+
+
+def _named(rows: list[list[Any]]) -> dict[str, Totals]:
+    """From rows of a name and its amounts. Taking them by column is twice as fast."""
+    if not rows:
+        return {}
+    names, *columns = zip(*rows, strict=True)
+    amounts = zip(*(map(int, column) for column in columns), strict=True)
+    return dict(zip(names, map(Totals._make, amounts), strict=True))
 
 
 def in_one_row(db: sqlite3.Connection, columns: str, source: str, values: Sequence[object]) -> Any:
     """Many rows in one step, since each step must win the GIL back from a busy event loop."""
-    sql = f"SELECT group_concat(item) FROM (SELECT json_array({columns}) AS item FROM {source})"
-    return json.loads(f"[{execute(db, sql, values)[0][0] or ''}]")
+    return _parted(execute(db, _joined(columns, source), values)[0][0])
 
 
-def _add(bar: dict[str, Totals], more: Iterable[tuple[str, Totals]]) -> None:
-    for name, totals in more:
+def _joined(columns: str, source: str) -> str:
+    return f"SELECT group_concat(item) FROM (SELECT json_array({columns}) AS item FROM {source})"
+
+
+def _parted(joined: str | None) -> Any:
+    return from_json(f"[{joined or ''}]")
+
+
+def _add(bar: dict[str, Totals], more: Mapping[str, Totals]) -> None:
+    for name, totals in more.items():
         bar[name] = Totals._make(map(sum, zip(bar.get(name, Totals()), totals, strict=True)))

@@ -7,6 +7,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from pydantic_core import from_json
+
 from ..budget.meters import Call
 from ..budget.periods import HOUR_MS
 from ..problems import log
@@ -98,8 +100,8 @@ class LedgerReports:
         return await self._read(lambda db: queries.series(db, by, edges, account), [{} for _ in edges[1:]])
 
     async def _names(self, key: str, condition: str, *values: object) -> dict[str, str]:
-        source = f"names WHERE {condition}"
-        return await self._read(lambda db: dict(queries.in_one_row(db, f"{key}, name", source, values)), {})
+        sql = f"SELECT json_group_object({key}, name) FROM names WHERE {condition}"
+        return await self._read(lambda db: from_json(schema.execute(db, sql, values)[0][0]), {})
 
     async def _rows(self, sql: str, *values: object) -> list[Any]:
         return await self._read(lambda db: schema.execute(db, sql, values), [])
