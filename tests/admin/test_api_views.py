@@ -1,6 +1,12 @@
+import random
+from itertools import product
+
 import pytest
 
 from botweir import Caller, Usage
+from botweir.budget.meters import Call
+from botweir.budget.rules import PERSONAL
+from botweir.budget.verdict import strictest
 from botweir.host import Choice
 from botweir.text import Text
 from tests.support.weirs import LADDER, spend
@@ -77,6 +83,66 @@ async def test_every_level_shown_is_the_one_that_admission_judges_by(start):
         r.budget.rule: (r.level.used, r.level.granted)
         for r in await admin.weir.admission.readings(Caller(1, 7))
     }
+
+
+@pytest.mark.parametrize("seed", range(12))
+async def test_rows_that_are_worked_out_together_equal_each_one_alone(start, seed):
+    rng = random.Random(seed)
+    groups, users = ["1", "2", "3", "4", "5"], ["6", "7", "8", "9"]
+
+    def some(ids):
+        return rng.sample([*ids, *(f"telegram:{name}" for name in ids)], rng.choice((0, 0, 1, 3)))
+
+    budgets = [
+        {"scope": scope, "period": rng.choice(("day", "week")), "limit": rng.randrange(2000)}
+        | {"groups": some(groups) * (scope != "private"), "users": some(users)}
+        | {"models": rng.choice(([], [], ["main"]))}
+        for scope in rng.choices(("global", "group", "group", "member", "user", "private"), k=4)
+    ]
+    admin = await start(
+        daily_token_limit=900,
+        user_daily_token_limit=300,
+        private_daily_token_limit=300,
+        qq_platform_names=rng.choice((["aiocqhttp"], ["aiocqhttp", "telegram"])),
+        limited_groups=some(groups),
+        admins=[rng.choice(users)],
+        exempt_users=some(users),
+        groups=[
+            {"group_id": group, "daily_token_limit": rng.choice((None, 0, 500))} for group in some(groups)
+        ],
+        budgets=budgets,
+    )
+    weir, now = admin.weir, admin.weir.clock.now()
+    day, callers = weir.rules.calendar.window("day", now).start, {}
+    for group, user, platform in product([*groups, None], users, ("", "telegram")):
+        caller = Caller(group, user, platform=platform)
+        callers[caller.account, caller.user] = caller
+        callers[caller.account, ""] = Caller(group, platform=platform) if group else Caller(caller.account)
+    calls = [
+        Call(str(n), now, day, *who, rng.choice(("main", "b")), "chat", rng.randrange(400), 0, 0, None)
+        for n, who in enumerate(callers)
+        if who[1]
+    ]
+    await weir.store.book("all", calls)
+    for caller in rng.sample(list(callers.values()), 8):
+        for budget in weir.rules.budgets(caller, now)[:1]:
+            await weir.store.grant(budget.meter, 200)
+
+    usage = await admin.get("usage")
+    rows = {(row["group_id"], ""): row for row in usage["groups"] + usage["others"]}
+    for account in {account for account, _ in callers}:
+        members = (await admin.get("members", group_id=account))["members"]
+        rows |= {(account, row["user_id"]): row for row in members}
+    for (account, user), caller in callers.items():
+        covering = [b for b in weir.rules.budgets(caller, now) if not user or b.scope in PERSONAL]
+        readings, row = await weir.read(covering), rows[account, user]
+        assert [(b["rule"], b["mode"], b["used"], b["limit"], b["state"]) for b in row["budgets"]] == [
+            (r.budget.rule, r.budget.mode, r.level.used, r.limit, r.state)
+            for r in readings
+            if r.budget.scope != "global"
+        ]
+        deciding = strictest(r for r in readings if not r.budget.meter.models)
+        assert row["state"] == (deciding.state if deciding else "normal")
 
 
 async def test_who_spent_a_weekly_budget_yesterday_is_still_listed_as_stopped(start):

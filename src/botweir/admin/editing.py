@@ -20,7 +20,7 @@ from . import shapes
 from .names import ask_for_groups, group_names
 from .params import ApiError, Params
 from .shapes import Json
-from .usage import caller_of
+from .standings import caller_of
 
 _BY = "dashboard"
 _HIDDEN = "••••••"

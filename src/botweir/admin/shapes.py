@@ -1,13 +1,13 @@
 """Spend and budgets as JSON. Money is a decimal string, so that it stays exact."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Any, TypeVar
 from unicodedata import normalize
 
-from ..budget.meters import NANO, Meter
+from ..budget.meters import NANO, Level
 from ..budget.periods import HOUR_MS
-from ..budget.verdict import Reading
+from ..budget.verdict import Budget, Reading
 from ..store.base import Totals
 from ..weir import Weir
 
@@ -35,7 +35,7 @@ def folded(text: str) -> str:
 
 def money(nanos: int) -> str:
     whole, part = divmod(nanos, NANO)
-    return f"{whole}.{part:09}".rstrip("0") if part else str(whole)
+    return f"{whole}.{str(part).zfill(9)}".rstrip("0") if part else str(whole)
 
 
 def added(totals: Iterable[Totals]) -> Totals:
@@ -67,30 +67,40 @@ def group_label(weir: Weir, account: str, names: Mapping[str, str]) -> Json:
 
 
 def standing(reading: Reading, now: int) -> Json:
-    (rule, scope, period, meter, _, _, mode), (used, _, granted) = reading
-    limit, hard = reading.limit, reading.hard
+    return standing_by_use(reading.budget, reading.level.granted, now)(reading.level.used)
+
+
+def standing_by_use(budget: Budget, granted: int, now: int) -> Callable[[int], Json]:
+    """From an amount used to the budget's standing. Many rows share a budget, and so all but three keys."""
+    unused, meter = Reading(budget, Level(0, 0, granted)), budget.meter
+    limit, hard = unused.limit, unused.hard
     amount = money if meter.unit == "cost" else int
-    return {
-        "rule": rule,
-        "scope": scope,
-        "period": period,
+    shared = {
+        "rule": budget.rule,
+        "scope": budget.scope,
+        "period": budget.period,
         "unit": meter.unit,
         "models": meter.models,
-        "mode": mode,
-        "state": reading.state,
-        "used": amount(used),
+        "mode": budget.mode,
+        "state": "normal",
+        "used": 0,
         "limit": amount(limit),
         "hard": None if hard is None else amount(hard),
         "granted": amount(granted),
         "resets_at": meter.end,
-        "runs_out_at": _runs_out_at(meter, used, limit if used < limit else hard, now),
+        "runs_out_at": None,
     }
-
-
-def _runs_out_at(meter: Meter, used: int, step: int | None, now: int) -> int | None:
-    """When the next step is reached at the period's mean pace. None: not before the reset."""
-    if step is None or not 0 < used < step:
-        return None
     # One call just after the reset is no pace.
-    at = now + (step - used) * max(now - meter.start, HOUR_MS) // used
-    return at if at < meter.end else None
+    elapsed, left = max(now - meter.start, HOUR_MS), meter.end - now
+
+    def at(used: int) -> Json:
+        row, step = shared.copy(), limit if used < limit else hard
+        row["used"] = amount(used)
+        if used >= limit:
+            row["state"] = Reading(budget, Level(used, 0, granted)).state
+        # The next step, if the period's mean pace reaches it before the reset.
+        if step is not None and 0 < used < step and (wait := (step - used) * elapsed // used) < left:
+            row["runs_out_at"] = now + wait
+        return row
+
+    return at

@@ -8,8 +8,8 @@ from typing import Literal, get_args
 
 from ..budget.meters import Call
 from ..budget.rules import PERSONAL
-from ..budget.verdict import Budget, Reading, State
-from ..caller import Caller, is_group
+from ..budget.verdict import State
+from ..caller import is_group
 from ..store.base import Totals
 from ..weir import Weir
 from . import shapes
@@ -23,48 +23,37 @@ MOST_CALLS = 1000
 _SORTS = ("tokens", "cost", "fullness", "id")
 
 
-def caller_of(weir: Weir, account: str, user: str = "") -> Caller:
-    """The caller behind stored ids. The gateway knows no platforms, so a colon means nothing there."""
-    platform, colon, _ = (account if is_group(account) else user).partition(":")
-    caller = Caller(account, user)
-    if colon and weir.host.name != "gateway":
-        caller.platform = platform  # set afterwards, since the ids already carry it
-    return caller
-
-
 async def usage(weir: Weir, params: Params) -> Json:
     only, now = params.text("group_id"), weir.clock.now()
     sort, limit = params.choice("sort", _SORTS, "tokens"), params.count("limit", 10**9, 10**9)
-    today, pools = weir.rules.calendar.window("day", now), weir.rules.pools(now)
-    standings = Standings(weir, now, "account", only)
-    accounts, names = await asyncio.gather(_accounts(weir, standings), group_names(weir))
-    totals = await standings.totals(*today)
-    covering = {
-        account: weir.rules.budgets(caller_of(weir, account), now)
-        async for account in shapes.in_turns([only] if only else accounts)
-    }
-    await standings.load([pools, *covering.values()])
-    states = {account: standings.state(budgets) for account, budgets in covering.items()}
-
-    def own(account: str) -> list[Budget]:
-        return [budget for budget in covering[account] if budget.scope != "global"]
+    today, standings = weir.rules.calendar.window("day", now), Standings(weir, now, "account", only)
+    known, names, pools = await asyncio.gather(
+        _accounts(weir, standings), group_names(weir), weir.read(weir.rules.pools(now))
+    )
+    accounts, totals = [only] if only else known, await standings.totals(*today)
+    await standings.load(accounts)
+    states = {account: standings.state(account) for account in accounts}
 
     def rank(account: str) -> float:
         if sort == "id":
             return len(account)  # accounts are sorted, so numbers of one length stay in order
         if sort == "fullness":
-            return -max(map(standings.fullness, own(account)), default=-1)
+            return -standings.fullness(account)
         spend = totals.get(account, NO_SPEND)
         return -spend.cost if sort == "cost" else -spend.tokens
 
     async def rows(chosen: Iterable[str]) -> list[Json]:
         return [
-            shapes.group_label(weir, account, names)
-            | _row(totals.get(account, NO_SPEND), states[account], standings.read(own(account)), now)
+            _row(
+                shapes.group_label(weir, account, names),
+                totals.get(account, NO_SPEND),
+                states[account],
+                standings.own(account),
+            )
             async for account in shapes.in_turns(chosen)
         ]
 
-    groups = found = list(filter(is_group, covering))
+    groups = found = list(filter(is_group, accounts))
     if wanted := shapes.folded(params.text("search")):
         labels = ("\n".join(shapes.group_label(weir, group, names).values()) for group in groups)
         found = [group for group, label in zip(groups, labels, strict=True) if wanted in shapes.folded(label)]
@@ -76,8 +65,8 @@ async def usage(weir: Weir, params: Params) -> Json:
         "states": dict.fromkeys(get_args(State), 0) | Counter(states[group][0] for group in groups),
         "found": len(found),
         "groups": await rows(sorted(found, key=rank)[:limit]),
-        "others": await rows(filterfalse(is_group, covering)),
-        "pools": [shapes.standing(reading, now) for reading in standings.read(pools)],
+        "others": await rows(filterfalse(is_group, accounts)),
+        "pools": [shapes.standing(reading, now) for reading in pools],
     }
 
 
@@ -88,15 +77,15 @@ async def members(weir: Weir, params: Params) -> Json:
     periods = (row.period for row in weir.settings.budgets if row.scope in PERSONAL)
     users, names = await asyncio.gather(standings.spenders(periods), weir.store.reports.nicknames(account))
     totals = await standings.totals(*weir.rules.calendar.window("day", now))
-    covering = {
-        user: [b for b in weir.rules.budgets(caller_of(weir, account, user), now) if b.scope in PERSONAL]
-        async for user in shapes.in_turns(users)
-    }
-    await standings.load(covering.values())
+    await standings.load(users)
     rows = [
-        {"user_id": user, "nickname": names.get(user, "")}
-        | _row(totals.get(user, NO_SPEND), standings.state(budgets), standings.read(budgets), now)
-        async for user, budgets in shapes.in_turns(covering.items())
+        _row(
+            {"user_id": user, "nickname": names.get(user, "")},
+            totals.get(user, NO_SPEND),
+            standings.state(user),
+            standings.own(user),
+        )
+        async for user in shapes.in_turns(users)
     ]
     return {"group_id": account, "members": sorted(rows, key=lambda row: -row["used_tokens"])}
 
@@ -138,12 +127,8 @@ def call_row(call: Call) -> Json:
     }
 
 
-def _row(totals: Totals, state: tuple[State, str], readings: Iterable[Reading], now: int) -> Json:
-    return shapes.spend(totals) | {
-        "state": state[0],
-        "state_rule": state[1],
-        "budgets": [shapes.standing(reading, now) for reading in readings],
-    }
+def _row(label: Json, totals: Totals, state: tuple[State, str], budgets: list[Json]) -> Json:
+    return {**label, **shapes.spend(totals), "state": state[0], "state_rule": state[1], "budgets": budgets}
 
 
 async def _accounts(weir: Weir, standings: Standings) -> list[str]:
