@@ -148,18 +148,20 @@ class Weir(Core):
     async def change_settings(self, edit: Callable[[dict[str, Any]], None]) -> None:
         """Let `edit` change the settings (as JSON values); keep, apply and share the result."""
         async with self._saving:
-            before = dump(self.settings)
-            await self._change(edit)
+            before, after = await self._change(edit)
             if self.store.shared:
-                await self._shared_settings.publish(before, dump(self.settings))
+                await self._shared_settings.publish(before, after)
 
-    async def _change(self, edit: Callable[[dict[str, Any]], None]) -> None:
+    async def _change(self, edit: Callable[[dict[str, Any]], None]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Returns the values before and after."""
         before, values = dump(self.settings), dump(self.settings)
         edit(values)
         settings = parse(values)
-        if changed := {key: value for key, value in dump(settings).items() if value != before[key]}:
+        after = dump(settings)
+        if changed := {key: value for key, value in after.items() if value != before[key]}:
             await self.host.save_settings(changed)
             self.configure(settings)
+        return before, after
 
     async def _take_shared_settings(self) -> None:
         async with self._saving:

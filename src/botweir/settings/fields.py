@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cache
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import (
@@ -67,12 +68,17 @@ class Section(BaseModel):
         if not isinstance(value, dict):
             return value
         # Blank means "inherit" only where a field may be absent; a blank limit elsewhere is an error.
-        optional = {name for name, field in cls.model_fields.items() if field.default is None}
+        optional = _optional(cls)
         return {
             key: item
             for key, item in value.items()
             if key != "__template_key" and not (key in optional and typed.is_blank(item))
         }
+
+
+@cache
+def _optional(section: type[Section]) -> frozenset[str]:
+    return frozenset(name for name, field in section.model_fields.items() if field.default is None)
 
 
 def one_of(choices: Any) -> BeforeValidator:

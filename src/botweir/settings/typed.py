@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection
 from decimal import Decimal
+from functools import cache
 from zoneinfo import available_timezones
 
 from ..text import Text
@@ -113,6 +114,8 @@ def number(value: object) -> Decimal:
 
 
 def whole(value: object) -> int:
+    if type(value) is int and abs(value) <= LARGEST:  # as every saved limit comes back
+        return value
     if isinstance(value, str) and _DOTTED_THOUSANDS.fullmatch(plain(value)):
         raise Unreadable(_AMBIGUOUS, value)
     size = number(value)
@@ -149,12 +152,18 @@ def zone(value: object) -> str:
     if is_blank(value):
         return ""
     typed = plain(str(value)).replace(" ", "_").lower()
-    names = {name.lower(): name for name in available_timezones()}
+    names = _zones()
     if typed not in names:
         # The names that look like GMT+8 mean other offsets.
         near = difflib.get_close_matches(typed, [n for n in names if "/" in n and "gmt" not in n], 1, 0.8)
         raise Unreadable(_NOT_A_ZONE, value, near=names[near[0]] if near else "Asia/Shanghai")
     return names[typed]
+
+
+@cache
+def _zones() -> dict[str, str]:
+    """Listing them opens every zone's file."""
+    return {name.lower(): name for name in available_timezones()}
 
 
 def switch(value: object) -> bool:
@@ -173,7 +182,7 @@ def choice(value: object, choices: Collection[str]) -> str:
 
 
 def text(value: object) -> str:
-    if isinstance(value, dict | list | tuple):
+    if isinstance(value, (dict, list, tuple)):
         raise Unreadable(_NOT_TEXT, value)
     return "" if value is None else str(value).strip()
 
