@@ -87,6 +87,16 @@ async def test_a_hot_cell_starves_no_node_whatever_its_clock(shared):
     assert sorted(counts) == list(range(1, len(counts) + 1))
 
 
+async def test_a_cancelled_update_holds_up_none_of_those_behind_it(shared):
+    a = await shared.open("a")
+    first, *rest = (asyncio.create_task(a.update([key], add_one)) for key in ["gone", *"k" * 5])
+    await asyncio.sleep(0)
+    first.cancel()
+    assert await asyncio.gather(*rest) == [1, 2, 3, 4, 5]
+    assert await (await shared.open("b")).update(["k"], add_one) == 6
+    assert first.cancelled() and a.healthy
+
+
 async def test_prefixes_keep_bots_apart_and_every_key_expires(shared, redis_server):
     await share_everything(shared)
     other = await shared.open("c", url=redis_server.fresh_url())

@@ -20,15 +20,18 @@ local found = redis.call('HMGET', cells, unpack(keys))
 local refused, link_broken = {}, false
 for index, key in ipairs(keys) do
   local cell, old = found[index] or '', expected[index]
-  -- Only expired cells are ever deleted, so Redis has lost this one.
-  if cell == '' and old and expiry(old) > now then
-    cell, latest = old, math.max(latest, expiry(old))
-    if wanted[index] == '' then wanted[index] = old end
-  end
   if not old then
     refused[index] = expiry(cell) >= expiry(wanted[index])
-  elseif (cell ~= old and (expiry(cell) > now or expiry(old) > now)) or (reserved[key] and wanted[index] ~= '') then
-    refused[index], link_broken = true, link_broken or index <= linked
+  else
+    local changed = cell ~= old and (expiry(old) > now or expiry(cell) > now)
+    -- Only expired cells are ever deleted, so Redis has lost this one.
+    if changed and cell == '' then
+      changed, latest = false, math.max(latest, expiry(old))
+      if wanted[index] == '' then wanted[index] = old end
+    end
+    if changed or (reserved[key] and wanted[index] ~= '') then
+      refused[index], link_broken = true, link_broken or index <= linked
+    end
   end
 end
 
@@ -65,4 +68,4 @@ if size > 1000 and size % stride < added then
   end
   if #expired > 0 then redis.call('HDEL', cells, unpack(expired)) end
 end
-return cjson.encode(reply)
+return reply

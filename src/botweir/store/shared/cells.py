@@ -1,16 +1,15 @@
 """Shared cells. Steps run here on the last values known, and Redis keeps the results if those still stood."""
 
 import asyncio
-import json
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
 from ..base import Cell, Step
 from ..cells import ABSENT, Cells
 from ..schema import to_json
-from .server import OutageError, Script, Server
+from .server import Script, Server
 
 _SCRIPT = Script("cells", "cells", "cells-turn", "cells-sweep")
 _MOST = 1000  # updates a call
@@ -22,7 +21,7 @@ _Update = tuple[Sequence[str], Step[Any], "asyncio.Future[tuple[Any] | None]"]
 
 class SharedCells:
     def __init__(
-        self, server: Server, origin: str, cells: Cells, now: int, on_outage: Callable[[OutageError], None]
+        self, server: Server, origin: str, cells: Cells, now: int, on_outage: Callable[[Exception], None]
     ) -> None:
         self._server = server
         self._origin = origin
@@ -30,7 +29,7 @@ class SharedCells:
         self._on_outage = on_outage
         self._loop = asyncio.get_running_loop()
         self._waiting: list[_Update] = []
-        self._sender: asyncio.Task[None] | None = None
+        self._sender: asyncio.Task[Any] | None = None
         self._offset = now - time.monotonic() * 1000
 
     def now(self) -> int:
@@ -43,11 +42,11 @@ class SharedCells:
         if not 0 < self._offset - offset < 5000:
             self._offset = offset
 
-    def update(self, keys: Sequence[str], step: Step[Any]) -> asyncio.Future[tuple[Any] | None]:
+    def update(self, keys: Sequence[str], step: Step[Any]) -> Awaitable[tuple[Any] | None]:
         future: asyncio.Future[tuple[Any] | None] = asyncio.Future(loop=self._loop)
-        self._waiting.append((keys, step, future))
         if self._sender is None:
-            self._sender = self._loop.create_task(self._send())
+            return self._lead((keys, step, future))
+        self._waiting.append((keys, step, future))
         return future
 
     async def offer(self, cells: Mapping[str, Cell]) -> None:
@@ -59,23 +58,42 @@ class SharedCells:
 
     async def everything(self) -> dict[str, Cell]:
         found = await self._server.call("HGETALL", self._server.key("cells"), deadline=60)
-        return {_text(key): _unpack(_text(cell)) for key, cell in found.items()}
+        return {_text(key): _unpack(cell) for key, cell in found.items()}
 
-    async def _send(self) -> None:
+    async def _lead(self, update: _Update) -> tuple[Any] | None:
+        """A lone caller sends its own update, which spares it a task and two turns of the loop."""
+        self._sender = asyncio.current_task(self._loop)
+        try:
+            await self._send([update])
+        finally:
+            self._sender = self._loop.create_task(self._send_waiting()) if self._waiting else None
+        return await update[2]
+
+    async def _send_waiting(self) -> None:
         batch: list[_Update] = []
         try:
             while self._waiting:
                 batch, self._waiting = self._waiting[:_MOST], self._waiting[_MOST:]
-                again = await self._attempt(batch)
-                self._waiting[:0] = again
+                await self._send(batch)
                 await asyncio.sleep(0)  # let those just answered join the next batch
-        except OutageError as error:
-            self._on_outage(error)
         finally:
-            for _, _, future in (*batch, *self._waiting):
-                if not future.done():
-                    future.set_result(None)
-            self._waiting, self._sender = [], None
+            self._give_up(batch)
+            self._sender = None
+
+    async def _send(self, batch: list[_Update]) -> None:
+        try:
+            again = await self._attempt(batch)
+        except Exception as error:  # whatever went wrong, decisions must go on without Redis
+            self._on_outage(error)
+            self._give_up(batch)
+        else:
+            self._waiting[:0] = again
+
+    def _give_up(self, batch: list[_Update]) -> None:
+        for _, _, future in (*batch, *self._waiting):
+            if not future.done():
+                future.set_result(None)
+        self._waiting = []
 
     async def _attempt(self, batch: list[_Update]) -> list[_Update]:
         """Returns the updates that must run again."""
@@ -123,17 +141,17 @@ class SharedCells:
         latest = min(max([expires for _, expires in new.values()], default=0), _LAST_EXPIRY)
         ask = self._origin, keys, old, _pack(new, keys), linked, latest
         request = to_json(ask).encode(errors="surrogatepass")
-        now, *refused = json.loads(await self._server.run(_SCRIPT, request))
+        now, *refused = await self._server.run(_SCRIPT, request)
         self.set_time(now)
-        return dict(zip(refused[::2], map(_unpack, refused[1::2]), strict=True))
+        return {_text(refused[n]): _unpack(refused[n + 1]) for n in range(0, len(refused), 2)}
 
 
 def _pack(cells: Mapping[str, Cell], keys: list[str]) -> list[str]:
     return ["" if cell is ABSENT else f"{cell[1]}:{cell[0]}" for cell in map(cells.get, keys, repeat(ABSENT))]
 
 
-def _unpack(packed: str) -> Cell:
-    expires, _, value = packed.partition(":")
+def _unpack(packed: bytes) -> Cell:
+    expires, _, value = _text(packed).partition(":")
     return Cell(value, int(expires)) if packed else ABSENT
 
 

@@ -238,6 +238,8 @@ class RedisStore(SqliteStore):
         return answer
 
     def _fail(self, error: Exception) -> None:
+        if not isinstance(error, OutageError):
+            log.error("The exchange with Redis failed", exc_info=error)
         self._outage = _UNREACHABLE.format(name=self.server.name, cause=error)
         self._problems.report("redis", self._outage)
         self._go_offline()
@@ -267,8 +269,6 @@ class RedisStore(SqliteStore):
             except LostPlaceError:
                 self._asks[:0], self._asked = self._asked, []
             except Exception as error:  # whatever went wrong, decisions must go on without Redis
-                if not isinstance(error, OutageError):
-                    log.exception("The exchange with Redis failed")
                 self._fail(error)
                 self._tried.set()
                 await self.server.disconnect()
