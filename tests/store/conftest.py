@@ -1,19 +1,29 @@
 import pytest
 
+from botweir.store.shared import server, store
 from tests.support.redis import RedisServer
 from tests.support.stores import Stores
 
 
 @pytest.fixture(scope="session")
 def redis_server():
-    with RedisServer() as server:
-        yield server
+    with RedisServer() as running:
+        yield running
 
 
 @pytest.fixture(scope="session")
 def valkey_server():
-    with RedisServer(program="valkey-server") as server:
-        yield server
+    with RedisServer(program="valkey-server") as running:
+        yield running
+
+
+@pytest.fixture(autouse=True)
+def patience():
+    """A busy machine must not pass for an outage. Tests of the deadline itself call `patience.undo()`."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (server, store):
+            patch.setattr(module, "DEADLINE_S", 30)
+        yield patch
 
 
 @pytest.fixture

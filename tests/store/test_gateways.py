@@ -19,7 +19,9 @@ from tests.support.redis import RedisServer, sentinel_of
 async def three_gateways(llm, settings):
     async with AsyncExitStack() as stack:
         starts = (stack.enter_async_context(Gateway(settings, llm=llm.base_url)) for _ in range(3))
-        yield await asyncio.gather(*starts)
+        gateways = await asyncio.gather(*starts)
+        await all_report(gateways, True)
+        yield gateways
 
 
 async def ask(gateway, group, user="1"):
@@ -36,6 +38,13 @@ async def ledger(gateway):
 async def healthy(gateway):
     async with gateway.http.get(f"{gateway.url}/healthz") as response:
         return (await response.json())["store"]["healthy"]
+
+
+async def all_report(gateways, well):
+    async def agreed():
+        return [await healthy(gateway) for gateway in gateways] == [well] * 3
+
+    await until(agreed)
 
 
 async def test_three_hundred_calls_at_once_bill_as_one_at_a_time(redis_server):
@@ -70,7 +79,6 @@ async def test_the_ledger_equals_the_bill_through_every_fault():
         master = stack.enter_context(RedisServer("repl-diskless-sync-delay 0"))
         replica = stack.enter_context(RedisServer(f"replicaof 127.0.0.1 {master.port}"))
         sentinel = stack.enter_context(sentinel_of(master, replica))
-        sentinel.client.execute_command("SENTINEL", "SET", "main", "down-after-milliseconds", 600_000)
         llm = await stack.enter_async_context(MockLLM())
         llm.script = lambda body: Answer(delay=0.05)
         settings = {
@@ -93,10 +101,7 @@ async def test_the_ledger_equals_the_bill_through_every_fault():
                     await asyncio.sleep(0.2)
 
         async def goes_on(well):
-            async def state():
-                return [await healthy(gateway) for gateway in gateways] == [well] * 3
-
-            await until(state)
+            await all_report(gateways, well)
             assert [await ask(gateway, "9") for gateway in gateways] == [402] * 3
             served = statuses[200]
             await until(lambda: statuses[200] > served + 30)
@@ -118,7 +123,8 @@ async def test_the_ledger_equals_the_bill_through_every_fault():
         await until(lambda: sentinel.client.execute_command("SENTINEL", "REPLICAS", "main"))
         sentinel.client.execute_command("SENTINEL", "SET", "main", "down-after-milliseconds", 1000)
         master.kill()
-        await until(lambda: replica.client.info("replication")["role"] == "master", 90)
+        await until(lambda: sentinel.client.sentinel_master("main")["port"] == replica.port, 120)
+        sentinel.client.execute_command("SENTINEL", "SET", "main", "down-after-milliseconds", 600_000)
         await goes_on(True)
         assert not cut_off
         await gateways[2].kill()
@@ -126,6 +132,7 @@ async def test_the_ledger_equals_the_bill_through_every_fault():
         await goes_on(True)
         running = False
         await asyncio.gather(*workers)
+        await all_report(gateways, True)
 
         assert set(statuses) == {200} and {gateway for gateway, _ in cut_off} == {gateways[2]}
         totals = [(await gateway.admin("usage"))["total"] for gateway in gateways]

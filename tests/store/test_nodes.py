@@ -5,6 +5,7 @@ import random
 import sqlite3
 import time
 from contextlib import closing, suppress
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -31,6 +32,13 @@ def own_server(stores):
     with RedisServer() as server:
         stores.url = server.url
         yield server
+
+
+async def die(node):
+    """Stop talking to Redis, with no request still on its way."""
+    await node.levels([])
+    node._pump.cancel()
+    node._go_offline()
 
 
 async def test_nodes_together_spend_no_more_than_one_would(shared):
@@ -65,11 +73,24 @@ async def test_a_dead_nodes_holds_expire_and_a_live_one_keeps_its_own(shared, mo
     a, b, c = [await shared.open(name) for name in "abc"]
     await a.hold("dead", [Claim(GROUP, 100, None)])
     await c.hold("live", [Claim(GROUP, 1, None)])
-    a._pump.cancel()
-    a._go_offline()
+    await die(a)
     async with asyncio.timeout(60):
         while await b.levels([GROUP]) != [Level(held=1)]:
             await asyncio.sleep(0.05)
+
+
+async def test_a_dead_nodes_holds_go_even_if_redis_lost_its_name(shared, redis_server):
+    a, b = await shared.open("a"), await shared.open("b")
+    await a.hold("dead", [Claim(GROUP, 100, None)])
+    await b.hold("live", [Claim(GROUP, 1, None)])
+    await die(a)
+    redis_server.client.delete(a.server.key("nodes"))
+    await until(lambda: redis_server.client.hvals(a.server.key("held")) == [b"1"])
+
+
+async def test_a_clock_a_little_ahead_gives_way_to_the_servers(shared):
+    a = await shared.open("a", skew=4000)
+    assert await a.update(["k"], lambda _, now: (None, now)) < await a.server.time() + 1000
 
 
 async def test_a_hot_cell_starves_no_node_whatever_its_clock(shared):
@@ -171,7 +192,8 @@ async def test_cells_that_redis_loses_are_put_back_at_their_next_use(stores, own
     assert await b.update(["k"], add_one) == 3
 
 
-async def test_a_paused_redis_delays_a_call_only_so_long(stores, own_server):
+async def test_a_paused_redis_delays_a_call_only_so_long(stores, own_server, patience):
+    patience.undo()
     a = await stores.open("a")
     own_server.pause()
     line = call(10)
@@ -199,8 +221,9 @@ async def test_a_node_stops_in_an_outage_even_if_the_client_swallows_a_cancel(
     await asyncio.wait_for(a.close(), 30)
 
 
-async def test_a_frozen_event_loop_is_no_outage(shared, caplog):
+async def test_a_frozen_event_loop_is_no_outage(shared, caplog, patience):
     a = await shared.open("a")
+    patience.undo()
     await a.levels([GROUP])
     reading = asyncio.create_task(a.levels([GROUP]))
     for _ in range(3):
@@ -210,18 +233,15 @@ async def test_a_frozen_event_loop_is_no_outage(shared, caplog):
     assert a.healthy and not caplog.text
 
 
-async def test_new_and_long_absent_nodes_catch_up_after_the_log_is_cut(stores, own_server):
+async def test_new_and_long_absent_nodes_catch_up_after_the_log_is_cut(stores, own_server, monkeypatch):
     a, away = await stores.open("a"), await stores.open("away")
     await away.settle(call(1), [])
-    own_server.pause()
+    monkeypatch.setattr(away.server, "call", AsyncMock(side_effect=OutageError("unreachable")))
     await away.settle(call(2), [])
     await away.close()
-    own_server.resume()
-    await until(lambda: a.healthy)
     await a.settle(call(10, excerpt="a-private-remark", nickname="nick"), [])
     await a.grant(GROUP, 5)
-    await a.purge(Retention(FOREVER, 0))
-    await asyncio.sleep(0.01)
+    await cut_the_log(a)
     await a.purge(Retention(time.time_ns() // 10**6, 0))
     assert "a-private-remark" not in str(own_server.client.xrange(a.server.key("log")))
     await a.settle(call(100, excerpt="recent"), [])
@@ -341,7 +361,8 @@ async def test_a_node_whose_damaged_file_is_moved_away_fetches_the_whole_history
     await a.settle(call(1000), [])
     if restart:
         await a.close()
-    for file in a.path.parent.glob(f"{a.path.name}*"):
+    # The ledger last: once it is gone, the node may start another.
+    for file in sorted(a.path.parent.glob(f"{a.path.name}*"), reverse=True):
         file.unlink()
     if restart:
         a = await stores.open("a")
@@ -401,8 +422,7 @@ async def test_a_history_that_no_longer_fits_is_kept_as_a_file(stores, own_serve
         own_server.client.flushall()
         node = await stores.open(name)
         await node.settle(call(amount), [])
-        await asyncio.sleep(0.01)
-        await node.purge(Retention(FOREVER, 0))
+        await cut_the_log(node)
         await node.close()
     away = await stores.open("away")
     (kept,) = away.path.parent.glob("shared-botweir.*.db")

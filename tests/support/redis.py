@@ -9,6 +9,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -89,7 +90,10 @@ class RedisServer:
         reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         reservation.bind(("127.0.0.1", 0))
         self._reserved.append(reservation)
-        return reservation.getsockname()[1]
+        port = reservation.getsockname()[1]
+        if sys.platform != "linux":  # elsewhere the server could not bind beside it
+            reservation.close()
+        return port
 
     def _listening(self):
         assert self.process.poll() is None, "the server did not start"
@@ -110,11 +114,11 @@ def cluster_of(masters, replica=None):
 
 
 def sentinel_of(master, replica):
-    """A sentinel that fails over within a second or two."""
+    """A sentinel that fails over only once its `down-after-milliseconds` is lowered."""
     wait_for(lambda: replica.client.info("replication").get("master_link_status") == "up")
     return RedisServer(
         f"sentinel monitor main 127.0.0.1 {master.port} 1",
-        "sentinel down-after-milliseconds main 1000",
+        "sentinel down-after-milliseconds main 600000",
         "sentinel failover-timeout main 3000",
         sentinel=True,
     )

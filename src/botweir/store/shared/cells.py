@@ -31,6 +31,7 @@ class SharedCells:
         self._waiting: list[_Update] = []
         self._sender: asyncio.Task[Any] | None = None
         self._offset = now - time.monotonic() * 1000
+        self._has_server_time = False
 
     def now(self) -> int:
         """The server's time, which all nodes share whatever their own clocks say."""
@@ -39,8 +40,8 @@ class SharedCells:
     def set_time(self, now: int) -> None:
         # An answer is always a little late, so it moves the clock back only for a real step.
         offset = now - time.monotonic() * 1000
-        if not 0 < self._offset - offset < 5000:
-            self._offset = offset
+        if not (self._has_server_time and 0 < self._offset - offset < 5000):
+            self._offset, self._has_server_time = offset, True
 
     def update(self, keys: Sequence[str], step: Step[Any]) -> Awaitable[tuple[Any] | None]:
         future: asyncio.Future[tuple[Any] | None] = asyncio.Future(loop=self._loop)

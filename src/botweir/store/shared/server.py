@@ -51,7 +51,8 @@ class Server:
     def key(self, name: str) -> str:
         return f"{{{self.prefix}}}:{name}"
 
-    async def call(self, *command: object, deadline: float = DEADLINE_S) -> Any:
+    async def call(self, *command: object, deadline: float | None = None) -> Any:
+        deadline = deadline or DEADLINE_S
         # The deadline runs in two parts, so that after a frozen event loop an answer can still be read.
         loop, limit = asyncio.get_running_loop(), asyncio.timeout(None)
         late = loop.call_later(

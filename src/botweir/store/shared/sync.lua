@@ -56,17 +56,17 @@ if ask.afresh or #ask.entries > 0 then
 end
 if gap then return cjson.encode({ now = now, lost = true }) end
 
-local function forget(node)
+local dead = redis.call('ZREMRANGEBYSCORE', nodes, '-inf', now)
+if ask.afresh then redis.call('ZREM', nodes, ask.origin) end
+local unlisted = not redis.call('ZSCORE', nodes, ask.origin)
+if dead > 0 or unlisted then
   for _, field in ipairs(redis.call('HKEYS', held)) do
-    if string.sub(field, 1, #node) == node then redis.call('HDEL', held, field) end
+    if not redis.call('ZSCORE', nodes, string.sub(field, 1, #ask.origin)) then redis.call('HDEL', held, field) end
   end
-  redis.call('ZREM', nodes, node)
 end
-
-for _, node in ipairs(redis.call('ZRANGEBYSCORE', nodes, '-inf', now)) do forget(node) end
-if ask.afresh then forget(ask.origin) end
+redis.call('ZADD', nodes, whole(now + ask.hold_life), ask.origin)
 -- Given up for dead: the node must set all its holds again.
-reply.forgotten = redis.call('ZADD', nodes, whole(now + ask.hold_life), ask.origin) == 1 and not ask.afresh
+reply.forgotten = unlisted and not ask.afresh
 
 local mine = ask.held
 if #ask.meters > 0 then
