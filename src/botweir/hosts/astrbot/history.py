@@ -8,9 +8,12 @@ from . import turns
 from .patches import Hook, Patches
 
 _CONTEXTS = "astrbot.core.agent.context.manager:ContextManager"
+_SUMMARIES = "astrbot.core.agent.context.compressor:LLMSummaryCompressor"
 _CONVERSATIONS = "astrbot.core.conversation_mgr:ConversationManager"
-# AstrBot compresses a conversation that passes 82% of the model's window.
-_SAFE_SHARE = 0.8
+# AstrBot compresses a conversation that passes this share of the model's window.
+_FULL_SHARE = 0.82
+# What is sent of one that could not be summarised. The rest allows for the answer and for a low estimate.
+_SENT_SHARE = 0.6
 
 _COMPRESSED = Text("a conversation under a limit may lose old turns", "受限的对话可能丢失较早的轮次")
 _SENT_WHOLE = Text(
@@ -24,25 +27,43 @@ class History:
         self._patches = patches
 
     def install(self) -> None:
-        self._patches.wrap(_CONTEXTS, "process", self._compress, _COMPRESSED)
+        self._patches.wrap(_CONTEXTS, "process", self._measure, _COMPRESSED)
+        self._patches.wrap(_CONTEXTS, "_run_compression", self._compress, _COMPRESSED)
+        self._patches.wrap(_SUMMARIES, "__call__", self._summarise, _COMPRESSED)
         self._patches.wrap(_CONVERSATIONS, "update_conversation", self._store, _SENT_WHOLE)
 
-    async def _compress(
+    async def _measure(
         self, original: Hook, manager: Any, messages: Any, trusted_token_usage: int = 0
     ) -> Any:
-        turn = turns.current()
-        cap = self._weir.rules.context_cap(turn.caller)
-        if cap and cap < manager.config.max_context_tokens * _SAFE_SHARE:
+        cap = self._weir.rules.context_cap(turns.current().caller)
+        if cap and cap < manager.config.max_context_tokens * _FULL_SHARE:
             trusted_token_usage = cap
-        turn.lacks_summary = False
-        shorter = await original(manager, messages, trusted_token_usage)
-        # With no summary AstrBot drops old turns, to make room for a call that will be refused too.
-        if turn.lacks_summary and await self._weir.admission.precheck(turn.caller, record=False):
-            return messages
+        return await original(manager, messages, trusted_token_usage)
+
+    async def _compress(self, original: Hook, manager: Any, messages: Any, tokens: int) -> Any:
+        """With no summary AstrBot would drop old turns. They are left out of what is sent instead."""
+        turn = turns.current()
+        try:
+            return await original(manager, messages, tokens)
+        except Exception as error:  # the refusal may be of a class from before an update
+            if error is not turn.refused_summary:
+                raise
+        turn.room, turn.stored_tokens = int(manager.config.max_context_tokens * _SENT_SHARE), tokens
+        return messages
+
+    async def _summarise(self, original: Hook, compressor: Any, messages: Any) -> Any:
+        """AstrBot's compressor swallows every error."""
+        turn = turns.current()
+        turn.refused_summary = None
+        shorter = await original(compressor, messages)
+        if turn.refused_summary:
+            raise turn.refused_summary
+        turn.room = turn.stored_tokens = 0
         return shorter
 
     async def _store(self, original: Hook, *args: Any, **kwargs: Any) -> Any:
         """AstrBot takes the size of the last call for that of the conversation, unless it is 0."""
-        if "token_usage" in kwargs and turns.current().is_trimmed:
-            kwargs["token_usage"] = 0
+        turn = turns.current()
+        if "token_usage" in kwargs and turn.is_trimmed:
+            kwargs["token_usage"] = turn.stored_tokens
         return await original(*args, **kwargs)

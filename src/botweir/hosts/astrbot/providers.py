@@ -13,6 +13,8 @@ from weakref import WeakSet
 from astrbot.api.provider import LLMResponse
 
 from ...budget.meters import Purpose
+from ...budget.trim import trim
+from ...budget.weight import weigh
 from ...metering import MeteredCall
 from ...refusal import Refused
 from ...text import Text
@@ -137,12 +139,10 @@ class Providers:
         contexts, rest, saved = kwargs.get("contexts"), (args, payloads.besides_contexts(kwargs)), 0
         prompt: object = (contexts, rest)
         weight = 0
-        if (
-            contexts
-            and purpose not in _PREPARATIONS
-            and (trimmed := self._weir.trim(turn.caller, contexts, rest))
-        ):
-            kwargs["contexts"], saved, weight = trimmed
+        room = turn.room if kwargs.get("abort_signal") else 0
+        cap = room or self._weir.rules.context_cap(turn.caller)
+        if contexts and cap and purpose not in _PREPARATIONS:
+            kwargs["contexts"], saved, weight = trim(contexts, cap, weigh(rest))
             prompt = None
             turn.is_trimmed |= saved > 0
         cheaper = self._host.fallback_provider() if purpose == Purpose.CAPTION else None
@@ -179,7 +179,8 @@ class Providers:
     async def _refuse(
         self, turn: turns.Turn, purpose: Purpose, refused: Refused, kwargs: Mapping[str, Any]
     ) -> Any:
-        turn.lacks_summary |= purpose == Purpose.COMPRESSION
+        if purpose == Purpose.COMPRESSION:
+            turn.refused_summary = refused
         if purpose not in _PREPARATIONS:
             await self._chat.refuse_call(turn, refused)
         run = kwargs.get("abort_signal")

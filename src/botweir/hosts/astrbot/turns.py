@@ -14,6 +14,7 @@ from astrbot.api.message_components import At, Reply
 from ...budget.meters import Purpose
 from ...caller import Caller
 from ...importers import sessions
+from ...refusal import Refused
 from .process import lasting
 
 # Tasks inherit the turn that started them. That suits work done just after a reply, but a plugin's
@@ -30,7 +31,10 @@ class Turn:
     runner: Any = None
     is_metered: bool = False
     is_trimmed: bool = False
-    lacks_summary: bool = False  # compression was refused
+    refused_summary: Refused | None = None
+    # While a summary is owed: the tokens that its agent may send, and the size that called for it.
+    room: int = 0
+    stored_tokens: int = 0
     is_refused: bool = False  # by a third-party runner's budget
 
     def end(self, _task: object = None) -> None:
