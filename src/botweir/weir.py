@@ -147,6 +147,10 @@ class Weir(Core):
 
     async def change_settings(self, edit: Callable[[dict[str, Any]], None]) -> None:
         """Let `edit` change the settings (as JSON values); keep, apply and share the result."""
+        # A closed tab cancels its request, which must not leave a change kept but not in force.
+        await asyncio.shield(self._change_and_share(edit))
+
+    async def _change_and_share(self, edit: Callable[[dict[str, Any]], None]) -> None:
         async with self._saving:
             before, after = await self._change(edit)
             if self.store.shared:

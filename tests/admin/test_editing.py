@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import pytest
@@ -110,3 +111,20 @@ async def test_pickers_offer_groups_that_have_no_name(start):
         await spend(admin.weir, caller)
     offered = (await admin.get("choices"))["group"]
     assert {group["id"]: group["label"] for group in offered} == {"1": "", "2": "书", "3": "水群"}
+
+
+async def test_a_save_that_its_sender_leaves_is_still_applied(start):
+    admin, written, returned = await start(), asyncio.Event(), asyncio.Event()
+
+    async def save_settings(changed):
+        written.set()
+        await returned.wait()
+
+    admin.weir.host.save_settings = save_settings
+    request = asyncio.create_task(admin.post("settings", set={"daily_token_limit": 5}))
+    await written.wait()
+    request.cancel()
+    await asyncio.wait([request])
+    returned.set()
+    await admin.post("settings", set={})  # waits its turn
+    assert admin.weir.settings.daily_token_limit == 5
