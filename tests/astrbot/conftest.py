@@ -28,6 +28,7 @@ async def rig(shared_rig):
     shared_rig.llm.script = lambda body: Answer()
     shared_rig.llm.calls.clear()
     shared_rig.qq.on_reply = None
+    await shared_rig.revive()
     first = len(shared_rig.log())
     yield shared_rig
     print(shared_rig.log()[first:][-8000:])

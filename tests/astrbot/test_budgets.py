@@ -9,7 +9,6 @@ import pytest
 from tests.support.astrbot import ADMIN
 from tests.support.docs import examples
 from tests.support.llm import Answer
-from tests.support.qq import until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -244,7 +243,7 @@ async def test_admins_are_alerted_once_at_each_step(rig, group):
         return [line for line in lines if str(group) in line]
 
     await rig.tell(group, 1, "/many 12", at=False)
-    await until(lambda: len(alerts()) >= 3)
+    await rig.until(lambda: len(alerts()) >= 3)
     low, moved, stopped = alerts()
     assert "80%" in low and "fallback" in moved and "stopped" in stopped
 

@@ -1,7 +1,6 @@
 """An AstrBot whose insides have changed is never metered wrongly in silence."""
 
 from tests.support.astrbot import ADMIN, BOTWEIR, PROBE, Rig
-from tests.support.qq import until
 
 # One function that botweir wraps is gone, and the agent reaches the model by a way that it does not know.
 CHANGES = """
@@ -28,4 +27,4 @@ async def test_the_operator_is_told_what_no_longer_works():
         assert "neither metered nor limited" in bypassed["message"]
         for problem in (gone, bypassed):
             assert problem["message"] in rig.log()
-        await until(lambda: bypassed["message"] in "".join(rig.qq.heard(None, ADMIN)))
+        await rig.until(lambda: bypassed["message"] in "".join(rig.qq.heard(None, ADMIN)))

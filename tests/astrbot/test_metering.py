@@ -14,7 +14,6 @@ from aiohttp import web
 
 from tests.support.astrbot import BOTWEIR, PLATFORM_ID, PLUGIN, PROBE, VERSIONS, Rig
 from tests.support.llm import Answer, MockLLM
-from tests.support.qq import until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -198,7 +197,7 @@ async def test_sub_agents_are_metered(rig, group):
     answers = iter([Answer(tool=("transfer_to_scout", {"input": "go", "background_task": True}))])
     rig.llm.script = lambda body: next(answers, Answer())
     await rig.tell(group, 5, "in the background")
-    await until(has_woken)
+    await rig.until(has_woken)
     assert sorted((await lines(rig, group, "user_id", "purpose"))[3:]) == [
         ("5", purpose) for purpose in ("chat", "cron", "subagent", "tool")
     ]
@@ -217,8 +216,10 @@ async def test_a_scheduled_job_is_charged_to_its_creator_and_capped(rig, group, 
     await rig.tell(group + 500_000, 1, "/bp", at=False)
     [job] = rig.sql("SELECT job_id FROM cron_jobs WHERE name = ?", str(group))
     await rig.api(f"/api/cron/jobs/{job['job_id']}/run", {})
-    await until(lambda: rig.sql("SELECT 1 FROM cron_jobs WHERE name = ? AND last_run_at", str(group)))
-    await until(lambda: rig.sql("SELECT 1 FROM cron_jobs WHERE name = ? AND status != 'running'", str(group)))
+    await rig.until(lambda: rig.sql("SELECT 1 FROM cron_jobs WHERE name = ? AND last_run_at", str(group)))
+    await rig.until(
+        lambda: rig.sql("SELECT 1 FROM cron_jobs WHERE name = ? AND status != 'running'", str(group))
+    )
     assert await lines(rig, group, "user_id", "purpose") == [("6", "chat"), ("6", "tool"), ("6", "cron")]
     assert rig.llm.billed() == 3000
     assert rig.qq.heard(group) == ["ok"]
@@ -267,25 +268,16 @@ async def test_the_context_cap_trims_only_the_copy_that_is_sent(rig, group, repo
     assert [call.model for call in rig.llm.calls[45:]] == ["cheap", "small"], "history outgrew the window"
 
 
-async def run_job(rig, session):
-    """Make a scheduled job in the WebUI, run it, and return its status."""
-    job = {"name": session, "note": "remind", "cron_expression": "0 0 29 2 *", "session": session}
-    job_id = (await rig.api("/api/cron/jobs", job))["data"]["job_id"]
-    await rig.api(f"/api/cron/jobs/{job_id}/run", {})
-    ended = "SELECT status FROM cron_jobs WHERE job_id = ? AND status IN ('completed', 'failed')"
-    return (await until(lambda: rig.sql(ended, job_id)))[0]["status"]
-
-
 async def test_a_job_in_a_members_own_session_is_charged_to_the_group(rig, group):
     await rig.configure()
     await rig.api("/api/plug/probe/platform", {"id": "official", "type": "qq_official"})
-    await run_job(rig, f"official:GroupMessage:ABC_{group}")
+    await rig.run_job(f"official:GroupMessage:ABC_{group}")
     assert await lines(rig, group, "user_id", "purpose") == [("ABC", "cron")]
 
 
 async def test_a_refused_job_fails_and_leaves_no_word_that_it_was_done(rig, group):
     await rig.configure(daily_token_limit=0)
-    assert await run_job(rig, f"{PLATFORM_ID}:GroupMessage:{group}") == "failed"
+    assert await rig.run_job(f"{PLATFORM_ID}:GroupMessage:{group}") == "failed"
     assert not rig.llm.calls and not rig.qq.heard(group)
     assert not rig.sql(
         "SELECT 1 FROM conversations WHERE user_id LIKE ? AND content LIKE '%finished%'", f"%{group}"
@@ -313,6 +305,31 @@ async def test_a_refused_summary_costs_the_conversation_no_turn(rig, group):
     assert stored_turns(rig, group) == list(range(11))
 
 
+async def test_with_only_the_summary_refused_replies_fit_the_window_and_no_turn_is_lost(rig, group):
+    no_summaries = {"scope": "group", "unit": "calls", "limit": 0, "models": ["cheap"]}
+    await rig.configure(budgets=[no_summaries], loop_breaker={"enabled": False})
+
+    def look_up_then_answer(body):
+        tool = (
+            ("lookup", {"key": "k"}) if body.get("tools") and body["messages"][-1]["role"] == "user" else None
+        )
+        return Answer("word " * 1000, prompt_tokens=None, tool=tool)
+
+    rig.llm.script = look_up_then_answer
+    async with rig.astrbot_settings(using(rig, "small", compress_with="cheap")):
+        for turn in range(12):
+            assert len(await rig.tell(group, 1, f"turn {turn}.")) == 1
+        assert stored_turns(rig, group) == list(range(12))
+        assert [call.model for call in rig.llm.calls] == ["small"] * 24
+        assert max(call.billed for call in rig.llm.calls) < 12_000
+        assert all(f"turn {n}." in str(rig.llm.calls[-1].messages) for n in range(8, 12))
+
+        await rig.configure()
+        await rig.tell(group, 1, "and with summaries allowed")
+    summary = rig.llm.calls[24]
+    assert summary.model == "cheap" and "turn 0." in str(summary.messages)
+
+
 async def test_a_large_tool_step_under_the_context_cap_sets_off_no_compression(rig, group):
     await rig.configure(groups=[{"group_id": group, "daily_token_limit": "1M", "context_limit_05": True}])
     async with rig.astrbot_settings(using(rig, "small", compress_with="cheap")):
@@ -321,6 +338,14 @@ async def test_a_large_tool_step_under_the_context_cap_sets_off_no_compression(r
         rig.llm.script = lambda body: next(answers, Answer())
         await rig.tell(group, 1, "turn 6.")
     assert stored_turns(rig, group) == list(range(7))
+    assert not rig.llm.billed("cheap")
+
+
+async def test_a_cap_just_short_of_where_astrbot_compresses_sets_off_no_compression(rig, group):
+    await rig.configure(groups=[{"group_id": group, "daily_token_limit": "1.96M", "context_limit_05": True}])
+    async with rig.astrbot_settings(using(rig, "small", compress_with="cheap")):
+        await talk_at_length(rig, group, 10)
+    assert stored_turns(rig, group) == list(range(10))
     assert not rig.llm.billed("cheap")
 
 

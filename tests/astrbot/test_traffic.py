@@ -7,7 +7,6 @@ import pytest_asyncio
 
 from tests.support.astrbot import ADMIN, BOTWEIR, PLUGIN, PROBE, VERSIONS, Rig
 from tests.support.docs import examples
-from tests.support.qq import until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -157,7 +156,7 @@ async def test_an_endless_exchange_with_another_bot_ends_and_people_are_still_se
 
     rig.qq.on_reply = other_bot
     await rig.qq.say(group, 42, "hello")
-    [note] = await until(is_broken)
+    [note] = await rig.until(is_broken)
     await rig.drain()
     assert (note["kind"], note["user_id"]) == ("loop", "42")
     turns = len(rig.llm.calls)

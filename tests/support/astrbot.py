@@ -157,7 +157,9 @@ class Rig:
             self.data = self.root / "data"
             self.llm = self.llm or await stack.enter_async_context(MockLLM())
             self.qq = await stack.enter_async_context(MockQQ())
-            self.http = await stack.enter_async_context(aiohttp.ClientSession())
+            # AstrBot closes an idle connection after five seconds, perhaps under the next request.
+            connector = aiohttp.TCPConnector(force_close=True)
+            self.http = await stack.enter_async_context(aiohttp.ClientSession(connector=connector))
             self._write_root()
             self.process = None
             stack.push_async_callback(self.kill)
@@ -213,6 +215,26 @@ class Rig:
                 self.process.kill()
             await self.process.wait()
 
+    async def revive(self):
+        """Start afresh if QQ's connection is lost, so that one test's failure is not the next one's too."""
+        if self.qq.ws.closed:
+            await self.kill()
+            await self.start()
+
+    async def until(self, condition, timeout=60):
+        """As `qq.until`, but fails with AstrBot's log as soon as QQ's connection is lost."""
+
+        @functools.wraps(condition)
+        def while_connected():
+            self._need_connection()
+            return condition()
+
+        return await until(while_connected, timeout)
+
+    def _need_connection(self):
+        if self.qq.ws.closed:
+            raise RuntimeError(f"The mock QQ lost its connection. AstrBot's log:\n{self.log()[-6000:]}")
+
     async def settle(self, quiet=0.5):
         """Return once neither mock has seen anything for `quiet` seconds. Prefer `until`."""
         seen, changed = None, 0.0
@@ -224,13 +246,14 @@ class Rig:
                 seen, changed = state, time.monotonic()
             return time.monotonic() - changed >= quiet
 
-        await until(is_quiet, timeout=120)
+        await self.until(is_quiet, timeout=120)
 
     async def ask(self, group, user, text, **options):
         """Send one message, wait for an answer in that chat, and return the new texts there."""
+        self._need_connection()
         first = len(self.qq.heard(group, user))
         await self.qq.say(group, user, text, **options)
-        return await until(lambda: self.qq.heard(group, user)[first:])
+        return await self.until(lambda: self.qq.heard(group, user)[first:])
 
     async def drain(self):
         """Return once AstrBot has finished with every event posted so far. Needs PROBE."""
@@ -238,22 +261,34 @@ class Rig:
         async def is_idle():
             return (await self.api("/api/plug/probe/state"))["finished"] >= self.qq.posted
 
-        await until(is_idle, timeout=180)
+        await self.until(is_idle, timeout=180)
 
     async def tell(self, group, user, text, **options):
         """Send one message and return all that it drew in that chat, perhaps nothing. Needs PROBE."""
+        self._need_connection()
         first = len(self.qq.heard(group, user))
         await self.qq.say(group, user, text, **options)
         await self.drain()
         return self.qq.heard(group, user)[first:]
 
+    async def post_elsewhere(self, group, user, text):
+        self.qq.posted += 1
+        await self.api("/api/plug/probe/elsewhere", {"group": str(group), "user": str(user), "text": text})
+
     async def tell_elsewhere(self, group, user, text):
         """As `tell`, on a platform that calls itself telegram."""
         first = len((await self.api("/api/plug/probe/state"))["elsewhere"])
-        self.qq.posted += 1
-        await self.api("/api/plug/probe/elsewhere", {"group": str(group), "user": str(user), "text": text})
+        await self.post_elsewhere(group, user, text)
         await self.drain()
         return (await self.api("/api/plug/probe/state"))["elsewhere"][first:]
+
+    async def run_job(self, session):
+        """Make a scheduled job in the WebUI, run it, and return its status."""
+        job = {"name": session, "note": "remind", "cron_expression": "0 0 29 2 *", "session": session}
+        job_id = (await self.api("/api/cron/jobs", job))["data"]["job_id"]
+        await self.api(f"/api/cron/jobs/{job_id}/run", {})
+        ended = "SELECT status FROM cron_jobs WHERE job_id = ? AND status IN ('completed', 'failed')"
+        return (await self.until(lambda: self.sql(ended, job_id)))[0]["status"]
 
     async def configure(self, **settings):
         """Save AstrBot's form for botweir, with every other key at its default. This reloads the plugin."""
