@@ -27,4 +27,6 @@ class Botweir(Star):
     async def plugin_error(
         self, event: AstrMessageEvent, _plugin, _handler, error: Exception, _trace
     ) -> None:
-        self.guard.chat.hush_refusal(event, error)
+        # AstrBot posts every error that a plugin lets through, however often it comes.
+        if lifecycle.is_refusal(error):
+            event.stop_event()

@@ -11,10 +11,19 @@ import pytest
 import pytest_asyncio
 
 from botweir.admin.api import AdminApi
-from tests.support.astrbot import ADMIN, BOTWEIR, HOST, NOT_INSTALLED, PLUGIN, PROBE, VERSIONS, Rig
+from tests.support.astrbot import (
+    ADMIN,
+    BOTWEIR,
+    HOST,
+    NOT_INSTALLED,
+    PLATFORM_ID,
+    PLUGIN,
+    PROBE,
+    VERSIONS,
+    Rig,
+)
 from tests.support.llm import Answer
 from tests.support.programs import free_port
-from tests.support.qq import until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -95,7 +104,7 @@ async def test_a_mistake_in_the_form_keeps_the_last_good_settings_and_names_the_
     assert [await rig.tell(group, 1, "hi") for _ in range(2)] == [["ok"], ["stop"]]
     assert "block_message" in (await rig.problems())["settings"]
     assert "block_message: '{usde}'" in rig.log()
-    await until(lambda: "block_message" in "".join(rig.qq.heard(None, ADMIN)))
+    await rig.until(lambda: "block_message" in "".join(rig.qq.heard(None, ADMIN)))
 
     # Mending it on the dashboard brings the rest of that save into force.
     await rig.admin("settings", {"set": {"block_message": "halt"}})
@@ -110,13 +119,13 @@ async def test_calls_in_flight_or_waiting_are_charged_and_capped_across_a_reload
     gate = asyncio.Event()
     rig.llm.script = lambda body: Answer(gate=gate, tool=("lookup", {"key": "k"}))
     await rig.qq.say(group, 1, "an endless tool loop")
-    await until(lambda: rig.llm.in_flight)
+    await rig.until(lambda: rig.llm.in_flight)
     await rig.qq.say(group, 2, "/many 3", at=False)
     if change == "update":
         os.utime(rig.data / "plugins" / PLUGIN / "src/botweir/weir.py")
     loads = rig.log().count(PLUGIN)
     reloading = asyncio.create_task(plugin(rig, "reload"))
-    await until(lambda: rig.log().count(PLUGIN) > loads + 3)
+    await rig.until(lambda: rig.log().count(PLUGIN) > loads + 3)
     for user in range(3, 8):
         await rig.qq.say(group, user, "/many 3", at=False)
     if change == "reload":
@@ -126,6 +135,31 @@ async def test_calls_in_flight_or_waiting_are_charged_and_capped_across_a_reload
     await rig.drain()
     assert rig.llm.billed() == await booked(rig, group) == 5000
     assert await rig.tell(group, 1, "/bp", at=False) == []
+
+
+async def test_a_refusal_stays_quiet_and_a_job_waits_while_an_update_lets_calls_end(rig, group):
+    await rig.configure(daily_token_limit="1K", block_message="stop", admission={"max_waiters": 1})
+    gate = asyncio.Event()
+    rig.llm.script = lambda body: Answer(gate=gate)
+
+    async def has_let_go():
+        return (await rig.admin("usage")).get("status") == "error"
+
+    try:
+        for user in (1, 2, 3):
+            await rig.qq.say(group, user, "/gen", at=False)
+        [busy] = await rig.until(lambda: rig.qq.heard(group))  # so one call runs and one waits
+        os.utime(rig.data / "plugins" / PLUGIN / "src/botweir/weir.py")
+        updating = asyncio.create_task(plugin(rig, "reload"))
+        await rig.until(has_let_go)
+        job = asyncio.create_task(rig.run_job(f"{PLATFORM_ID}:GroupMessage:{group + 500_000}"))
+        assert (await asyncio.wait([job], timeout=2))[1], "the job did not wait"
+    finally:
+        gate.set()
+    await updating
+    await rig.drain()
+    assert (sorted(rig.qq.heard(group)), await job) == (sorted([busy, "ok", "stop"]), "completed")
+    assert await booked(rig, group) == await booked(rig, group + 500_000) == 1000
 
 
 async def test_no_call_to_qq_is_cancelled_when_qq_is_slow(rig, group):
@@ -141,7 +175,7 @@ async def test_no_call_to_qq_is_cancelled_when_qq_is_slow(rig, group):
     rig.qq.on_reply = stall_on_the_alert
     try:
         await rig.qq.say(group, 1, "/many 4", at=False)
-        await asyncio.wait_for(sending.wait(), 60)
+        await rig.until(lambda: sending.is_set())
         await rig.admin("choices")  # gives up on the list of groups
         os.utime(rig.data / "plugins" / PLUGIN / "src/botweir/weir.py")
         await plugin(rig, "reload")
@@ -158,7 +192,7 @@ async def test_disabling_leaves_astrbot_as_it_was(rig, group):
     gate = asyncio.Event()
     rig.llm.script = lambda body: Answer(gate=gate)
     await rig.qq.say(group, 1, "in flight")
-    await until(lambda: rig.llm.in_flight)
+    await rig.until(lambda: rig.llm.in_flight)
     assert (await rig.api("/api/plug/probe/wrapped"))["wrapped"]
 
     await plugin(rig, "off")
@@ -176,6 +210,22 @@ async def test_disabling_leaves_astrbot_as_it_was(rig, group):
     assert (await rig.admin("usage", group_id=group))["groups"][0]["used_tokens"] == 2000
 
 
+async def test_messages_under_way_leave_no_trace_of_a_disabled_botweir(rig, group):
+    await rig.configure(event_limit={"rate": "0.25", "capacity": 1, "timeout_ms": 5000, "scope": "global"})
+    gate, first = asyncio.Event(), len(rig.log())
+    rig.qq.on_reply = lambda reply: gate.wait()
+    try:
+        assert await rig.ask(group, 1, "think aloud") == ["thinking"]
+        await rig.post_elsewhere(group, 2, "waiting for the flood limit")
+        await plugin(rig, "off")
+    finally:
+        gate.set()
+    await rig.drain()
+    wrapped = (await rig.api("/api/plug/probe/wrapped"))["wrapped"]
+    await plugin(rig, "on")
+    assert (wrapped, "neither metered nor limited" in rig.log()[first:]) == ([], False)
+
+
 async def test_after_kill_9_every_delivered_reply_is_booked_and_limits_stand(rig, group):
     await rig.configure(**LIMITS, groups=[{"group_id": group + 500_000, "daily_token_limit": -1}])
     assert await rig.tell(group, 1, "/bp", at=False) == ["bp done"]
@@ -191,7 +241,7 @@ async def test_after_kill_9_every_delivered_reply_is_booked_and_limits_stand(rig
     rig.llm.script = lambda body: Answer(f"{len(rig.llm.calls)}", delay=len(rig.llm.calls) / 100)
     for user in range(1, 26):
         await rig.qq.say(busy, user, "/gen", at=False)
-    await rig.process.wait()
+    await asyncio.wait_for(rig.process.wait(), 180)
     rig.qq.on_reply = None
     await rig.start()
 
@@ -208,14 +258,14 @@ async def test_usage_cooldowns_and_alerts_survive_a_clean_restart(rig, group):
     await rig.configure(**LIMITS | {"daily_token_limit": "10K"})
     await rig.tell(group, 1, "/bp", at=False)
     await rig.tell(group, 1, "/many 8", at=False)
-    await until(alerts)
+    await rig.until(alerts)
     await rig.stop()
     assert rig.process.returncode == 0
     await rig.start()
     assert await rig.tell(group, 1, "/bp", at=False) == []
     assert (await rig.tell(group, 1, "/many 9", at=False))[-1] == "served 2"
     assert rig.llm.billed() == await booked(rig, group) == 10_000
-    await until(lambda: "已停止" in alerts()[-1])
+    await rig.until(lambda: "已停止" in alerts()[-1])
     assert len(alerts()) == 2
 
 

@@ -71,7 +71,7 @@ class Probe(Star):
         wrapped = [
             f"{path}.{name}"
             for path, module in list(sys.modules.items())
-            if path.startswith(("astrbot.", "aiocqhttp"))
+            if path.startswith(("astrbot.", "aiocqhttp", __name__))
             for owner in (module, *[item for item in list(vars(module).values()) if isinstance(item, type)])
             for name, value in list(vars(owner).items())
             if inspect.isfunction(value) and "botweir" in value.__code__.co_filename.rpartition("plugins")[2]
@@ -96,6 +96,12 @@ class Probe(Star):
         meta = PlatformMetadata(named["type"], "", named["id"])
         self.context.platform_manager.platform_insts.append(SimpleNamespace(meta=lambda: meta))
         return {}
+
+    @filter.on_llm_request()
+    async def think_aloud(self, event: AstrMessageEvent, request):
+        """Runs between the making of an agent and its first call."""
+        if event.message_str == "think aloud":
+            await event.send(event.plain_result("thinking"))
 
     @filter.llm_tool(name="lookup")
     async def lookup(self, event: AstrMessageEvent, key: str):

@@ -60,7 +60,7 @@ class Agents:
                     return
                 yield step
         stats = getattr(turn.runner, "stats", None)
-        if stats and stats.token_usage.total and not turn.is_metered:
+        if stats and stats.token_usage.total and not turn.is_metered and self._patches.is_live:
             provider = turn.runner.provider.meta().id
             self._weir.problems.report("astrbot:bypassed", _BYPASSED.format(provider=provider))
 
@@ -87,6 +87,7 @@ class Agents:
         return built
 
     async def _build_for_job(self, original: Hook, **options: Any) -> Any:
+        await self._ready.wait()
         event, turn = options["event"], turns.current()
         if turn.event is not event:
             purpose = Purpose.CRON if turns.is_scheduled(event) else Purpose.PLUGIN

@@ -39,11 +39,6 @@ class Chat:
         if turn.addressed:
             await _say(turn.event, await self._weir.admission.notice(refused))
 
-    def hush_refusal(self, event: Any, error: Exception) -> None:
-        """AstrBot posts every error that a plugin lets through, however often it comes."""
-        if isinstance(error, Refused):
-            event.stop_event()
-
 
 async def _say(event: Any, text: str | None) -> None:
     if not text:

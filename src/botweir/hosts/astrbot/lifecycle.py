@@ -73,6 +73,11 @@ async def stop() -> None:
         await asyncio.wait([_state.closing], timeout=_STOP_SECONDS)
 
 
+def is_refusal(error: Exception) -> bool:
+    """By name, since a call that waited through an update is refused with the earlier code's class."""
+    return (type(error).__module__, type(error).__name__) == (f"{_PACKAGE}.refusal", "Refused")
+
+
 def _retire() -> None:
     if _state.guard:
         _state.closing, _state.guard = _state.guard.close(), None

@@ -26,10 +26,12 @@ class Patches:
     def __init__(self, problems: Problems) -> None:
         self._problems = problems
         self._undoings: list[Callable[[], None]] = []
-        self._live = True
+        self.is_live = True
 
     def wrap(self, owner: str | type, name: str, hook: Hook, loss: Text) -> None:
         """Wrap a function of a class or module. If it is gone, tell the operator of the `loss`."""
+        if not self.is_live:
+            return  # asked by a hook that was still running when the rest were undone
         try:
             target = pkgutil.resolve_name(owner) if isinstance(owner, str) else owner
             original = getattr(target, name)
@@ -52,13 +54,13 @@ class Patches:
         self._undoings.append(undo)
 
     def undo(self) -> None:
-        self._live = False
+        self.is_live = False
         while self._undoings:
             self._undoings.pop()()
 
     def _wrapper(self, original: Callable[..., Any], hook: Hook) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:
-            return hook(original, *args, **kwargs) if self._live else original(*args, **kwargs)
+            return hook(original, *args, **kwargs) if self.is_live else original(*args, **kwargs)
 
         async def call_and_wait(*args: Any, **kwargs: Any) -> Any:
             return await call(*args, **kwargs)
