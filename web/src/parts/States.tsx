@@ -1,7 +1,11 @@
-import type { ComponentChildren } from "preact";
+import { type ComponentChildren, createContext } from "preact";
+import { useContext } from "preact/hooks";
 import { messageOf } from "../host";
 import { t } from "../i18n";
 import { type Loaded, reloadAll } from "../load";
+
+// When the bot goes away every answer on the page goes stale, and one banner is enough.
+const IsWarned = createContext(false);
 
 /** Shows an answer, or that it is on its way, or why it is not. The last good answer outlives a fault. */
 export function Await<T>({
@@ -12,15 +16,16 @@ export function Await<T>({
   children: (data: T) => ComponentChildren;
 }) {
   const { data, error, pending } = loaded;
+  const isWarned = useContext(IsWarned);
   if (data) {
     return (
       <div class="stack" aria-busy={pending}>
-        {error ? (
+        {error && !isWarned ? (
           <p class="banner bad" role="alert">
             {t.notCurrent(messageOf(error))}
           </p>
         ) : null}
-        {children(data)}
+        <IsWarned.Provider value={isWarned || !!error}>{children(data)}</IsWarned.Provider>
       </div>
     );
   }
