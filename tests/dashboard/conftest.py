@@ -25,7 +25,7 @@ async def browser():
 @pytest_asyncio.fixture(loop_scope="module")
 async def new_page(browser):
     """Opens pages, each in a browser profile of its own. A script error or a CSP breach fails the test."""
-    contexts, faults = [], []
+    contexts, faults, unanswered = [], [], set()
 
     def on_console(message):
         if "Content Security Policy" in message.text:
@@ -37,9 +37,14 @@ async def new_page(browser):
         page = await context.new_page()
         page.on("pageerror", lambda error: "app.js" in (error.stack or "") and faults.append(error.stack))
         page.on("console", on_console)
+        page.on("request", lambda request: unanswered.add(request))
+        for ending in ("requestfinished", "requestfailed"):
+            page.on(ending, lambda request: unanswered.discard(request))
         return page
 
     yield new_page
+    for request in unanswered:  # shown if the test fails: it tells a stuck server from a stuck page
+        print("Unanswered:", request.method, request.url)
     for context in contexts:
         await context.close()
     if faults:

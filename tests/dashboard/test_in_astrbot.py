@@ -41,7 +41,8 @@ async def test_a_limit_set_on_the_page_binds_the_bot(rig, new_page):
     await limit.press("Enter")
     await expect(limit).to_have_accessible_description(re.compile("'lots' is not a number"))
     await limit.fill("1k")
-    await frame.get_by_label("Fallback provider").select_option("cheap")
+    # It is a text box until the providers have loaded.
+    await frame.get_by_label("Fallback provider").and_(frame.locator("select")).select_option("cheap")
     await frame.get_by_role("button", name="Save").click()
     await expect(frame.get_by_text("Saved and in force")).to_be_visible()
 
@@ -57,6 +58,7 @@ async def test_it_follows_the_host_and_exports_through_the_bridge(rig, new_page)
     assert await rig.tell(1002, 7, "你好") == ["ok"]
     page = await new_page()
     frame = await visit(rig, page, "zh-CN", "dark")
+    await expect(frame.locator("figure")).to_be_visible()  # it pushes the groups down
     await frame.locator(".groups a", has_text="1002").click()
     await expect(frame.locator("html")).to_have_attribute("data-theme", "dark")
     await frame.locator(".ranking button").click()

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from datetime import datetime
 
 import pytest
 import pytest_asyncio
@@ -14,10 +15,12 @@ from tests.support.llm import MockLLM
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 MARKUP = "<img src=x onerror=alert(1)>"
+HALF_A_DAY_AWAY = f"{(datetime.now().hour + 12) % 24:02}:00"  # so that no test meets a reset
 SETTINGS = f"""\
 # The operator's own note.
 daily_token_limit: 1M
 user_daily_token_limit: 3000
+refresh_time: "{HALF_A_DAY_AWAY}"
 http_limit: {{capacity: 1000}}
 prices:
   - {{model: main, input: 2, output: 8}}
@@ -63,6 +66,11 @@ async def save(page):
     await expect(page.get_by_text("Saved and in force")).to_be_visible()
 
 
+async def open_group_settings(page):
+    await button(page, "Group settings").click()
+    await expect(page.locator(".cap")).to_be_visible()  # it comes last, and moves the controls
+
+
 async def test_sign_in_by_keyboard_and_out_again(gateway, new_page):
     page = await new_page()
     await page.goto(gateway.url)
@@ -81,8 +89,9 @@ async def test_sign_in_by_keyboard_and_out_again(gateway, new_page):
 async def test_a_limit_set_on_the_page_binds_the_bot_and_a_grant_lifts_it(gateway, visit):
     assert await is_served(gateway, 10)
     page = await visit("today")
+    await expect(page.locator("figure")).to_be_visible()  # it pushes the groups down
     await page.get_by_role("link", name=re.compile("^10 ")).click()
-    await button(page, "Group settings").click()
+    await open_group_settings(page)
     await page.get_by_label("Daily limit", exact=True).fill("1k")
     await button(page, "Save").click()
     await expect(page.get_by_text("Stopped by: Daily limit")).to_be_visible()
@@ -98,7 +107,7 @@ async def test_a_limit_set_on_the_page_binds_the_bot_and_a_grant_lifts_it(gatewa
 
 async def test_the_context_cap_is_live_and_an_error_outranks_its_warning(visit):
     page = await visit("group?id=20")
-    await button(page, "Group settings").click()
+    await open_group_settings(page)
     limit, cap = page.get_by_label("Daily limit", exact=True), page.locator(".cap")
     await page.get_by_label("Cap the context").check()
     for typed, tokens, warns in (("2999800", "14,999", 1), ("3M", "15,000", 0), ("4000万", "200,000", 1)):
@@ -195,6 +204,10 @@ async def test_empty_then_two_thousand_groups_then_gone(visit):
         await gateway.kill()
         await expect(page.get_by_role("alert")).to_contain_text("botweir is not answering")
         await expect(page.locator(".groups li")).to_have_count(1)
+        async with page.expect_event("requestfailed", lambda request: "/api/usage" in request.url):
+            pass
+        await expect(page.locator("main > .stack > [role=alert]")).to_be_visible()
+        await expect(page.get_by_role("alert")).to_have_count(1)
 
 
 async def test_progress_and_a_failing_store_show_as_banners(gateway, visit):
@@ -213,14 +226,19 @@ async def test_progress_and_a_failing_store_show_as_banners(gateway, visit):
 
 
 async def test_a_first_request_that_hangs_or_fails_is_made_again(gateway, visit):
-    page, hung = await visit("activity"), asyncio.Event()
+    page, asked, is_down = await visit("activity"), asyncio.Queue(), True
     await page.clock.install()
-    await page.route("**/api/settings?*", lambda route: hung.set(), times=1)
+    await page.route(
+        "**/api/settings?*", lambda route: asked.put_nowait(route) if is_down else route.continue_()
+    )
     await page.goto(f"{gateway.url}/#/settings")
-    await hung.wait()
+    await asked.get()
     await page.route("**/api/choices?*", lambda route: route.abort(), times=1)
     await page.clock.fast_forward(15_000)
-    await expect(page.get_by_role("alert")).to_contain_text("botweir is not answering")
+    again = await asked.get()  # held too, so the message stays
+    await expect(page.locator("[role=alert] .empty")).to_contain_text("botweir is not answering")
+    is_down = False
+    await again.continue_()
     await expect(page.get_by_label("Reset time")).to_be_visible()
     await expect(page.locator("#known-group option[value='50']")).to_be_attached()
 
@@ -237,15 +255,20 @@ async def test_a_sign_in_link_works_in_a_tab_that_shows_the_form(gateway, new_pa
 async def test_what_is_typed_during_a_save_can_be_saved_next(gateway, visit):
     page, sent = await visit("settings?page=general"), asyncio.Queue()
     field = page.get_by_label("Keep call detail")
+    await page.route(
+        "**/api/settings?*",
+        lambda route: sent.put_nowait(route) if route.request.method == "POST" else route.continue_(),
+    )
     for first, second in (("50", "51"), ("52", "51")):
         await field.fill(first)
-        await page.route("**/api/settings?*", lambda route: sent.put_nowait(route), times=1)
         await button(page, "Save").click()
         held = await sent.get()
         await field.fill(second)
         await held.continue_()
         await expect(page.get_by_text("Unsaved changes")).to_be_visible()
-        await save(page)
+        await button(page, "Save").click()
+        await (await sent.get()).continue_()
+        await expect(page.get_by_text("Saved and in force")).to_be_visible()
         assert (await gateway.admin("settings"))["values"]["detail_hours"] == 51
 
 
