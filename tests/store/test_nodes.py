@@ -123,10 +123,10 @@ async def test_prefixes_keep_bots_apart_and_every_key_expires(shared, redis_serv
     other = await shared.open("c", url=redis_server.fresh_url())
     assert await used(other) == 0
     await other.hold("x", [Claim(GROUP, 1, None)])
-    for wave in range(20):
+    for wave in range(60):
         brief = lambda _, now: ([Cell("x", now)], None)  # noqa: E731
         await asyncio.gather(*(other.update([f"{wave}.{n}"], brief) for n in range(500)))
-    assert redis_server.client.hlen(other.server.key("cells")) < 2000
+    assert redis_server.client.hlen(other.server.key("cells")) < 21_000
     assert all(redis_server.client.pttl(key) != -1 for key in redis_server.client.scan_iter())
 
 

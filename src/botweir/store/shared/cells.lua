@@ -58,8 +58,9 @@ if #reply > 1 and #expected > 0 and not turn then
 end
 
 -- Look at two old cells for each new one, so that expired cells never pile up. Do so for many at a time.
+-- A few megabytes are left alone: most clients come back, and a cell is cheaper to rewrite than to add.
 local size, stride = added > 0 and redis.call('HLEN', cells) or 0, 64
-if size > 1000 and size % stride < added then
+if size > 20000 and size % stride < added then
   local scan = redis.call('HSCAN', cells, redis.call('GET', sweep_key) or 0, 'COUNT', 2 * (added + stride))
   redis.call('SET', sweep_key, scan[1], 'EX', 86400)
   local expired = {}
