@@ -65,23 +65,21 @@ class Standings:
 
     async def load(self, names: Iterable[str]) -> None:
         grants = await self._weir.store.grants(self._now)
-        sets = [(alike, self._budgets(alike[0])) async for alike in in_turns(self._alike(names, grants))]
-        counted = await self._count(
-            meter
-            for alike, budgets in sets
-            for budget in budgets
-            if not self._is_reported(budget.meter, alike[0])
-            for meter in self._meters(budget.meter, alike)
-        )
-
-        async def used(meter: Meter, alike: list[str]) -> Mapping[str, int]:
-            if self._is_reported(meter, alike[0]):
-                return await self._reported(meter)
-            return dict(zip(alike, map(counted.__getitem__, self._meters(meter, alike)), strict=True))
-
-        async for alike, budgets in in_turns(sets):
-            columns = [_Column(b, await used(b.meter, alike), grants.get(b.meter, 0)) for b in budgets]
+        unreported: list[tuple[Meter, str, dict[str, int]]] = []
+        async for alike in in_turns(self._alike(names, grants)):
+            columns = []
+            for budget in self._budgets(alike[0]):
+                meter = budget.meter
+                if self._is_reported(meter, alike[0]):
+                    used = await self._reported(meter)
+                else:
+                    used = {}
+                    unreported += [(self._meter_of(name, meter, alike[0]), name, used) for name in alike]
+                columns.append(_Column(budget, used, grants.get(meter, 0)))
             self._columns |= dict.fromkeys(alike, columns)
+        counted = await self._count(meter for meter, _, _ in unreported)
+        for meter, name, used in unreported:
+            used[name] = counted[meter]
 
     def own(self, name: str) -> list[Json]:
         """The standing of each budget but the pools."""
@@ -143,13 +141,11 @@ class Standings:
     def _whose(self, meter: Meter) -> tuple[str, ...]:
         return meter.accounts if self._by == "account" else meter.users
 
-    def _meters(self, meter: Meter, alike: list[str]) -> list[Meter]:
-        """Each name's meter, given the first one's."""
-        if self._whose(meter) != (alike[0],):
-            return [meter] * len(alike)
-        if self._by == "account":
-            return [meter._replace(accounts=(name,)) for name in alike]
-        return [meter._replace(users=(name,)) for name in alike]
+    def _meter_of(self, name: str, meter: Meter, first: str) -> Meter:
+        """Given the meter of the first name that is alike."""
+        if self._whose(meter) != (first,):
+            return meter
+        return meter._replace(accounts=(name,)) if self._by == "account" else meter._replace(users=(name,))
 
     def _is_reported(self, meter: Meter, name: str) -> bool:
         """Whether this name's line of a report equals the meter."""
