@@ -269,6 +269,27 @@ async def test_usage_cooldowns_and_alerts_survive_a_clean_restart(rig, group):
     assert len(alerts()) == 2
 
 
+async def test_calls_are_booked_until_ctrl_c_has_ended_astrbot(rig, group):
+    await rig.configure()
+    gate, busy = asyncio.Event(), group + 500_000
+    rig.llm.script = lambda body: Answer(gate=gate)
+    try:
+        await rig.qq.say(group, 1, "never answered")
+        await rig.until(lambda: rig.llm.in_flight)
+        rig.llm.script = lambda body: Answer(delay=0.1, tool=("lookup", {"key": str(len(rig.llm.calls))}))
+        await rig.qq.say(busy, 1, "an endless tool loop")
+        await rig.until(lambda: len(rig.llm.calls) > 2)
+        await rig.stop()
+    finally:
+        gate.set()
+    assert rig.process.returncode == 0
+    await rig.start()
+    assert [call["estimated"] for call in await rig.ledger(group)] == [True]
+    # Only the step that AstrBot cut off may lack its usage.
+    exact = sum(call["used_tokens"] for call in await rig.ledger(busy) if not call["estimated"])
+    assert rig.llm.billed(since=1) - exact in (0, 1000)
+
+
 async def test_a_store_that_cannot_be_used_switches_no_limit_off(rig, group):
     """AstrBot does not bring the redis package."""
     await rig.configure(**LIMITS | {"daily_token_limit": "1K"})

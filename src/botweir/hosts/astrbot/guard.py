@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from astrbot.api import logger
@@ -17,12 +18,13 @@ from .events import Events
 from .form import Form
 from .history import History
 from .host import AstrBotHost
-from .patches import Patches
+from .patches import Hook, Patches
 from .providers import Providers
 from .switchover import Switchover
 from .web import PLUGIN, Routes
 
-_DRAIN_SECONDS = 180
+_PLATFORMS = "astrbot.core.platform.manager:PlatformManager"
+_NOT_CLOSED = Text("botweir ends as it would in a crash", "botweir 将按崩溃的方式退出")
 
 
 class _ToAstrBot(logging.Handler):
@@ -74,16 +76,28 @@ class Guard:
         self._form.config = config
         return self._follow_form()
 
-    def close(self) -> asyncio.Task[None]:
+    async def stay_through_shutdown(self, then: Callable[[], Awaitable[None]]) -> None:
+        """AstrBot ends its plugins first, and goes on calling models. Its providers and platforms follow."""
+
+        async def end_platforms(original: Hook, manager: Any) -> None:
+            try:
+                await original(manager)
+            finally:
+                await then()
+
+        self._patches.wrap(_PLATFORMS, "terminate", end_platforms, _NOT_CLOSED)
+        await self.weir.alerts.finish()  # while QQ can still answer
+
+    def close(self, drain: float) -> asyncio.Task[None]:
         """Let go of AstrBot at once. The task ends when the calls that had begun are booked."""
         self._patches.undo()
         self._routes.remove()
-        return asyncio.create_task(self._finish())
+        return asyncio.create_task(self._finish(drain))
 
-    async def _finish(self) -> None:
+    async def _finish(self, drain: float) -> None:
         if self._switchover:
             await self._switchover.stop()
-        await self.weir.close(drain=_DRAIN_SECONDS)
+        await self.weir.close(drain)
 
     def _follow_form(self) -> bool:
         settings, mistake = self._form.read()

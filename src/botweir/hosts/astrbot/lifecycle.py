@@ -10,6 +10,7 @@ import sys
 import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -22,10 +23,12 @@ if TYPE_CHECKING:
 
 _PACKAGE = __name__.rsplit(".", 3)[0]
 _MANAGER = "astrbot.core.star.star_manager"
+_CORE = "astrbot.core.core_lifecycle"
 _RELOADS = ("reload", "_install_plugin_from_directory")
 # If the plugin does not come back by then, its guard must not run on where nobody can switch it off.
 _RELOAD_SECONDS = 120
 _STOP_SECONDS = 2
+_DRAIN_SECONDS = 180
 
 
 @dataclass
@@ -64,13 +67,13 @@ async def start(context: Any, config: Any) -> "Guard":
 
 
 async def stop() -> None:
-    if _is_reloading():
+    if _is_asked_by(_MANAGER, _RELOADS):
         _state.modules = {name: module for name, module in sys.modules.items() if name.startswith(_PACKAGE)}
         _state.give_up = asyncio.get_running_loop().call_later(_RELOAD_SECONDS, _retire)
-        return
-    _retire()
-    if _state.closing:
-        await asyncio.wait([_state.closing], timeout=_STOP_SECONDS)
+    elif _state.guard and _is_asked_by(_CORE, ("stop",)):
+        await _state.guard.stay_through_shutdown(then=partial(_end, drain=0))
+    else:
+        await _end()
 
 
 def is_refusal(error: Exception) -> bool:
@@ -78,16 +81,22 @@ def is_refusal(error: Exception) -> bool:
     return (type(error).__module__, type(error).__name__) == (f"{_PACKAGE}.refusal", "Refused")
 
 
-def _retire() -> None:
+async def _end(drain: float = _DRAIN_SECONDS) -> None:
+    _retire(drain)
+    if _state.closing:
+        await asyncio.wait([_state.closing], timeout=_STOP_SECONDS)
+
+
+def _retire(drain: float = _DRAIN_SECONDS) -> None:
     if _state.guard:
-        _state.closing, _state.guard = _state.guard.close(), None
+        _state.closing, _state.guard = _state.guard.close(drain), None
     set_guard(_let_run)
 
 
-def _is_reloading() -> bool:
+def _is_asked_by(module: str, functions: tuple[str, ...]) -> bool:
     """AstrBot does not say why it ends a plugin, but its frames are on the stack."""
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-    return any(f.f_code.co_name in _RELOADS and f.f_globals["__name__"] == _MANAGER for f in frames)
+    return any(f.f_code.co_name in functions and f.f_globals["__name__"] == module for f in frames)
 
 
 async def _let_run(*_: object) -> bool:
