@@ -49,11 +49,7 @@ class RateLimitMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan" or not self.enabled or (self._exempt and self._exempt(scope)):
             return await self.app(scope, receive, send)
-        key = _peer(scope)
-        if self._reads_forwarded:
-            key = self._proxies.client_key(key, _forwarded_for(scope))
-        elif ":" in key:  # an IPv4 address is its own key
-            key = self._proxies.client_key(key)
+        key = self._proxies.client_key(_peer(scope), _forwarded_for(scope) if self._reads_forwarded else ())
         remaining, wait = self._limiter.decide(key)
         if wait != 0:
             headers = _encode(http.limit_headers(self._limiter.bucket, remaining, wait))

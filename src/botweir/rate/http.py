@@ -37,6 +37,8 @@ class TrustedProxies:
 
         `peer` is the socket's address and `forwarded_for` holds each `X-Forwarded-For` header.
         """
+        if ":" not in peer and not (forwarded_for and self._networks):
+            return peer
         hops = ",".join(forwarded_for)
         return self._recall(peer, hops) if len(hops) <= _LONGEST_ADDRESS else self._walk(peer, hops)
 
