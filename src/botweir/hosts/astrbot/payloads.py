@@ -39,12 +39,15 @@ def supports(provider: Any, modality: str) -> bool:
     return not modalities or modality in modalities
 
 
-def fitted(kwargs: Mapping[str, Any], provider: Any) -> dict[str, Any]:
+def fitted(kwargs: Mapping[str, Any], provider: Any, meant_for: Any) -> dict[str, Any]:
     """The same call, for another provider's own model and with only what it can take."""
     needs = {**_MEDIA, "func_tool": "tool_use"}
     unfit = {"model", *(name for name, modality in needs.items() if not supports(provider, modality))}
     moved = {name: value for name, value in kwargs.items() if name not in unfit}
-    if moved.get("contexts") and (modalities := provider.provider_config.get("modalities")):
+    modalities, fitted_to = (p.provider_config.get("modalities") for p in (provider, meant_for))
+    # An agent has fitted the conversation to its own provider, and fitting it again copies all of it.
+    fits = kwargs.get("abort_signal") and fitted_to and set(fitted_to) <= set(modalities or ())
+    if moved.get("contexts") and modalities and not fits:
         moved["contexts"], _ = sanitize_contexts_by_modalities(moved["contexts"], modalities)
     return moved
 
@@ -62,6 +65,8 @@ def usage(response: Any) -> Usage | None:
 
 def total(responses: Sequence[Any]) -> Usage | None:
     """An answer that was handed up through several providers counts once."""
+    if not responses:
+        return None
     distinct = {id(response): response for response in responses}
     columns = zip(*filter(None, map(usage, distinct.values())), strict=True)
     return parse_usage(Usage(*map(sum, columns)))

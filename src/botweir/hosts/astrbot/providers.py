@@ -6,7 +6,6 @@ import traceback
 from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import aclosing
 from contextvars import ContextVar
-from functools import partial
 from typing import Any
 from weakref import WeakSet
 
@@ -82,7 +81,7 @@ class Providers:
         purpose = self._purpose(turn, kwargs)
         try:
             async with await self._meter(turn, purpose, provider, args, kwargs) as call:
-                asking = self._ask(call, "text_chat", partial(original, provider), args, kwargs)
+                asking = self._ask(call, "text_chat", original, provider, args, kwargs)
                 response = await _run(call, asking, inner)
                 await self._book(call, response, inner, kwargs)
                 return response
@@ -102,7 +101,7 @@ class Providers:
         purpose = self._purpose(turn, kwargs)
         try:
             async with await self._meter(turn, purpose, provider, args, kwargs) as call:
-                responses = self._ask(call, "text_chat_stream", partial(original, provider), args, kwargs)
+                responses = self._ask(call, "text_chat_stream", original, provider, args, kwargs)
                 has_streamed = False
                 async with aclosing(responses):
                     while (response := await _run(call, anext(responses, None), inner)) is not None:
@@ -123,12 +122,18 @@ class Providers:
         return next((_PURPOSES[name] for name in functions if name in _PURPOSES), Purpose.PLUGIN)
 
     def _ask(
-        self, call: MeteredCall, method: str, main: Hook, args: Sequence[Any], kwargs: Mapping[str, Any]
+        self,
+        call: MeteredCall,
+        method: str,
+        original: Hook,
+        provider: Any,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
     ) -> Any:
         if not call.fallback:
-            return main(*args, **kwargs)
+            return original(provider, *args, **kwargs)
         cheaper = self._host.fallback_provider()
-        return getattr(cheaper, method)(*args, **payloads.fitted(kwargs, cheaper))
+        return getattr(cheaper, method)(*args, **payloads.fitted(kwargs, cheaper, provider))
 
     async def _meter(
         self, turn: turns.Turn, purpose: Purpose, provider: Any, args: object, kwargs: dict[str, Any]
