@@ -137,7 +137,8 @@ async def test_calls_in_flight_or_waiting_are_charged_and_capped_across_a_reload
     assert await rig.tell(group, 1, "/bp", at=False) == []
 
 
-async def test_a_refusal_stays_quiet_and_a_job_waits_while_an_update_lets_calls_end(rig, group):
+async def test_nothing_slips_or_fails_while_an_update_lets_calls_end(rig, group):
+    """A waiting call's refusal stays quiet, a job waits, and a call made but not yet begun is booked."""
     await rig.configure(daily_token_limit="1K", block_message="stop", admission={"max_waiters": 1})
     gate = asyncio.Event()
     rig.llm.script = lambda body: Answer(gate=gate)
@@ -145,6 +146,7 @@ async def test_a_refusal_stays_quiet_and_a_job_waits_while_an_update_lets_calls_
     async def has_let_go():
         return (await rig.admin("usage")).get("status") == "error"
 
+    await rig.api("/api/plug/probe/make_call", {})
     try:
         for user in (1, 2, 3):
             await rig.qq.say(group, user, "/gen", at=False)
@@ -152,14 +154,17 @@ async def test_a_refusal_stays_quiet_and_a_job_waits_while_an_update_lets_calls_
         os.utime(rig.data / "plugins" / PLUGIN / "src/botweir/weir.py")
         updating = asyncio.create_task(plugin(rig, "reload"))
         await rig.until(has_let_go)
+        late_call = asyncio.create_task(rig.api("/api/plug/probe/begin_call", {}))
+        await rig.until(lambda: rig.llm.in_flight == 2)
         job = asyncio.create_task(rig.run_job(f"{PLATFORM_ID}:GroupMessage:{group + 500_000}"))
         assert (await asyncio.wait([job], timeout=2))[1], "the job did not wait"
     finally:
         gate.set()
-    await updating
+    await asyncio.gather(updating, late_call)
     await rig.drain()
     assert (sorted(rig.qq.heard(group)), await job) == (sorted([busy, "ok", "stop"]), "completed")
-    assert await booked(rig, group) == await booked(rig, group + 500_000) == 1000
+    accounts = (group, group + 500_000, "@unattributed")
+    assert [await booked(rig, account) for account in accounts] == [1000] * 3
 
 
 async def test_no_call_to_qq_is_cancelled_when_qq_is_slow(rig, group):
@@ -213,7 +218,12 @@ async def test_disabling_leaves_astrbot_as_it_was(rig, group):
 async def test_messages_under_way_leave_no_trace_of_a_disabled_botweir(rig, group):
     await rig.configure(event_limit={"rate": "0.25", "capacity": 1, "timeout_ms": 5000, "scope": "global"})
     gate, first = asyncio.Event(), len(rig.log())
-    rig.qq.on_reply = lambda reply: gate.wait()
+
+    async def stall_on_the_thought(reply):
+        if reply.group == group:
+            await gate.wait()
+
+    rig.qq.on_reply = stall_on_the_thought
     try:
         assert await rig.ask(group, 1, "think aloud") == ["thinking"]
         await rig.post_elsewhere(group, 2, "waiting for the flood limit")

@@ -62,6 +62,8 @@ class Probe(Star):
         self.context.register_web_api("/probe/wrapped", self.wrapped, ["GET"], "")
         self.context.register_web_api("/probe/elsewhere", self.post_elsewhere, ["POST"], "")
         self.context.register_web_api("/probe/platform", self.add_platform, ["POST"], "")
+        self.context.register_web_api("/probe/make_call", self.make_call, ["POST"], "")
+        self.context.register_web_api("/probe/begin_call", self.begin_call, ["POST"], "")
 
     async def state(self):
         return {"finished": self.finished, "cancelled": self.cancelled, "elsewhere": self.elsewhere}
@@ -95,6 +97,15 @@ class Probe(Star):
         named = await request.json()
         meta = PlatformMetadata(named["type"], "", named["id"])
         self.context.platform_manager.platform_insts.append(SimpleNamespace(meta=lambda: meta))
+        return {}
+
+    async def make_call(self):
+        """AstrBot's agent also makes each call a moment before a task begins it."""
+        self.call = self.context.get_provider_by_id("main").text_chat("late")
+        return {}
+
+    async def begin_call(self):
+        await self.call
         return {}
 
     @filter.on_llm_request()

@@ -7,6 +7,7 @@ during a reload and in profiles that list their plugins. So botweir wraps a few 
 import functools
 import inspect
 import pkgutil
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -59,10 +60,11 @@ class Patches:
             self._undoings.pop()()
 
     def _wrapper(self, original: Callable[..., Any], hook: Hook) -> Callable[..., Any]:
+        # Not async: a call made just before an update and begun just after would pass both guards by.
+        @functools.wraps(original)
         def call(*args: Any, **kwargs: Any) -> Any:
             return hook(original, *args, **kwargs) if self.is_live else original(*args, **kwargs)
 
-        async def call_and_wait(*args: Any, **kwargs: Any) -> Any:
-            return await call(*args, **kwargs)
-
-        return functools.wraps(original)(call_and_wait if inspect.iscoroutinefunction(original) else call)
+        if sys.version_info >= (3, 12) and inspect.iscoroutinefunction(original):  # AstrBot needs 3.12
+            inspect.markcoroutinefunction(call)
+        return call
