@@ -32,6 +32,7 @@ class Metering:
         self.admission = admission
         self.headrooms = headrooms
         self.open_calls: dict[str, MeteredCall] = {}
+        self.entering = 0  # calls that wait for their turn, or for the store
         self.listeners: list[Listener] = []  # told of each settled call and its budgets
         self._seen_open: set[str] = set()
         self._announcing: set[asyncio.Task[None]] = set()
@@ -69,13 +70,18 @@ class Metering:
     async def drain(self, seconds: float) -> None:
         """Let calls end; then refuse those that still wait, and book an estimate for those that run."""
         deadline = time.monotonic() + seconds
-        while (self.open_calls or self.admission.queues.waiting) and time.monotonic() < deadline:  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
+        await _until(lambda: not (self.open_calls or self.entering) or time.monotonic() >= deadline)
         self.admission.closed = True
         self.admission.queues.wake_all()
+        await _until(lambda: not self.entering)  # one that the store is deciding on may yet get in
         for call in list(self.open_calls.values()):
             await call.settle()
         await asyncio.gather(*self._announcing)
+
+
+async def _until(condition: Callable[[], bool]) -> None:
+    while not condition():  # noqa: ASYNC110
+        await asyncio.sleep(0.02)
 
 
 class MeteredCall:
@@ -102,11 +108,14 @@ class MeteredCall:
 
     async def __aenter__(self) -> Self:
         metering = self._metering
+        metering.entering += 1
         try:
             self._admitted = await metering.admission.admit(self._request)
         except asyncio.CancelledError:
             await metering.core.store.release(self.id)
             raise
+        finally:
+            metering.entering -= 1
         self.model, self.fallback = self._admitted.model, self._admitted.fallback
         self.active_at = time.monotonic()
         metering.open_calls[self.id] = self

@@ -291,6 +291,17 @@ async def test_a_members_own_limit_is_silent(start):
     assert await weir.admission.notice(await refusal(weir, Caller(1, 7))) is None
 
 
+@pytest.mark.parametrize(("drain", "tokens"), [(60, 1000), (0, 2)])
+async def test_closing_books_a_call_that_the_store_was_still_deciding_on(start, drain, tokens):
+    weir, closed = await start(), asyncio.Event()
+    call = asyncio.create_task(spend(weir, during=lambda: asyncio.sleep(0.1) if drain else closed.wait()))
+    await asyncio.sleep(0)
+    await weir.close(drain)
+    closed.set()
+    assert await call == "main"
+    assert await spent(await start()) == {"1": tokens}
+
+
 async def test_closing_books_an_estimate_for_a_call_that_outlasts_the_drain(start):
     weir = await start(daily_token_limit=1000)
     running = asyncio.create_task(spend(weir, during=asyncio.Event().wait))
