@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 import pytest
 
@@ -112,6 +113,22 @@ async def test_each_alert_is_sent_once_a_period_also_across_restarts(start, cloc
     clock.advance(86_400)
     await restart_and_spend(8)
     assert len(told) == 4
+
+
+async def test_alerts_keep_their_order_when_a_refusal_overtakes_slow_commits(start):
+    weir = await start(language="en", daily_token_limit=5000)
+    await spend(weir)
+    disk = threading.Event()
+    weir.store._writer.run(lambda ledger: disk.wait(30))
+    calls = [asyncio.create_task(spend(weir)) for _ in range(5)]
+    assert await calls[-1] == "spent"
+    delivering = asyncio.create_task(weir.alerts.deliver())
+    await asyncio.sleep(0)
+    disk.set()
+    await asyncio.gather(delivering, *calls)
+    await weir.alerts.deliver()
+    low, stopped = "\n".join(weir.host.told).splitlines()
+    assert "80%" in low and "stopped" in stopped
 
 
 async def test_an_alert_waits_for_the_bot_to_come_online(start, clock):

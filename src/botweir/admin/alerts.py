@@ -19,6 +19,7 @@ from .outbox import Outbox
 
 _LINES_A_MESSAGE = 20
 _NAMED = 5
+_STATES = ("normal", "fallback", "stopped")
 _RETRY_MS = 15_000
 _FINISH_SECONDS = 1
 _PRICE_CHECK_MS = 600_000
@@ -85,10 +86,11 @@ class Alerts:
 
     async def _collect(self) -> None:
         core, now = self._core, self._core.clock.now()
-        due, self._due = self._due, {}
-        for key, (call, reading) in due.items():
-            if await core.marks.first(key, max(0, reading.budget.meter.end - now) + DAY_MS):
-                self._post(self._alert(call, reading))
+        # A refusal is noted at once, and the calls that led to it only when they are committed. They are
+        # by the time that its mark is, so look again before saying anything.
+        news = await self._news(now) + await self._news(now)
+        for call, reading in sorted(news, key=lambda item: _STATES.index(item[1].state)):
+            self._post(self._alert(call, reading))
         if core.settings.alerts.enabled:
             today = core.rules.calendar.window("day", now).start
             for key, text in list(core.problems.current.items()):
@@ -97,6 +99,14 @@ class Alerts:
             await self._check_prices(now)
             if core.settings.alerts.daily_summary:
                 await self._summarise(today)
+
+    async def _news(self, now: int) -> list[tuple[Call | Caller, Reading]]:
+        due, self._due = self._due, {}
+        return [
+            (call, reading)
+            for key, (call, reading) in due.items()
+            if await self._core.marks.first(key, max(0, reading.budget.meter.end - now) + DAY_MS)
+        ]
 
     def _post(self, text: Text) -> None:
         log.info("%s", text)
