@@ -2,24 +2,16 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
-from tests.support.programs import need
+from tests.support.programs import launch_chromium
 
 PATIENCE_MS = 60_000
-# The browser can reach loopback and nothing else.
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def browser():
-    chromium = need("chromium", "chromium-browser", "google-chrome")
     expect.set_options(timeout=PATIENCE_MS)
     async with async_playwright() as playwright:
-        yield await playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+        yield await launch_chromium(playwright)
 
 
 @pytest_asyncio.fixture(loop_scope="module")

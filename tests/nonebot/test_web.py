@@ -8,7 +8,7 @@ from botweir.admin.site import MOST_BODY_BYTES
 from botweir.rate.http import REFUSAL_BODY
 from tests.support.gateway import ADMIN_TOKEN
 from tests.support.nonebot import TOKEN
-from tests.support.programs import need
+from tests.support.programs import launch_chromium
 from tests.support.qq import MockQQ
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -48,7 +48,7 @@ async def test_a_saved_limit_is_obeyed_and_comments_stay(bot):
 async def test_the_dashboard_in_a_browser(bot, tmp_path):
     await bot.tell(3, 1, "hello")
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=need("chromium", "chromium-browser"))
+        browser = await launch_chromium(playwright)
         page = await browser.new_page(locale="en-US")
         await page.goto(f"{bot.url}/botweir#token={ADMIN_TOKEN}")
         await expect(page.get_by_text("group3").first).to_be_visible(timeout=60_000)

@@ -1,10 +1,21 @@
 """Programs that tests need and a machine may lack."""
 
+import itertools
 import os
 import shutil
 import socket
+from contextlib import suppress
 
 import pytest
+
+_SLICES = range(20_000, 32_000, 400)  # below the ports that systems hand out by themselves
+# The browser can reach loopback and nothing else.
+_OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
 
 
 def missing(reason):
@@ -19,7 +30,29 @@ def need(*names):
     return next(filter(None, map(shutil.which, names)), None) or missing(f"{names[0]} is not installed")
 
 
+async def launch_chromium(playwright):
+    chromium = need("chromium", "chromium-browser", "google-chrome")
+    return await playwright.chromium.launch(executable_path=chromium, args=_OFFLINE)
+
+
 def free_port():
-    with socket.socket() as sock:
-        sock.bind(("127.0.0.1", 0))
-        return sock.getsockname()[1]
+    """A port that no other test process, and no `bind(0)`, takes before a slow server has started."""
+    return next(_ports)
+
+
+def _own_ports():
+    claim = next(filter(None, map(_bound, _SLICES)))  # held for as long as this process lives
+    first = claim.getsockname()[1]
+    for port in itertools.cycle(range(first + 1, first + _SLICES.step)):
+        if probe := _bound(port):
+            probe.close()
+            yield port
+
+
+def _bound(port):
+    with suppress(OSError):
+        return socket.create_server(("127.0.0.1", port))
+    return None
+
+
+_ports = _own_ports()
