@@ -81,7 +81,7 @@ class NoneBot(Gateway):
 
     async def drain(self):
         """Wait until the bot is done with every event posted."""
-        await until(lambda: self._ended() - self._ended_before >= self.qq.posted)
+        await until(lambda: self._ended() - self._ended_before >= self.qq.posted, timeout=300)
 
     async def tell(self, group, user, text, **how):
         """Say something, and return all that the bot answered in that chat."""
