@@ -5,6 +5,10 @@ from typing import Any, NamedTuple
 
 from .text import Text
 
+# Tasks inherit the caller that started them. That suits work done just after a reply, but a plugin's
+# long-lived worker must not be charged for ever to whoever happened to wake it.
+AFTERLIFE_SECONDS = 120
+
 
 class Choice(NamedTuple):
     """Something that the host really has, for a form to offer."""

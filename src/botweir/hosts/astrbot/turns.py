@@ -13,13 +13,10 @@ from astrbot.api.message_components import At, Reply
 
 from ...budget.meters import Purpose
 from ...caller import Caller
+from ...host import AFTERLIFE_SECONDS
 from ...importers import sessions
 from ...refusal import Refused
 from .process import lasting
-
-# Tasks inherit the turn that started them. That suits work done just after a reply, but a plugin's
-# long-lived worker must not be charged for ever to whoever happened to wake it.
-_AFTERLIFE_SECONDS = 120
 
 
 @dataclass(slots=True)
@@ -38,7 +35,7 @@ class Turn:
     is_refused: bool = False  # by a third-party runner's budget
 
     def end(self, _task: object = None) -> None:
-        self.expires = time.monotonic() + _AFTERLIFE_SECONDS
+        self.expires = time.monotonic() + AFTERLIFE_SECONDS
 
     @property
     def addressed(self) -> bool:

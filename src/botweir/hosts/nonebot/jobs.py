@@ -10,8 +10,7 @@ from weakref import WeakKeyDictionary
 
 from nonebot.matcher import Matcher, current_matcher
 
-# Work done just after a reply belongs to its sender. A long-lived worker does not, for all that they woke it.
-_AFTERLIFE_SECONDS = 120
+from ...host import AFTERLIFE_SECONDS
 
 _ended: WeakKeyDictionary[Matcher, float] = WeakKeyDictionary()
 _inherited: ContextVar[Matcher | None] = ContextVar("botweir_inherited", default=None)
@@ -23,7 +22,7 @@ def running_matcher() -> Matcher | None:
     if matcher is None or matcher is _inherited.get():
         return None
     ended = _ended.get(matcher)
-    return matcher if ended is None or time.monotonic() - ended < _AFTERLIFE_SECONDS else None
+    return matcher if ended is None or time.monotonic() - ended < AFTERLIFE_SECONDS else None
 
 
 def watch_matcher(matcher: Matcher) -> None:
