@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 import sys
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
@@ -247,6 +248,23 @@ async def test_a_stalled_disk_delays_calls_only_so_long(stores, monkeypatch):
         stalled.clear()
     await until(lambda: not store.problems)
     assert await used(store, meter(users=("u",))) == 15
+
+
+async def test_a_flood_of_new_keys_piles_up_no_work_for_a_stalled_disk(stores, monkeypatch):
+    monkeypatch.setattr(writer, "PATIENCE", 1)
+    monkeypatch.setattr(cells, "_MOST", 50)
+    store, disk = await stores.open(), threading.Event()
+    store._writer.run(lambda _: disk.wait(120))
+    try:
+        await until(lambda: store.problems)
+        for user in map(str, range(2000)):
+            await store.update([user], lambda _, now: ([Cell("x", now + 50_000)], None))
+            await asyncio.sleep(0)
+        assert len(store._writer._sent) < 200
+    finally:
+        disk.set()
+    await until(lambda: not store.problems)
+    assert await store.update(["0"], lambda values, _: (None, values[0])) == "x"
 
 
 async def test_memory_stays_flat_and_nothing_evicted_is_forgotten(stores, monkeypatch):

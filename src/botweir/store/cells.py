@@ -32,8 +32,13 @@ class Cells:
         self._complete = len(self.known) < _MOST
 
     async def load(self, keys: Sequence[str]) -> None:
-        """Afterwards each of these cells that exists is in `known`, until the caller next awaits."""
-        while not self._complete and (missing := [key for key in keys if key not in self.known]):
+        """Afterwards each of these cells that exists is in `known`, until the caller next awaits.
+
+        A stalled disk is not asked: nobody waits for its answers, so the questions would only pile up.
+        """
+        while not (self._complete or self._writer.stalled) and (
+            missing := [key for key in keys if key not in self.known]
+        ):
             self.save()
             found = self._fetch(missing)
             await self._writer.done()
