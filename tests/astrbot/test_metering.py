@@ -330,6 +330,17 @@ async def test_with_only_the_summary_refused_replies_fit_the_window_and_no_turn_
     assert summary.model == "cheap" and "turn 0." in str(summary.messages)
 
 
+async def test_with_the_summary_refused_even_the_last_turns_give_way_to_the_window(rig, group):
+    no_summaries = {"scope": "group", "unit": "calls", "limit": 0, "models": ["cheap"]}
+    await rig.configure(budgets=[no_summaries], loop_breaker={"enabled": False})
+    rig.llm.script = lambda body: Answer("word " * 3600, prompt_tokens=None, completion_tokens=4500)
+    async with rig.astrbot_settings(using(rig, "small", compress_with="cheap")):
+        for turn in range(6):
+            assert len(await rig.tell(group, 1, f"turn {turn}.")) == 1
+    assert stored_turns(rig, group) == list(range(6))
+    assert max(call.billed for call in rig.llm.calls) - 4500 < 12_000
+
+
 async def test_a_large_tool_step_under_the_context_cap_sets_off_no_compression(rig, group):
     await rig.configure(groups=[{"group_id": group, "daily_token_limit": "1M", "context_limit_05": True}])
     async with rig.astrbot_settings(using(rig, "small", compress_with="cheap")):

@@ -21,7 +21,7 @@ class Trimmed(NamedTuple, Generic[M]):
     weight: int  # of what is sent, `fixed` included
 
 
-def trim(messages: Sequence[M], cap: int, fixed: int = 0) -> Trimmed[M]:
+def trim(messages: Sequence[M], cap: int, fixed: int = 0, kept_turns: int = KEPT_TURNS) -> Trimmed[M]:
     """Fit chat, Responses or Anthropic messages to `cap` tokens. `fixed` weighs tools and instructions."""
     weights = [weigh(message) for message in messages]
     roles = [role_of(message) for message in messages]
@@ -41,7 +41,7 @@ def trim(messages: Sequence[M], cap: int, fixed: int = 0) -> Trimmed[M]:
         previous = role
         total += weight
         if total - turns[first][1] > room:
-            while first < len(turns) - 1 - KEPT_TURNS and total - turns[first][1] > room // 2:
+            while first < len(turns) - 1 - kept_turns and total - turns[first][1] > room // 2:
                 first += 1
 
     cut, dropped = turns[first] if first else (0, 0)

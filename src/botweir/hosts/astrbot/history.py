@@ -1,7 +1,10 @@
 """Keeps AstrBot's stored conversations whole. Its compression replaces them for good."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from ...budget.trim import Trimmed, trim
+from ...budget.weight import estimate
 from ...text import Text
 from ...weir import Weir
 from . import turns
@@ -19,6 +22,14 @@ _COMPRESSED = Text("a conversation under a limit may lose old turns", "受限的
 _SENT_WHOLE = Text(
     "a conversation is sent whole once its cap is off", "关闭上下文限制后，整段对话会被一次发送"
 )
+
+
+def fit_window(messages: Sequence[Any], window: int, fixed: int) -> Trimmed[Any]:
+    """A cap gives way to the last few turns. A model's window does not."""
+    cap = int(window * _SENT_SHARE)
+    trimmed = trim(messages, cap, fixed)
+    fits = estimate(trimmed.weight) <= window * _FULL_SHARE
+    return trimmed if fits else trim(messages, cap, fixed, kept_turns=0)
 
 
 class History:
@@ -48,7 +59,7 @@ class History:
         except Exception as error:  # the refusal may be of a class from before an update
             if error is not turn.refused_summary:
                 raise
-        turn.room, turn.stored_tokens = int(manager.config.max_context_tokens * _SENT_SHARE), tokens
+        turn.window, turn.stored_tokens = manager.config.max_context_tokens, tokens
         return messages
 
     async def _summarise(self, original: Hook, compressor: Any, messages: Any) -> Any:
@@ -58,7 +69,7 @@ class History:
         shorter = await original(compressor, messages)
         if turn.refused_summary:
             raise turn.refused_summary
-        turn.room = turn.stored_tokens = 0
+        turn.window = turn.stored_tokens = 0
         return shorter
 
     async def _store(self, original: Hook, *args: Any, **kwargs: Any) -> Any:

@@ -20,9 +20,12 @@ from ...text import Text
 from ...weir import Weir
 from . import payloads, turns
 from .chat import Chat
+from .history import fit_window
 from .host import AstrBotHost
 from .patches import Hook, Patches
 from .process import lasting
+
+MANAGER = "astrbot.core.provider.manager:ProviderManager"
 
 # AstrBot's own calls outside an agent, by the function that makes them.
 _PURPOSES = {
@@ -54,8 +57,7 @@ class Providers:
         self._runs_using_tools: WeakSet[asyncio.Event] = WeakSet()
 
     def install(self) -> None:
-        manager = "astrbot.core.provider.manager:ProviderManager"
-        self._patches.wrap(manager, "load_provider", self._load, _NO_NEW_PROVIDERS)
+        self._patches.wrap(MANAGER, "load_provider", self._load, _NO_NEW_PROVIDERS)
         self.sweep()
 
     def sweep(self) -> None:
@@ -76,6 +78,8 @@ class Providers:
             response = await original(provider, *args, **kwargs)
             inner.append(response)
             return response
+        if self._has_closed():
+            return await provider.text_chat(*args, **kwargs)
         inner = []
         turn = turns.current()
         purpose = self._purpose(turn, kwargs)
@@ -96,6 +100,11 @@ class Providers:
                         inner.append(response)
                     yield response
             return
+        if self._has_closed():
+            async with aclosing(provider.text_chat_stream(*args, **kwargs)) as responses:
+                async for response in responses:
+                    yield response
+            return
         inner = []
         turn = turns.current()
         purpose = self._purpose(turn, kwargs)
@@ -113,6 +122,10 @@ class Providers:
                         yield response
         except Refused as refused:
             yield await self._refuse(turn, purpose, refused, kwargs)
+
+    def _has_closed(self) -> bool:
+        """A call that was made earlier and begins only now belongs to the next guard, if there is one."""
+        return not self._patches.is_live and self._weir.admission.closed
 
     def _purpose(self, turn: turns.Turn, kwargs: Mapping[str, Any]) -> Purpose:
         if run := kwargs.get("abort_signal"):
@@ -144,10 +157,10 @@ class Providers:
         contexts, rest, saved = kwargs.get("contexts"), (args, payloads.besides_contexts(kwargs)), 0
         prompt: object = (contexts, rest)
         weight = 0
-        room = turn.room if kwargs.get("abort_signal") else 0
-        cap = room or self._weir.rules.context_cap(turn.caller)
+        window = turn.window if kwargs.get("abort_signal") else 0
+        cap = window or self._weir.rules.context_cap(turn.caller)
         if contexts and cap and purpose not in _PREPARATIONS:
-            kwargs["contexts"], saved, weight = trim(contexts, cap, weigh(rest))
+            kwargs["contexts"], saved, weight = (fit_window if window else trim)(contexts, cap, weigh(rest))
             prompt = None
             turn.is_trimmed |= saved > 0
         cheaper = self._host.fallback_provider() if purpose == Purpose.CAPTION else None

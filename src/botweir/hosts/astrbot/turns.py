@@ -29,8 +29,8 @@ class Turn:
     is_metered: bool = False
     is_trimmed: bool = False
     refused_summary: Refused | None = None
-    # While a summary is owed: the tokens that its agent may send, and the size that called for it.
-    room: int = 0
+    # While a summary is owed: the window of its agent's model, and the size that called for it.
+    window: int = 0
     stored_tokens: int = 0
     is_refused: bool = False  # by a third-party runner's budget
 
