@@ -167,6 +167,16 @@ async def test_nothing_slips_or_fails_while_an_update_lets_calls_end(rig, group)
     assert [await booked(rig, account) for account in accounts] == [1000] * 3
 
 
+async def test_a_call_made_before_an_update_and_begun_after_it_is_served_and_booked(rig):
+    await rig.configure()
+    before = await booked(rig, "@unattributed")
+    await rig.api("/api/plug/probe/make_call", {})
+    os.utime(rig.data / "plugins" / PLUGIN / "src/botweir/weir.py")
+    await plugin(rig, "reload")
+    assert await rig.api("/api/plug/probe/begin_call", {}) == {"answer": "ok"}
+    assert await booked(rig, "@unattributed") == before + 1000
+
+
 async def test_no_call_to_qq_is_cancelled_when_qq_is_slow(rig, group):
     """An answer that meets a call just cancelled ends AstrBot's connection to QQ."""
     sending, answer = asyncio.Event(), asyncio.Event()
@@ -285,19 +295,20 @@ async def test_calls_are_booked_until_ctrl_c_has_ended_astrbot(rig, group):
     rig.llm.script = lambda body: Answer(gate=gate)
     try:
         await rig.qq.say(group, 1, "never answered")
-        await rig.until(lambda: rig.llm.in_flight)
+        await rig.qq.say(group, 2, "/once", at=False)
+        await rig.until(lambda: rig.llm.in_flight == 2)
         rig.llm.script = lambda body: Answer(delay=0.1, tool=("lookup", {"key": str(len(rig.llm.calls))}))
         await rig.qq.say(busy, 1, "an endless tool loop")
-        await rig.until(lambda: len(rig.llm.calls) > 2)
+        await rig.until(lambda: len(rig.llm.calls) > 3)
         await rig.stop()
     finally:
         gate.set()
     assert rig.process.returncode == 0
     await rig.start()
-    assert [call["estimated"] for call in await rig.ledger(group)] == [True]
+    assert [call["estimated"] for call in await rig.ledger(group)] == [True, True]
     # Only the step that AstrBot cut off may lack its usage.
     exact = sum(call["used_tokens"] for call in await rig.ledger(busy) if not call["estimated"])
-    assert rig.llm.billed(since=1) - exact in (0, 1000)
+    assert rig.llm.billed(since=2) - exact in (0, 1000)
 
 
 async def test_a_store_that_cannot_be_used_switches_no_limit_off(rig, group):

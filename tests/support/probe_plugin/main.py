@@ -105,8 +105,7 @@ class Probe(Star):
         return {}
 
     async def begin_call(self):
-        await self.call
-        return {}
+        return {"answer": (await self.call).completion_text}
 
     @filter.on_llm_request()
     async def think_aloud(self, event: AstrMessageEvent, request):
@@ -127,6 +126,11 @@ class Probe(Star):
     async def gen(self, event: AstrMessageEvent):
         out = await self.context.llm_generate(chat_provider_id="main", prompt="gen")
         yield event.plain_result(out.completion_text)
+
+    @filter.command("once")
+    async def once(self, event: AstrMessageEvent):
+        """With no second try, as AstrBot asks for a summary."""
+        await self.context.get_provider_by_id("main").text_chat("once", request_max_retries=1)
 
     @filter.command("chat")
     async def chat(self, event: AstrMessageEvent):

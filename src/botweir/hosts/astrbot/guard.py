@@ -19,7 +19,7 @@ from .form import Form
 from .history import History
 from .host import AstrBotHost
 from .patches import Hook, Patches
-from .providers import Providers
+from .providers import MANAGER, Providers
 from .switchover import Switchover
 from .web import PLUGIN, Routes
 
@@ -79,14 +79,21 @@ class Guard:
     async def stay_through_shutdown(self, then: Callable[[], Awaitable[None]]) -> None:
         """AstrBot ends its plugins first, and goes on calling models. Its providers and platforms follow."""
 
+        async def end_providers(original: Hook, manager: Any) -> None:
+            for call in self.weir.metering.open_calls.values():
+                call.saw("")  # it is about to fail, but the vendor has it and will bill it
+            await original(manager)
+
         async def end_platforms(original: Hook, manager: Any) -> None:
             try:
                 await original(manager)
             finally:
                 await then()
 
+        self._patches.wrap(MANAGER, "terminate", end_providers, _NOT_CLOSED)
         self._patches.wrap(_PLATFORMS, "terminate", end_platforms, _NOT_CLOSED)
-        await self.weir.alerts.finish()  # while QQ can still answer
+        if self._ready.is_set():
+            await self.weir.alerts.finish()  # while QQ can still answer
 
     def close(self, drain: float) -> asyncio.Task[None]:
         """Let go of AstrBot at once. The task ends when the calls that had begun are booked."""
