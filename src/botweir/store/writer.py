@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ from .ledger import Ledger
 T = TypeVar("T")
 
 PATIENCE = 6  # calls of `watch` for which a decision waits on a stalled disk
+_LENT_SECONDS = 0.02
 _PROBLEM = "ledger"
 
 
@@ -72,6 +74,9 @@ class Writer:
         """Let waiters go if the disk has stalled. Counting looks, not seconds, ignores a frozen loop."""
         for batch in () if self.stalled else self._sent:
             batch.looks += 1
+        if self._sent and self._sent[0].looks > 1 and not self.stalled:
+            # A loop that never idles always takes the GIL back before the thread has woken.
+            time.sleep(_LENT_SECONDS)
         if self._sent and self._sent[0].looks > PATIENCE:
             self.stalled = True
             self._report()
