@@ -290,7 +290,7 @@ async def test_usage_cooldowns_and_alerts_survive_a_clean_restart(rig, group):
 
 
 async def test_calls_are_booked_until_ctrl_c_has_ended_astrbot(rig, group):
-    await rig.configure()
+    await rig.configure(daily_token_limit="100M")  # room for two of the largest holds learned so far
     gate, busy = asyncio.Event(), group + 500_000
     rig.llm.script = lambda body: Answer(gate=gate)
     try:
