@@ -71,7 +71,7 @@ def timed(is_ours, function):
 
 def time_botweir(hollow):
     from data.plugins.astrbot_plugin_botweir.src.botweir.hosts.astrbot.patches import Patches
-    from data.plugins.astrbot_plugin_botweir.src.botweir.store.writer import Writer
+    from data.plugins.astrbot_plugin_botweir.src.botweir.store.sqlite.writer import Writer
 
     wrapper, carry_out = Patches._wrapper, Writer._carry_out
 

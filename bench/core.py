@@ -8,8 +8,8 @@ import tracemalloc
 
 from bench.report import table
 from botweir import Caller, Usage, Weir, rate_limit
-from botweir.admin.chat import quota
-from botweir.budget.trim import trim
+from botweir.admin.quota.command import quota
+from botweir.llm.trim import trim
 from botweir.settings.parse import parse
 
 PRICES = [{"model": "main", "input": 2, "cached": 0.2, "output": 3}]

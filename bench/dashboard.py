@@ -18,18 +18,18 @@ from pathlib import Path
 from zlib import crc32
 
 from botweir import Weir
-from botweir.admin.api import AdminApi
+from botweir.admin.api.routes import AdminApi
 from botweir.budget.meters import Call
 from botweir.budget.periods import DAY_MS
-from botweir.store import slots
-from botweir.store.changes import SUMS
-from botweir.store.schema import TABLES
-from botweir.store.sqlite import LEDGER_FILE
+from botweir.store.sqlite import rollups
+from botweir.store.sqlite.changes import SUMS
+from botweir.store.sqlite.schema import TABLES
+from botweir.store.sqlite.store import LEDGER_FILE
 
 from .report import table
 
 # Named after the layout: queries on a ledger of an earlier one would measure nothing real.
-CACHE = Path(__file__).parents[1] / ".bench_cache" / f"{crc32(TABLES.encode(), slots.TOP):08x}"
+CACHE = Path(__file__).parents[1] / ".bench_cache" / f"{crc32(TABLES.encode(), rollups.TOP):08x}"
 GROUPS = [str(700_000_000 + n) for n in range(1000)]
 BUSIEST = GROUPS[0]
 CALLS_A_DAY = 25_000
@@ -101,18 +101,18 @@ def repeat_ten_times(million, folder):
     with closing(sqlite3.connect(folder / LEDGER_FILE)) as db, db:
         db.execute("ATTACH ? AS million", (str(million / LEDGER_FILE),))
         movable = f"SELECT slot FROM million.slots WHERE tier <= {MOVED_TIER}"
-        for back in (n * 128 * DAY_MS for n in range(9, 0, -1)):  # whole runs of slots: see store/slots.py
+        for back in (n * 128 * DAY_MS for n in range(9, 0, -1)):  # whole runs of slots: see store/sqlite/rollups.py
             moved = {"slot": f"slot - {back * 64}", "first": f"first - {back}", "last": f"last - {back}"}
             moved["detailed"] = "0"
             for name in ("slots", "totals", "accounts"):
                 columns = (moved.get(c[1], c[1]) for c in db.execute(f"PRAGMA table_info({name})"))
                 rows = f"million.{name} WHERE slot IN ({movable})"
                 db.execute(f"INSERT INTO main.{name} SELECT {', '.join(columns)} FROM {rows}")
-        for tier in range(MOVED_TIER + 1, slots.TOP + 1):
+        for tier in range(MOVED_TIER + 1, rollups.TOP + 1):
             db.execute(f"DELETE FROM accounts WHERE slot IN (SELECT slot FROM slots WHERE tier = {tier})")
             db.execute(f"DELETE FROM slots WHERE tier = {tier}")
             below = f"WHERE slot IN (SELECT slot FROM slots WHERE tier = {MOVED_TIER})"
-            slot = slots.above(tier)
+            slot = rollups.above(tier)
             db.execute(
                 f"INSERT INTO accounts SELECT {slot}, account, {SUMS}, max(last)"
                 f" FROM accounts {below} GROUP BY 1, 2"
@@ -146,9 +146,9 @@ async def timed(request):
 
 
 def row(title, runs):
-    walls, cpus, stalls, sizes = zip(*runs, strict=True)
+    walls, cpus, stalls, weights = zip(*runs, strict=True)
     figures = statistics.median(walls), walls[0], statistics.median(cpus), max(stalls)
-    return title, *(f"{figure:.1f}" for figure in figures), f"{sizes[0] / 1000:.0f}"
+    return title, *(f"{figure:.1f}" for figure in figures), f"{weights[0] / 1000:.0f}"
 
 
 async def measure(folder):

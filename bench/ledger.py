@@ -14,11 +14,11 @@ from pathlib import Path
 from bench.report import table
 from botweir.budget.meters import Call, Claim, Meter
 from botweir.budget.periods import DAY_MS, HOUR_MS
-from botweir.problems import Problems
-from botweir.store import changes, schema
+from botweir.common.problems import Problems
 from botweir.store.connect import make_store
-from botweir.store.ledger import transaction
-from botweir.store.sqlite import LEDGER_FILE
+from botweir.store.sqlite import changes, schema
+from botweir.store.sqlite.ledger import transaction
+from botweir.store.sqlite.store import LEDGER_FILE
 
 FIRST_GROUP = 900_000
 _STEP = 100_000
@@ -96,7 +96,7 @@ async def microseconds_a_call(store, callers, budgets):
                 f"{callers}.{budgets}.{number}.{n}", now(), today, group, "1", "main", "chat", 90, 0, 10, 1
             )
             await store.hold(call.id, [Claim(meter, 500, 2**60) for meter in meters])
-            store.pledge(call)
+            store.checkpoint(call)
             await asyncio.sleep(0)  # the model answers
             await store.settle(call, meters)
 

@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .budget.usage import Usage
+    from .budget.refusal import Refused
     from .caller import Caller
-    from .decorator import RateLimited, rate_limit
+    from .llm.usage import Usage
+    from .rate.decorator import RateLimited, rate_limit
     from .rate.limiter import Limiter
-    from .refusal import Refused
     from .weir import Weir
 
 __all__ = ["Caller", "Limiter", "RateLimited", "Refused", "Usage", "Weir", "rate_limit"]
@@ -17,11 +17,11 @@ __all__ = ["Caller", "Limiter", "RateLimited", "Refused", "Usage", "Weir", "rate
 _MODULES = {
     "Caller": ".caller",
     "Limiter": ".rate.limiter",
-    "RateLimited": ".decorator",
-    "Refused": ".refusal",
-    "Usage": ".budget.usage",
+    "RateLimited": ".rate.decorator",
+    "Refused": ".budget.refusal",
+    "Usage": ".llm.usage",
     "Weir": ".weir",
-    "rate_limit": ".decorator",
+    "rate_limit": ".rate.decorator",
 }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .text import Text
+from .common.text import Text
 
 # Tasks inherit the caller that started them. That suits work done just after a reply, but a plugin's
 # long-lived worker must not be charged for ever to whoever happened to wake it.

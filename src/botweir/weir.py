@@ -7,26 +7,26 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from .admin.alerts import Alerts
-from .admission import Admission, Request
 from .budget.meters import Purpose
 from .budget.periods import HOUR_MS
-from .budget.trim import Trimmed, trim
-from .budget.weight import weigh
 from .caller import Caller
-from .cooldowns import Cooldowns
-from .core import Core
-from .grants import Grants
-from .headrooms import Headrooms
+from .common.problems import log
+from .common.text import BotweirError, Text
+from .guard import shared_settings
+from .guard.admission import Admission, Request
+from .guard.alerts import Alerts
+from .guard.cooldowns import Cooldowns
+from .guard.core import Core
+from .guard.grants import Grants
+from .guard.margins import Margins
+from .guard.metering import MeteredCall, Metering
+from .guard.traffic import Traffic
 from .host import Host
-from .metering import MeteredCall, Metering
-from .problems import log
-from .settings import shared
+from .llm.size import size_of
+from .llm.trim import Trimmed, trim
 from .settings.model import Settings
 from .settings.parse import dump, parse
 from .store.base import HOLD_LIFE_MS, Retention
-from .text import BotweirError, Text
-from .traffic import Traffic
 
 M = TypeVar("M")
 
@@ -51,9 +51,9 @@ class Weir(Core):
     ) -> None:
         """`settings` has the keys of `botweir.yaml`; `clock` gives nanoseconds since the epoch."""
         super().__init__(parse(settings), Path(data_dir), host or Host(), clock)
-        self._headrooms = Headrooms(self.store)
-        self.admission = Admission(self, self._headrooms)
-        self.metering = Metering(self, self.admission, self._headrooms)
+        self._margins = Margins(self.store)
+        self.admission = Admission(self, self._margins)
+        self.metering = Metering(self, self.admission, self._margins)
         self.traffic = Traffic(self)
         self.cooldowns = Cooldowns(self)
         self.grants = Grants(self)
@@ -61,7 +61,7 @@ class Weir(Core):
         self.metering.listeners += self.admission.observe, self.alerts.watch
         self.admission.listeners.append(self.alerts.watch)
         self._store_url = self.settings.store
-        self._shared_settings = shared.SharedSettings(self.store)
+        self._shared_settings = shared_settings.SharedSettings(self.store)
         self._saving = asyncio.Lock()
         self._chores: list[asyncio.Task[None]] = []
 
@@ -77,14 +77,14 @@ class Weir(Core):
         # A shared ledger's latest call may come from a node whose clock runs ahead.
         if not self.store.shared and (span := await self.store.reports.span()):
             self.clock.resume(span[1])
-        await self._headrooms.sync()
+        await self._margins.sync()
         self.alerts.outbox.load()
         self.admission.closed = False
         chores: list[tuple[float, Callable[[], Awaitable[None]]]] = [
             (1, self._tick),
             (1, self.alerts.deliver),
             (HOLD_LIFE_MS / 3000, self.metering.renew),
-            (10, self._headrooms.sync),
+            (10, self._margins.sync),
             (600, self.purge),
         ]
         if self.store.shared:
@@ -102,7 +102,7 @@ class Weir(Core):
             chore.cancel()
         await asyncio.wait(chores)
         self.activity.flush()
-        await self._headrooms.sync()
+        await self._margins.sync()
         await self.store.close()
 
     def meter(
@@ -113,7 +113,7 @@ class Weir(Core):
         *,
         max_output: int | None = None,
         purpose: str = Purpose.CHAT,
-        weight: int = 0,
+        size: int = 0,
         trimmed: int = 0,
         fallback: str | bool = True,
     ) -> MeteredCall:
@@ -124,13 +124,13 @@ class Weir(Core):
         another model, or names the model to move to in place of `fallback_provider_id`.
         """
         cap = max_output if max_output is not None and max_output >= 0 else None
-        request = Request(self.metering.new_id(), caller, model, weight + weigh(prompt), cap, fallback)
+        request = Request(self.metering.new_id(), caller, model, size + size_of(prompt), cap, fallback)
         return MeteredCall(self.metering, request, purpose, trimmed)
 
     def trim(self, caller: Caller, messages: Sequence[M], also_sent: object = None) -> Trimmed[M] | None:
         """A copy of `messages` within the group's context cap. None: the group has no cap."""
         cap = self.rules.context_cap(caller)
-        return None if cap is None else trim(messages, cap, weigh(also_sent))
+        return None if cap is None else trim(messages, cap, size_of(also_sent))
 
     def configure(self, settings: Settings | Mapping[str, Any]) -> None:
         """Apply settings at once. A mistake raises SettingsError and changes nothing."""
@@ -172,7 +172,7 @@ class Weir(Core):
             news = await self._shared_settings.news()
             try:
                 if news:
-                    await self._change(lambda values: shared.apply(news, values))
+                    await self._change(lambda values: shared_settings.apply(news, values))
                     self._shared_settings.taken(news)
             except BotweirError as error:
                 self.problems.report("shared-settings", _NOT_TAKEN.format(error=error.text))
@@ -181,7 +181,7 @@ class Weir(Core):
 
     async def _tick(self) -> None:
         self.clock.watch()
-        self.metering.pledge()
+        self.metering.checkpoint()
         self.activity.flush()
         # Nothing announces that a hold has lapsed or that a new period has begun.
         self.admission.queues.wake_all()

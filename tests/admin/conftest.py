@@ -4,8 +4,9 @@ from contextlib import AsyncExitStack
 import pytest
 
 from botweir import Weir
-from botweir.admin.api import AdminApi
-from tests.support.weirs import ManualClock, RecordingHost
+from botweir.admin.api.routes import AdminApi
+from botweir.testing import ManualClock
+from tests.support.weirs import RecordingHost
 
 
 class Admin:

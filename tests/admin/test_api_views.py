@@ -7,8 +7,8 @@ from botweir import Caller, Usage
 from botweir.budget.meters import Call
 from botweir.budget.rules import PERSONAL
 from botweir.budget.verdict import strictest
+from botweir.common.text import Text
 from botweir.host import Choice
-from botweir.text import Text
 from tests.support.weirs import LADDER, spend
 
 HOUR, DAY = 3600, 86_400

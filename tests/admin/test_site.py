@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from botweir.admin.site import AdminSite, Request
+from botweir.admin.site.server import AdminSite, Request
 
 TOKEN = "correct horse"
 

@@ -10,7 +10,7 @@ import aiohttp
 import pytest
 import pytest_asyncio
 
-from botweir.admin.api import AdminApi
+from botweir.admin.api.routes import AdminApi
 from tests.support.astrbot import (
     ADMIN,
     BOTWEIR,

@@ -1,7 +1,8 @@
 import pytest
 
 from botweir import Weir
-from tests.support.weirs import ManualClock, RecordingHost
+from botweir.testing import ManualClock
+from tests.support.weirs import RecordingHost
 
 
 @pytest.fixture

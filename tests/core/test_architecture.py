@@ -1,4 +1,4 @@
-"""The core knows no host, and the package imports itself only relatively."""
+"""How the package imports. Its layers are checked by `lint-imports`."""
 
 import ast
 import subprocess
@@ -8,7 +8,6 @@ from importlib.util import resolve_name
 from tests.support.docs import ROOT
 
 SOURCE = ROOT / "src"
-HOSTS = ("botweir.hosts", "botweir.cli", "astrbot", "aiocqhttp", "nonebot", "aiohttp", "quart", "fastapi")
 
 
 def imports(path):
@@ -20,16 +19,6 @@ def imports(path):
         elif isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), package)
             yield from ((f"{module}.{alias.name}", node.level > 0) for alias in node.names)
-
-
-def test_the_core_imports_no_host():
-    files = [
-        path
-        for path in (SOURCE / "botweir").rglob("*.py")
-        if path.relative_to(SOURCE).parts[1] not in ("hosts", "cli", "__main__.py")
-    ]
-    assert len(files) > 30
-    assert [(path.name, name) for path in files for name, _ in imports(path) if name.startswith(HOSTS)] == []
 
 
 def test_the_package_imports_itself_only_relatively():

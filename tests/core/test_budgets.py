@@ -6,8 +6,8 @@ import pytest
 
 from botweir import Caller, Refused, Usage, Weir
 from botweir.budget.meters import NANO
-from botweir.budget.usage import parse_usage
-from botweir.text import BotweirError
+from botweir.common.text import BotweirError
+from botweir.llm.usage import parse_usage
 from tests.support.weirs import LADDER, spend, spent
 
 PRICES = [
@@ -406,7 +406,7 @@ async def test_calls_in_flight_are_booked_at_their_cost_so_far_after_a_crash(sta
     ):
         for _ in range(2):
             stream.saw("o" * 400)
-            weir.metering.pledge()
+            weir.metering.checkpoint()
         await spent(weir)  # waits for the writer
         left_behind = shutil.copytree(tmp_path, tmp_path / "crashed", ignore=shutil.ignore_patterns("*.lock"))
     async with Weir({}, left_behind, clock=clock) as restarted:

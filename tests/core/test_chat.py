@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from botweir import Caller, Refused
-from botweir.admin.chat import quota
+from botweir.admin.quota.command import quota
 from tests.support.weirs import LADDER, spend, spent
 
 ADMIN = Caller(1, 99, is_admin=True)

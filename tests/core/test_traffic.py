@@ -164,7 +164,7 @@ def test_a_person_who_pastes_one_long_text_after_another_is_not_cut_off():
 async def test_slow_send_pacing_hides_no_loop(start, monkeypatch):
     weir = await start(send_limit={"rate": 0.5, "capacity": 1})
     now = 0
-    monkeypatch.setattr("botweir.traffic._monotonic_ms", lambda: now)
+    monkeypatch.setattr("botweir.guard.traffic._monotonic_ms", lambda: now)
     monkeypatch.setattr(Limiter, "reserve", lambda *_: 2.0)
     for _ in range(25):
         now += round(weir.traffic.send_delay("bot", Caller(1)) * 1000) + 100

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from botweir import Caller
-from botweir.budget.trim import trim
-from botweir.budget.weight import estimate, weigh
+from botweir.llm.size import estimate, size_of
+from botweir.llm.trim import trim
 
 SYSTEM = {"role": "system", "content": "Be brief. " * 20}
 
@@ -60,7 +60,7 @@ def test_at_every_cap_only_whole_turns_go(tool_round):
     messages = [SYSTEM, *flat(turns)]
     untouched = copy.deepcopy(messages)
     allowed = [[SYSTEM, *flat(turns[first:])] for first in range(17)]
-    for cap in range(1, estimate(weigh(messages)) + 300, 3):
+    for cap in range(1, estimate(size_of(messages)) + 300, 3):
         assert trim(messages, cap).messages in allowed
     assert trim(messages, 1).messages == allowed[-1]
     assert messages == untouched
@@ -71,7 +71,7 @@ def test_the_prompt_cache_survives():
     for number in range(200):
         question, answer = turn(number)
         sent = trim([*history, question], 2000).messages
-        assert estimate(weigh(sent)) <= 2000
+        assert estimate(size_of(sent)) <= 2000
         if number >= 100:
             hits += sent[: len(previous)] == previous
         previous = sent
@@ -83,8 +83,8 @@ def test_a_cut_goes_down_to_about_half():
     history = [SYSTEM]
     while not (trimmed := trim(history, 4000)).saved:
         history += turn(len(history))
-    assert 1700 < estimate(trimmed.weight) < 2200
-    assert trimmed.saved == estimate(weigh(history) - trimmed.weight)
+    assert 1700 < estimate(trimmed.size) < 2200
+    assert trimmed.saved == estimate(size_of(history) - trimmed.size)
 
 
 @settings(derandomize=True, deadline=None, database=None)
@@ -92,19 +92,19 @@ def test_a_cut_goes_down_to_about_half():
 def test_trimming_keeps_what_it_must_and_fits_when_it_can(shapes, cap):
     turns = [turn(n, size) + [SYSTEM] * has_system for n, (size, has_system) in enumerate(shapes)]
     messages = flat(turns)
-    sent, _, weight = trim(messages, cap)
+    sent, _, size = trim(messages, cap)
     must_stay = [message for message in flat(turns[-4:]) if message is not SYSTEM]
     spoken = [message for message in sent if message is not SYSTEM]
     assert sent.count(SYSTEM) == messages.count(SYSTEM)
     assert spoken[-len(must_stay) :] == must_stay
     assert spoken[0]["role"] == "user"
-    assert weight == weigh(sent)
-    assert estimate(weight) <= cap or spoken == must_stay
+    assert size == size_of(sent)
+    assert estimate(size) <= cap or spoken == must_stay
 
 
 def test_an_inline_image_is_not_weighed_as_text():
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 10**6}}
-    assert weigh([{"role": "user", "content": [image]}]) < 5000
+    assert size_of([{"role": "user", "content": [image]}]) < 5000
 
 
 @pytest.mark.parametrize(("limit", "cap"), [(None, 5000), (4_000_000, 20_000), (-1, None)])
@@ -116,7 +116,7 @@ async def test_the_cap_is_half_a_percent_of_the_groups_limit(start, limit, cap):
 
 def test_chinese_text_is_not_taken_for_base64():
     document = {"type": "document", "source": {"type": "text", "data": "汉" * 8000}}
-    assert weigh(document) >= 24_000
+    assert size_of(document) >= 24_000
 
 
 @pytest.mark.parametrize("tool_round", [chat_round, anthropic_round, responses_round])

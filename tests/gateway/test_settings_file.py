@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from botweir.problems import Problems
+from botweir.common.problems import Problems
+from botweir.common.text import BotweirError
 from botweir.settings.document import Document
 from botweir.settings.file import SettingsFile, read
 from botweir.settings.parse import dump, parse
 from botweir.settings.rewrite import rewrite
-from botweir.text import BotweirError
 from tests.support.qq import until
 
 TYPED = """\

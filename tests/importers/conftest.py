@@ -5,7 +5,8 @@ import pytest
 
 from botweir import Weir
 from botweir.importers.startup import Startup
-from tests.support.weirs import ManualClock, RecordingHost
+from botweir.testing import ManualClock
+from tests.support.weirs import RecordingHost
 
 
 class Bot:

@@ -7,9 +7,9 @@ import time
 import pytest
 
 from botweir import Weir
+from botweir.common.text import BotweirError
 from botweir.importers.command import apply, gather
 from botweir.settings.file import read
-from botweir.text import BotweirError
 from tests.importers.files import CONFIG, OLD, add_runs, history, members, old_plugin, snapshot
 from tests.support.docs import ROOT, examples
 from tests.support.gateway import Gateway, botweir

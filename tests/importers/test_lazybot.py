@@ -2,8 +2,8 @@
 
 import pytest
 
+from botweir.common.text import BotweirError
 from botweir.importers import lazybot
-from botweir.text import BotweirError
 from tests.support.docs import examples
 
 CAPACITY = "rate-limit:\n  capacity: {}\n"

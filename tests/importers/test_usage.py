@@ -11,8 +11,8 @@ from contextlib import closing
 import pytest
 
 from botweir import Caller, Weir
+from botweir.common.text import BotweirError, Text
 from botweir.importers.sessions import caller_of
-from botweir.text import BotweirError, Text
 from tests.importers.files import add_runs, history, members, old_plugin, seconds
 from tests.support.redis import RedisServer
 from tests.support.weirs import spend, spent

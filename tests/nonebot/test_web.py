@@ -4,7 +4,7 @@ import aiohttp
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from botweir.admin.site import MOST_BODY_BYTES
+from botweir.admin.site.server import MOST_BODY_BYTES
 from botweir.rate.http import REFUSAL_BODY
 from tests.support.gateway import ADMIN_TOKEN
 from tests.support.nonebot import TOKEN

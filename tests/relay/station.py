@@ -11,7 +11,7 @@ from aiohttp import WSMsgType, web
 
 from botweir import Weir
 from botweir.host import Host
-from botweir.hosts.gateway.onebot.relay import Relay
+from botweir.hosts.gateway.relay.relay import Relay
 from tests.support.astrbot import merge
 from tests.support.qq import BOT_ID, until
 

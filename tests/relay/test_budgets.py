@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from botweir import Refused
-from botweir.hosts.gateway.onebot.recent import Recent
+from botweir.common.recent import Recent
 from tests.relay.station import ADMIN, GROUP, USER, at, event, like_qq, passed, quote, send, text
 from tests.support.qq import BOT_ID, until
 
@@ -64,8 +64,8 @@ async def test_a_command_that_quotes_an_old_message_of_the_bots_needs_no_prefix(
 
 
 async def test_asking_who_wrote_a_quoted_message_holds_up_nothing_else(station, monkeypatch):
-    monkeypatch.setattr("botweir.hosts.gateway.onebot.outlet._PATIENCE_SECONDS", 600)
-    monkeypatch.setattr("botweir.hosts.gateway.onebot.account._LOOKUP_SECONDS", 600)
+    monkeypatch.setattr("botweir.hosts.gateway.relay.send_queue._PATIENCE_SECONDS", 600)
+    monkeypatch.setattr("botweir.hosts.gateway.relay.account._LOOKUP_SECONDS", 600)
     station.configure(**ONLY_AT)
     qq, bot = await station.connect()
     qq.answer = lambda call: {"data": {"sender": {"user_id": BOT_ID}}}

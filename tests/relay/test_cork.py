@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import aiohttp
 import pytest
 
-from botweir.hosts.gateway.onebot import cork as corks
-from botweir.hosts.gateway.onebot.cork import cork
+from botweir.hosts.gateway.relay import cork as corks
+from botweir.hosts.gateway.relay.cork import cork
 from tests.relay.station import event, passed
 
 

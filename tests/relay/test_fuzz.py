@@ -5,10 +5,10 @@ import json
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from botweir.hosts.gateway.onebot.directory import Directory
-from botweir.hosts.gateway.onebot.frames import Malformed, failure, read_call, read_data, read_report
-from botweir.hosts.gateway.onebot.message import content, parse_cq
-from botweir.hosts.gateway.onebot.vocabulary import Vocabulary
+from botweir.hosts.gateway.relay.directory import Directory
+from botweir.hosts.gateway.relay.frames import Malformed, failure, read_call, read_data, read_report
+from botweir.hosts.gateway.relay.message import content, parse_cq
+from botweir.hosts.gateway.relay.vocabulary import Vocabulary
 from botweir.settings.parse import parse
 
 seeded = settings(max_examples=200, derandomize=True, deadline=None, database=None)

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from botweir.hosts.gateway.onebot.frames import read_call
+from botweir.hosts.gateway.relay.frames import read_call
 from tests.relay.station import ADMIN, GROUP, HEARTBEAT, at, event, passed, send, text
 from tests.support.qq import BOT_ID, until
 

@@ -7,8 +7,8 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from botweir.hosts.gateway.onebot import relay
-from botweir.hosts.gateway.onebot.routes import LARGEST_FRAME
+from botweir.hosts.gateway.relay import relay
+from botweir.hosts.gateway.relay.routes import LARGEST_FRAME
 from tests.relay.station import ADMIN, HEARTBEAT, event, like_qq, passed, send
 from tests.support.programs import free_port
 from tests.support.qq import BOT_ID, until
@@ -63,7 +63,7 @@ async def test_mistaken_requests_get_clear_answers(station, monkeypatch):
 
 @pytest.mark.parametrize("probation_ms", [0, 200])
 async def test_frames_pass_unchanged_and_in_order(station, probation_ms, monkeypatch):
-    monkeypatch.setattr("botweir.hosts.gateway.onebot.outlet._PATIENCE_SECONDS", 30)
+    monkeypatch.setattr("botweir.hosts.gateway.relay.send_queue._PATIENCE_SECONDS", 30)
     rule = {"name": "bp", "capacity": 1000, "refill_period": 1}
     station.configure(commands=[rule], gateway={"probation_ms": probation_ms})
     qq, bot = await station.dial(headers=QQ)

@@ -1,6 +1,6 @@
 import pytest
 
-from botweir.store.shared import server, store
+from botweir.store.redis import server, store
 from tests.support.redis import RedisServer
 from tests.support.stores import Stores
 

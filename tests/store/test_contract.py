@@ -8,8 +8,8 @@ from itertools import pairwise
 import pytest
 
 from botweir.budget.meters import Claim, Level
-from botweir.store.base import HOLD_LIFE_MS, Cell, Note, Retention, Totals
-from botweir.text import BotweirError
+from botweir.common.text import BotweirError
+from botweir.store.base import HOLD_LIFE_MS, ActivityLine, Retention, Totals, Value
 from tests.support.qq import until
 from tests.support.stores import DAY, FOREVER, HOUR, NOON, TODAY, call, meter, tokens, used
 
@@ -26,7 +26,7 @@ async def store(request, stores):
 
 
 def add_one(values, now):
-    return [Cell(str(int(value or 0) + 1), now + DAY) for value in values], list(values)
+    return [Value(str(int(value or 0) + 1), now + DAY) for value in values], list(values)
 
 
 async def test_a_hold_takes_every_claim_or_none(store):
@@ -93,12 +93,12 @@ async def test_meters_first_used_amid_writes_miss_nothing_and_count_nothing_twic
 async def test_everything_survives_a_reload_and_pledges_are_booked(store, stores):
     settled, released = call(5), call(70)
     for line in (settled._replace(input=900), released, call(1000, estimated=True)):
-        store.pledge(line)
+        store.checkpoint(line)
     await store.settle(settled, [])
     await store.release(released.id)
     await store.grant(GROUP, 7)
     await store.update(["k\ud800\0"], add_one)
-    await store.update(["brief"], lambda _, now: ([Cell("x", now + 59_000)], None))
+    await store.update(["brief"], lambda _, now: ([Value("x", now + 59_000)], None))
     assert await store.book("batch", [call(20)])
     assert await used(store) == 25
     for _ in range(2):
@@ -119,7 +119,7 @@ async def test_a_second_store_on_the_folder_is_refused(store, stores):
 async def test_updates_are_atomic_and_cells_expire(store):
     await asyncio.gather(*(store.update(["a", "b"][: 1 + n % 2], add_one) for n in range(100)))
     assert await store.update(["a", "b", "c"], add_one) == ["100", "50", None]
-    await store.update(["a"], lambda _, now: ([Cell("gone", now)], None))
+    await store.update(["a"], lambda _, now: ([Value("gone", now)], None))
     assert await store.update(["a"], add_one) == [None]
 
 
@@ -129,7 +129,7 @@ async def test_odd_text_and_absurd_numbers_break_nothing(store):
         line = call(size, account=odd, user=odd, model=odd, excerpt=odd, nickname=odd, group_name=odd)
         await store.settle(line, [meter((odd,))])
     assert await store.book(odd, [call(10**30) for _ in range(200)])
-    store.note([Note(NOON, odd, odd, odd, odd, 10**30, 1, odd)])
+    store.note([ActivityLine(NOON, odd, odd, odd, odd, 10**30, 1, odd)])
     assert await used(store, meter((odd,))) == await used(store, meter((odd,), (odd,))) == 10**12
     assert await used(store, meter(unit="cost")) > 10**18
     assert len(await store.reports.calls(odd, odd, 0)) == 2
@@ -201,13 +201,15 @@ async def test_purging_removes_excerpts_and_lowers_no_counter(store, stores):
 
 
 async def test_notes_fold_and_a_flood_pushes_out_no_grant(store):
-    store.note([Note(NOON - DAY, "grant", "r", "g", "", 0, 1, "{}", folds=False)] * 2)
+    store.note([ActivityLine(NOON - DAY, "grant", "r", "g", "", 0, 1, "{}", folds=False)] * 2)
     for minute in (0, 5, 30):
-        store.note([Note(NOON + minute * 60_000, "event", "r", "g", "u", 0, 2, "{}")])
+        store.note([ActivityLine(NOON + minute * 60_000, "event", "r", "g", "u", 0, 2, "{}")])
         await store.reports.notes()
     assert [note.times for note in await store.reports.notes(user="u")] == [2, 4]
     for wave in range(6):
-        store.note([Note(NOON + HOUR, "http", "r", "", f"{wave}.{n}", 0, 1, "{}") for n in range(1500)])
+        store.note(
+            [ActivityLine(NOON + HOUR, "http", "r", "", f"{wave}.{n}", 0, 1, "{}") for n in range(1500)]
+        )
         notes = await store.reports.notes(limit=99_999)
     assert Counter(note.kind for note in notes) == {"http": 2000, "grant": 2}
     assert await store.reports.note_counts(NOON) == {"event": 6, "http": 9000}

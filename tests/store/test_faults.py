@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from botweir.budget.meters import Claim, Level
-from botweir.store import cells, copies, gauges, schema, writer
-from botweir.store.base import Cell, Retention, Totals
-from botweir.text import BotweirError
+from botweir.common.text import BotweirError
+from botweir.store.base import Retention, Totals, Value
+from botweir.store.sqlite import copies, counters, key_values, schema, writer
 from tests.support.docs import ROOT
 from tests.support.qq import until
 from tests.support.stores import DAY, FOREVER, call, meter, tokens, used
@@ -22,7 +22,7 @@ PRELUDE = """
 import asyncio, sys
 from pathlib import Path
 from botweir.budget.meters import Call, Meter
-from botweir.problems import Problems
+from botweir.common.problems import Problems
 from botweir.store.base import Cell
 from botweir.store.connect import make_store
 
@@ -114,7 +114,7 @@ async def test_a_locked_file(stores, restart):
     path = await ledger_with(stores, 10)
     store = await stores.open()
     line = call(5)
-    store.pledge(line._replace(input=999))
+    store.checkpoint(line._replace(input=999))
     await store.levels([meter(("other",))])
     with closing(sqlite3.connect(path, isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
@@ -252,13 +252,13 @@ async def test_a_stalled_disk_delays_calls_only_so_long(stores, monkeypatch):
 
 async def test_a_flood_of_new_keys_piles_up_no_work_for_a_stalled_disk(stores, monkeypatch):
     monkeypatch.setattr(writer, "PATIENCE", 1)
-    monkeypatch.setattr(cells, "_MOST", 50)
+    monkeypatch.setattr(key_values, "_MOST", 50)
     store, disk = await stores.open(), threading.Event()
     store._writer.run(lambda _: disk.wait(120))
     try:
         await until(lambda: store.problems)
         for user in map(str, range(2000)):
-            await store.update([user], lambda _, now: ([Cell("x", now + 50_000)], None))
+            await store.update([user], lambda _, now: ([Value("x", now + 50_000)], None))
             await asyncio.sleep(0)
         assert len(store._writer._sent) < 200
     finally:
@@ -268,12 +268,12 @@ async def test_a_flood_of_new_keys_piles_up_no_work_for_a_stalled_disk(stores, m
 
 
 async def test_memory_stays_flat_and_nothing_evicted_is_forgotten(stores, monkeypatch):
-    monkeypatch.setattr(gauges, "_MOST", 50)
-    monkeypatch.setattr(cells, "_MOST", 50)
+    monkeypatch.setattr(counters, "_MOST", 50)
+    monkeypatch.setattr(key_values, "_MOST", 50)
     store = await stores.open()
     for user in map(str, range(500)):
         await store.settle(call(3, user=user), [meter(users=(user,))])
-        await store.update([user], lambda _, now: ([Cell("x", now + 50_000)], None))
+        await store.update([user], lambda _, now: ([Value("x", now + 50_000)], None))
     assert len(store._gauges) < 200 and len(store._cells.known) < 100
     assert await used(store, meter(users=("0",))) == 3
     assert await store.update(["0"], lambda values, _: (None, values[0])) == "x"

@@ -1,5 +1,6 @@
 from botweir import Caller, Weir
-from tests.support.weirs import ManualClock, spend
+from botweir.testing import ManualClock
+from tests.support.weirs import spend
 
 
 async def test_a_starting_node_keeps_its_own_day_beside_a_node_that_runs_ahead(redis_server, tmp_path):

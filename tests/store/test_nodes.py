@@ -10,11 +10,12 @@ from unittest.mock import AsyncMock
 import pytest
 
 from botweir.budget.meters import Claim, Level
-from botweir.store import copies, migrate
-from botweir.store.base import Cell, Note, Retention
-from botweir.store.shared import log
-from botweir.store.shared.server import OutageError
-from botweir.text import BotweirError
+from botweir.common.text import BotweirError
+from botweir.store import transfer
+from botweir.store.base import ActivityLine, Retention, Value
+from botweir.store.redis import log
+from botweir.store.redis.server import OutageError
+from botweir.store.sqlite import copies
 from tests.support.nodes import GROUP, add_one, agree, cut_the_log, share_everything
 from tests.support.qq import until
 from tests.support.redis import RedisServer
@@ -124,7 +125,7 @@ async def test_prefixes_keep_bots_apart_and_every_key_expires(shared, redis_serv
     assert await used(other) == 0
     await other.hold("x", [Claim(GROUP, 1, None)])
     for wave in range(60):
-        brief = lambda _, now: ([Cell("x", now)], None)  # noqa: E731
+        brief = lambda _, now: ([Value("x", now)], None)  # noqa: E731
         await asyncio.gather(*(other.update([f"{wave}.{n}"], brief) for n in range(500)))
     assert redis_server.client.hlen(other.server.key("cells")) < 21_000
     assert all(redis_server.client.pttl(key) != -1 for key in redis_server.client.scan_iter())
@@ -375,7 +376,7 @@ async def test_a_node_whose_damaged_file_is_moved_away_fetches_the_whole_history
 async def test_a_restored_backup_books_no_call_again(shared):
     a, b = await shared.open("a"), await shared.open("b")
     line = call(10)
-    a.pledge(line._replace(input=500, estimated=True))
+    a.checkpoint(line._replace(input=500, estimated=True))
     await a.settle(call(1), [])
     copies.backup(a.path, shared.root / "copy.db")
     await a.settle(line, [])
@@ -447,21 +448,21 @@ async def test_migrate_adds_to_redis_and_comes_back(shared):
     await old.book("import", [call(10, NOON - 90 * DAY), call(100, NOON - HOUR, excerpt="hi", nickname="n")])
     await old.grant(GROUP, 5)
     await old.update(["k"], add_one)
-    old.note([Note(NOON, "grant", "r", "g", "", 0, 1, "{}", folds=False)])
-    old.pledge(call(1000))
+    old.note([ActivityLine(NOON, "grant", "r", "g", "", 0, 1, "{}", folds=False)])
+    old.checkpoint(call(1000))
     with pytest.raises(BotweirError, match="Another botweir process"):
-        await migrate.to_redis(shared.url, shared.root / "a")
+        await transfer.to_redis(shared.url, shared.root / "a")
     await old.close()
     early = await shared.open("a")
     assert "botweir migrate" in early.problems["migrate"].en
     await early.close()
 
-    assert (await migrate.to_redis(shared.url, shared.root / "a")).tokens == 1110
+    assert (await transfer.to_redis(shared.url, shared.root / "a")).tokens == 1110
     with pytest.raises(BotweirError, match="no embedded ledger"):
-        await migrate.to_redis(shared.url, shared.root / "a")
-    assert (await migrate.to_sqlite(shared.url, shared.root / "back")).tokens == 1111
+        await transfer.to_redis(shared.url, shared.root / "a")
+    assert (await transfer.to_sqlite(shared.url, shared.root / "back")).tokens == 1111
     with pytest.raises(BotweirError, match="holds spend already"):
-        await migrate.to_sqlite(shared.url, shared.root / "back")
+        await transfer.to_sqlite(shared.url, shared.root / "back")
     for store in (running, await shared.open("a"), await shared.open("back", url="")):
         assert await store.levels([GROUP, meter(users=("u",))]) == [Level(1101, 0, 5), Level(1101)]
         assert await tokens(store) == 1111
@@ -478,23 +479,23 @@ async def test_migrate_refuses_history_that_redis_has_in_part(shared, redis_serv
     for _ in range(3):
         await running.settle(call(1000), [])
     for folder in "ab":
-        await migrate.to_sqlite(shared.url, shared.root / folder)
+        await transfer.to_sqlite(shared.url, shared.root / folder)
     with pytest.raises(BotweirError, match="counted twice"):
-        await migrate.to_redis(shared.url, shared.root / "a")
+        await transfer.to_redis(shared.url, shared.root / "a")
     await agree([running], 3000)
 
     url = redis_server.fresh_url()
-    await migrate.to_redis(url, shared.root / "a")
+    await transfer.to_redis(url, shared.root / "a")
     with pytest.raises(BotweirError, match="counted twice"):
-        await migrate.to_redis(url, shared.root / "b")
+        await transfer.to_redis(url, shared.root / "b")
 
     next(shared.root.glob("a/ledger.migrated-*")).rename(shared.root / "a/ledger.db")
     used_again = await shared.open("a", url="")
     await used_again.settle(call(1), [])
     await used_again.close()
     with pytest.raises(BotweirError, match="counted twice"):
-        await migrate.to_redis(url, shared.root / "a")
-    assert (await migrate.to_redis(redis_server.fresh_url(), shared.root / "a")).tokens == 3001
+        await transfer.to_redis(url, shared.root / "a")
+    assert (await transfer.to_redis(redis_server.fresh_url(), shared.root / "a")).tokens == 3001
 
 
 async def test_a_migration_that_redis_cuts_short_is_finished_by_the_next(
@@ -510,11 +511,11 @@ async def test_a_migration_that_redis_cuts_short_is_finished_by_the_next(
         own_server.kill()
 
     monkeypatch.setattr(log.SharedLog, "adopt", adopt_and_fail)
-    for move, folder in ((migrate.to_redis, "a"), (migrate.to_sqlite, "b")):
+    for move, folder in ((transfer.to_redis, "a"), (transfer.to_sqlite, "b")):
         with pytest.raises(BotweirError, match="cannot be used"):
             await move(stores.url, stores.root / folder)
     own_server.start()
-    assert (await migrate.to_redis(stores.url, stores.root / "a")).tokens == 11
+    assert (await transfer.to_redis(stores.url, stores.root / "a")).tokens == 11
     b = await stores.open("b")
     await agree([b], 11)
     assert len(await b.reports.calls("g", "u", 0)) == 2

@@ -8,9 +8,9 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
+from botweir.common.text import BotweirError
 from botweir.settings.parse import SettingsError, parse
-from botweir.store.shared.server import OutageError, Server
-from botweir.text import BotweirError
+from botweir.store.redis.server import OutageError, Server
 from tests.support.docs import examples
 from tests.support.nodes import agree, cut_the_log, share_everything
 from tests.support.programs import need

@@ -3,7 +3,7 @@
 import asyncio
 
 from botweir.budget.meters import Claim, Level
-from botweir.store.base import Cell, Retention
+from botweir.store.base import Retention, Value
 from tests.support.qq import until
 from tests.support.stores import DAY, FOREVER, call, meter, tokens, used
 
@@ -12,7 +12,7 @@ GROUP = meter()
 
 def add_one(values, now):
     count = int(values[0] or 0) + 1
-    return [Cell(str(count), now + DAY)] * len(values), count
+    return [Value(str(count), now + DAY)] * len(values), count
 
 
 async def agree(nodes, amount):
@@ -36,5 +36,5 @@ async def share_everything(stores):
 async def cut_the_log(node):
     """Leave only a snapshot, in Redis and in this node's journal."""
     now = await node.server.time()
-    await until(lambda: node.shared_cells.now() > now + 1)
+    await until(lambda: node.shared_values.now() > now + 1)
     await node.purge(Retention(FOREVER, 0))

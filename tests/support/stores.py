@@ -4,9 +4,9 @@ import time
 from itertools import count
 
 from botweir.budget.meters import Call, Meter
-from botweir.problems import Problems
-from botweir.store.shared.store import RedisStore
-from botweir.store.sqlite import LEDGER_FILE, SqliteStore
+from botweir.common.problems import Problems
+from botweir.store.redis.store import RedisStore
+from botweir.store.sqlite.store import LEDGER_FILE, SqliteStore
 
 HOUR, DAY = 3_600_000, 86_400_000
 TODAY = time.time_ns() // 10**6 // DAY * DAY

@@ -1,26 +1,9 @@
-"""A weir on a clock that tests move by hand."""
-
-from datetime import datetime
+"""A host that records what it is told, and calls that spend."""
 
 from botweir import Caller, Refused, Usage
 from botweir.host import Host
 
-NOON = "2027-03-10T12:00:00+00:00"  # a Wednesday
 LADDER = {"action": "fallback_provider", "fallback_provider_id": "cheap", "fallback_token_limit": 10_000}
-
-
-class ManualClock:
-    def __init__(self, start=NOON):
-        self.set(start)
-
-    def __call__(self):
-        return self.ns
-
-    def set(self, moment):
-        self.ns = int(datetime.fromisoformat(moment).timestamp()) * 10**9
-
-    def advance(self, seconds):
-        self.ns += round(seconds * 10**9)
 
 
 class RecordingHost(Host):

@@ -2,13 +2,13 @@
 
 import json
 
-from ..activity import OBSERVED
 from ..budget.amounts import PERIODS, figure, unit_name
 from ..budget.rules import GROUP_RULE, MEMBER_RULE, PRIVATE_RULE, UNATTRIBUTED_RULE
-from ..core import Core
-from ..store.base import Note
-from ..text import Text
-from . import wording
+from ..common.text import Text
+from ..guard import wording
+from ..guard.activity import OBSERVED
+from ..guard.core import Core
+from ..store.base import ActivityLine
 
 _RULES = {
     GROUP_RULE: Text("the group's daily limit", "群每日上限"),
@@ -46,7 +46,7 @@ _EXPLAINED = Text("{time} {who}{times}\n{reason}.{until}", "{time} {who}{times}\
 _UNTIL = Text(" Until {time}.", "持续到 {time}。")
 
 
-def reason(core: Core, note: Note) -> Text:
+def reason(core: Core, note: ActivityLine) -> Text:
     """What happened and by which rule."""
     detail = json.loads(note.detail)
     unit = detail.get("unit", "tokens")
@@ -62,7 +62,7 @@ def reason(core: Core, note: Note) -> Text:
     return _ONLY_OBSERVED.format(reason=text) if note.kind.startswith(OBSERVED) else text
 
 
-def explain(core: Core, note: Note) -> Text:
+def explain(core: Core, note: ActivityLine) -> Text:
     """With who, when and until when."""
     calendar, account = core.rules.calendar, wording.account_name(core, note.account)
     return _EXPLAINED.format(

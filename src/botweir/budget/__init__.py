@@ -1,1 +1,1 @@
-"""Periods, verdicts, usage, prices and context trimming. No I/O."""
+"""Periods, rules, verdicts, margins and prices. No I/O."""

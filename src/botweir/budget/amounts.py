@@ -3,8 +3,9 @@
 import math
 from decimal import Decimal
 
-from ..text import Text
-from .meters import NANO, Period, Unit
+from ..common.text import Text
+from ..common.units import Period, Unit
+from .meters import NANO
 
 PERIODS: dict[Period, Text] = {
     "day": Text("today", "今日"),

@@ -4,10 +4,9 @@ Times are milliseconds since the epoch. Money is in billionths of the currency, 
 """
 
 from enum import StrEnum
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-Unit = Literal["tokens", "cost", "calls"]
-Period = Literal["day", "week", "month"]
+from ..common.units import Unit
 
 NANO = 10**9
 

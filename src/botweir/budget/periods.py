@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import tzlocal
 
-from .meters import Period
+from ..common.units import Period
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS

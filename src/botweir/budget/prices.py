@@ -7,10 +7,10 @@ from fnmatch import fnmatchcase
 from functools import lru_cache, partial
 from importlib.util import find_spec
 
+from ..llm.usage import Usage
 from ..settings.budgets import PriceRow
 from ..settings.model import Settings
 from .meters import NANO
-from .usage import Usage
 
 Price = Callable[[Usage], Decimal]
 

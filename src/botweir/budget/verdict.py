@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
-from .meters import Claim, Level, Meter, Period, Unit
+from ..common.units import Period, Unit
+from .meters import Claim, Level, Meter
 
 State = Literal["normal", "fallback", "stopped"]
 Scope = Literal["global", "group", "member", "user", "private", "unattributed"]

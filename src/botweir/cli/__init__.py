@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ..text import BotweirError
+from ..common.text import BotweirError
 from .check import check
 from .demo import demo
 from .importing import importing

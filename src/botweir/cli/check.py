@@ -1,6 +1,6 @@
 """`botweir check`"""
 
-from ..text import Text
+from ..common.text import Text
 from .options import DATA_DIR, Config, Data
 
 _GOOD = Text("{path} has no mistakes.", "{path} 没有错误。")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ..text import BotweirError, Text
+from ..common.text import BotweirError, Text
 from .options import DATA_DIR, Config, Data
 
 _NO_REDIS = Text(
@@ -38,7 +38,7 @@ def migrate(
     import asyncio
 
     from ..settings.file import SettingsFile
-    from ..store.migrate import to_redis, to_sqlite
+    from ..store.transfer import to_redis, to_sqlite
 
     url = redis or SettingsFile.named(config, data).start().store
     if not url:
@@ -54,7 +54,7 @@ def backup(
     data: Data = DATA_DIR,
 ) -> None:
     """Copy the ledger, even while the bot runs. 备份账本，无需停止机器人。"""
-    from ..store import copies
+    from ..store.sqlite import copies
 
     ledger = copies.ledger_in_use(data)
     copies.backup(ledger, target)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..text import Text
+from ..common.text import Text
 from .options import DATA_DIR, Config, Data
 
 _COLUMNS = (

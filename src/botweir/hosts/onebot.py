@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Mapping
 from typing import Any, TypeVar
 
 from ..caller import Caller
-from ..text import Text
+from ..common.text import Text
 
 T = TypeVar("T")
 

@@ -13,9 +13,9 @@ from functools import lru_cache, partial
 
 from ..budget.meters import Call, Purpose
 from ..budget.periods import HOUR_MS, Calendar
-from ..budget.usage import Usage
-from ..problems import log
-from ..text import Text
+from ..common.problems import log
+from ..common.text import Text
+from ..llm.usage import Usage
 from ..weir import Weir
 from .files import OLD_PLUGIN
 from .offer import say

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..common.problems import log
+from ..common.text import BotweirError, Text
 from ..host import Host
-from ..problems import log
 from ..settings.file import SettingsFile, read
 from ..settings.model import Settings
-from ..text import BotweirError, Text
 from ..weir import Weir
 from . import lazybot, old_history, old_settings
 from .files import OLD_PLUGIN, Damaged, Folder

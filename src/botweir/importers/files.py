@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from ..common.text import BotweirError, Text
 from ..settings.typed import Unreadable
-from ..text import BotweirError, Text
 
 T = TypeVar("T")
 

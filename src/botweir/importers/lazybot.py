@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from ..common.text import Text
 from ..settings.parse import SettingsError, dump, parse
-from ..text import Text
 from . import spring
 from .files import Damaged
 from .offer import Offer, listed

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from ..problems import log
+from ..common.problems import log
+from ..common.text import Text
 from ..settings.model import Settings
-from ..text import Text
 from ..weir import Weir
 
 _MOST_LISTED = 20

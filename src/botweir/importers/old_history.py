@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ..budget.periods import HOUR_MS
+from ..common.text import Text
 from ..settings import typed
-from ..text import Text
 from .files import Damaged, Folder, mapping, read_json, read_value
 from .old_settings import group_id
 from .statistics import Span, Statistics

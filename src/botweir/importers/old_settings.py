@@ -5,10 +5,10 @@ from pathlib import Path
 from string import Formatter
 from typing import Any
 
+from ..common.text import Text
 from ..settings import typed
 from ..settings.model import Settings
 from ..settings.parse import SettingsError, parse
-from ..text import Text
 from .files import OLD_PLUGIN, Damaged, Folder, mapping, read_json, read_value
 from .offer import Offer, listed
 from .sessions import ADAPTERS

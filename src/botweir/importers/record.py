@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from ..atomic import replace_file
-from ..text import BotweirError, Text
+from ..common.atomic import replace_file
+from ..common.text import BotweirError, Text
 from .statistics import Mark, Span
 
 _FILE = "imports.json"

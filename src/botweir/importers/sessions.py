@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..caller import Caller
-from ..text import Text
+from ..common.text import Text
 from .files import Damaged, read_json
 
 GROUP_MESSAGE = ":GroupMessage:"

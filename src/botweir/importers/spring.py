@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from ..common.text import Text
 from ..settings.document import MOST_BYTES, Document
-from ..text import Text
 from .files import Damaged, read_bytes
 
 SUFFIXES = (".yaml", ".yml")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..problems import log
-from ..text import BotweirError, Text
+from ..common.problems import log
+from ..common.text import BotweirError, Text
 from ..weir import Weir
 from . import old_history, old_settings
 from .files import Folder

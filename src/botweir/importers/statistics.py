@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..budget.periods import DAY_MS, HOUR_MS
-from ..store.queries import in_one_row
-from ..store.schema import read_only
+from ..store.sqlite.queries import in_one_row
+from ..store.sqlite.schema import read_only
 from .files import Damaged
 from .sessions import GROUP_MESSAGE
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..budget.meters import Call
 from ..budget.periods import DAY_MS
-from ..text import BotweirError, Text
+from ..common.text import BotweirError, Text
 from ..weir import Weir
 from .backfill import Backfill, Tally
 from .files import Folder
@@ -112,7 +112,7 @@ class Takeover:
         ends = await asyncio.to_thread(statistics.ends, self.record.since) if statistics else None
         if not ends:
             return False
-        return not await self._weir.marks.first(f"import/{ends[0].id}/{ends[0].ended}", _KNOWN_FOR_MS)
+        return not await self._weir.once.first(f"import/{ends[0].id}/{ends[0].ended}", _KNOWN_FOR_MS)
 
     def need_store(self) -> None:
         # A store that cannot be read looks empty, and everything would be booked again.

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import ValidationInfo, field_validator
 
-from ..budget.meters import Period, Unit
-from ..text import Text
+from ..common.text import Text
+from ..common.units import Period, Unit
 from . import typed
 from .fields import About, ChatId, ChatIds, Count, Limit, Line, Name, Names, Number, Section, Switch, one_of
 from .rates import Observe

@@ -10,7 +10,7 @@ from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-from ..text import BotweirError, Text
+from ..common.text import BotweirError, Text
 from . import parse
 from .model import Settings
 

@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from ..text import Text
+from ..common.text import Text
 from . import typed
 
 Kind = Literal[

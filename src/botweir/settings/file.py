@@ -6,9 +6,9 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
-from ..atomic import replace_file
-from ..problems import Problems, log
-from ..text import BotweirError, Text
+from ..common.atomic import replace_file
+from ..common.problems import Problems, log
+from ..common.text import BotweirError, Text
 from . import parse
 from .document import MOST_BYTES, Document
 from .model import Settings

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from ..text import Text
+from ..common.text import Text
 from . import typed
 from .fields import About, Line, Name, Section, Shape, Switch, Whole
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..atomic import replace_file
-from ..problems import log
-from ..text import Text
+from ..common.atomic import replace_file
+from ..common.problems import log
+from ..common.text import Text
 from . import parse
 from .model import Settings
 

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from ..store.address import Address, need_client
-from ..text import BotweirError, Language, Text
+from ..common.text import BotweirError, Language, Text
 from . import typed
+from .address import Address, need_client
 from .budgets import Admission, BudgetRow, GroupRow, ObservedLimits, OverLimitPolicy, PriceRow
 from .fields import (
     ROW_COUNT,

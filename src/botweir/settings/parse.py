@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from ..text import BotweirError, Text
+from ..common.text import BotweirError, Text
 from .describe import describe
 from .model import Settings
 from .typed import Unreadable, plain

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from ..caller import RateScope
-from ..text import Text
+from ..common.text import Text
 from . import typed
 from .fields import About, Count, Name, Names, Positive, Section, Switch, Whole, one_of
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import cache
 from zoneinfo import available_timezones
 
-from ..text import Text
+from ..common.text import Text
 
 LARGEST = 10**15
 

@@ -12,7 +12,7 @@ R = TypeVar("R")
 HOLD_LIFE_MS = 30_000
 
 
-class Cell(NamedTuple):
+class Value(NamedTuple):
     """A small piece of state, such as a bucket or a mark that an alert was sent."""
 
     value: str
@@ -20,10 +20,10 @@ class Cell(NamedTuple):
 
 
 # Old values (None: absent or expired) and the store's time -> new cells (None: no change) and a result.
-Step = Callable[[Sequence[str | None], int], tuple[Sequence[Cell] | None, R]]
+Step = Callable[[Sequence[str | None], int], tuple[Sequence[Value] | None, R]]
 
 
-class Note(NamedTuple):
+class ActivityLine(NamedTuple):
     """A line of activity: a refusal, a switch, a grant."""
 
     at: int  # of the latest occurrence
@@ -84,7 +84,7 @@ class Reports(Protocol):
         offset: int = 0,
     ) -> list[Call]: ...
 
-    async def notes(self, *, account: str = "", user: str = "", limit: int = 200) -> list[Note]:
+    async def notes(self, *, account: str = "", user: str = "", limit: int = 200) -> list[ActivityLine]:
         """Newest first."""
 
     async def note_counts(self, start: int) -> dict[str, int]:
@@ -126,7 +126,7 @@ class Store(Protocol):
     async def release(self, call_id: str) -> None:
         """Drop the call's holds and pledge. Safe to repeat, and after a cancelled `hold`."""
 
-    def pledge(self, estimate: Call) -> None:
+    def checkpoint(self, estimate: Call) -> None:
         """Book this estimate at the next start, should the process die before the call ends."""
 
     async def settle(self, call: Call, meters: Sequence[Meter]) -> list[Level]:
@@ -149,6 +149,6 @@ class Store(Protocol):
     async def update(self, keys: Sequence[str], step: Step[R]) -> R:
         """Apply `step` to these cells atomically. It must be pure, since it may run again."""
 
-    def note(self, notes: Sequence[Note]) -> None: ...
+    def note(self, notes: Sequence[ActivityLine]) -> None: ...
 
     async def purge(self, retention: Retention) -> None: ...

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..problems import Problems
-from .address import need_client
+from ..common.problems import Problems
+from ..settings.address import need_client
 from .base import Store
-from .sqlite import LEDGER_FILE, SqliteStore
+from .sqlite.store import LEDGER_FILE, SqliteStore
 
 if TYPE_CHECKING:
-    from .shared.store import RedisStore
+    from .redis.store import RedisStore
 
 
 def make_store(url: str, data_dir: Path, problems: Problems, clock: Callable[[], int]) -> Store:
@@ -22,6 +22,6 @@ def make_store(url: str, data_dir: Path, problems: Problems, clock: Callable[[],
 
 def redis_store(url: str, data_dir: Path, problems: Problems, clock: Callable[[], int]) -> "RedisStore":
     need_client()
-    from .shared.store import RedisStore
+    from .redis.store import RedisStore
 
     return RedisStore(url, data_dir, problems, clock)

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 import aiohttp
 
-from botweir.hosts.gateway.llm import client
+from botweir.hosts.gateway.proxy import client
 from botweir.hosts.gateway.server import Gateway
 from tests.support.proxy import HELLO
 from tests.support.qq import until

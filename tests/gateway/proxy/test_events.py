@@ -8,8 +8,8 @@ from unittest.mock import Mock
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from botweir.hosts.gateway.llm.calls import APIS
-from botweir.hosts.gateway.llm.events import Event, EventSplitter
+from botweir.hosts.gateway.proxy.calls import APIS
+from botweir.llm.events import Event, EventSplitter
 
 seeded = settings(derandomize=True, deadline=None, max_examples=400, database=None)
 

@@ -8,9 +8,9 @@ from contextlib import aclosing
 from typing import Any
 
 from ...budget.meters import Purpose
-from ...budget.weight import IMAGE_WEIGHT
-from ...refusal import Refused
-from ...text import Text
+from ...budget.refusal import Refused
+from ...common.text import Text
+from ...llm.size import IMAGE_SIZE
 from ...weir import Weir
 from . import turns
 from .chat import Chat
@@ -114,11 +114,11 @@ class Agents:
         await self._ready.wait()
         turn, request = turns.current(), runner.req
         model = type(runner).__name__.removesuffix("AgentRunner").lower()
-        images = IMAGE_WEIGHT * len(request.image_urls)
+        images = IMAGE_SIZE * len(request.image_urls)
         prompt = (request.system_prompt, request.prompt)
         try:
             async with (
-                self._weir.meter(turn.caller, model, prompt, weight=images, fallback=False) as call,
+                self._weir.meter(turn.caller, model, prompt, size=images, fallback=False) as call,
                 aclosing(original(runner, *args, **kwargs)) as answers,
             ):
                 has_answered = False

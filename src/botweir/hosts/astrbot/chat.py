@@ -5,10 +5,10 @@ from typing import Any
 from astrbot.api.event import MessageChain
 from astrbot.api.message_components import At, Plain
 
-from ...admin.chat import quota
-from ...cooldowns import Cooldown
-from ...problems import log
-from ...refusal import Refused
+from ...admin.quota.command import quota
+from ...budget.refusal import Refused
+from ...common.problems import log
+from ...guard.cooldowns import Cooldown
 from ...weir import Weir
 from . import turns
 

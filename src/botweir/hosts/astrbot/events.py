@@ -8,9 +8,9 @@ from astrbot.api.event import AstrMessageEvent
 from astrbot.core.star.star_handler import star_handlers_registry
 
 from ...caller import Caller, RateScope
+from ...common.text import BotweirError, Text
 from ...rate.bucket import Bucket
 from ...rate.commands import CommandLimit
-from ...text import BotweirError, Text
 from ...weir import Weir
 from .. import onebot
 from . import turns

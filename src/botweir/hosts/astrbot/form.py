@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ...common.text import BotweirError, Text
 from ...settings import last_good
 from ...settings.model import Settings
 from ...settings.parse import dump, parse
-from ...text import BotweirError, Text
 from .schema import to_form
 
 _NOT_SAVED = Text("AstrBot could not save the settings: {error}", "AstrBot 无法保存配置：{error}")

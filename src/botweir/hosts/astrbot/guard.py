@@ -8,9 +8,9 @@ from typing import Any
 from astrbot.api import logger
 from astrbot.api.star import StarTools
 
-from ...decorator import set_guard
-from ...problems import log
-from ...text import Text
+from ...common.problems import log
+from ...common.text import Text
+from ...rate.decorator import set_guard
 from ...weir import Weir
 from .agents import Agents
 from .chat import Chat

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ...budget.trim import Trimmed, trim
-from ...budget.weight import estimate
-from ...text import Text
+from ...common.text import Text
+from ...llm.size import estimate
+from ...llm.trim import Trimmed, trim
 from ...weir import Weir
 from . import turns
 from .patches import Hook, Patches
@@ -28,7 +28,7 @@ def fit_window(messages: Sequence[Any], window: int, fixed: int) -> Trimmed[Any]
     """A cap gives way to the last few turns. A model's window does not."""
     cap = int(window * _SENT_SHARE)
     trimmed = trim(messages, cap, fixed)
-    fits = estimate(trimmed.weight) <= window * _FULL_SHARE
+    fits = estimate(trimmed.size) <= window * _FULL_SHARE
     return trimmed if fits else trim(messages, cap, fixed, kept_turns=0)
 
 

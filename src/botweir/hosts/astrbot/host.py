@@ -7,8 +7,8 @@ from typing import Any
 from astrbot.api.event import MessageChain
 from astrbot.core.star.star_handler import star_handlers_registry
 
+from ...common.problems import log
 from ...host import Choice, Host
-from ...problems import log
 from ...settings.model import Settings
 from ..onebot import uncancelled
 from .form import Form

@@ -15,7 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ...decorator import set_guard
+from ...rate.decorator import set_guard
 from .process import lasting
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ async def stop() -> None:
 
 def is_refusal(error: Exception) -> bool:
     """By name, since a call that waited through an update is refused with the earlier code's class."""
-    return (type(error).__module__, type(error).__name__) == (f"{_PACKAGE}.refusal", "Refused")
+    return type(error).__name__ == "Refused" and type(error).__module__.startswith(_PACKAGE)
 
 
 async def _end(drain: float = _DRAIN_SECONDS) -> None:

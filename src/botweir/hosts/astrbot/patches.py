@@ -11,8 +11,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ...problems import Problems
-from ...text import Text
+from ...common.problems import Problems
+from ...common.text import Text
 
 # Called with the original function, then that function's own arguments.
 Hook = Callable[..., Any]

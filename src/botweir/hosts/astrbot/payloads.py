@@ -6,7 +6,7 @@ from typing import Any
 
 from astrbot.core.provider.modalities import sanitize_contexts_by_modalities
 
-from ...budget.usage import Usage, parse_usage
+from ...llm.usage import Usage, parse_usage
 
 _TEXTS = ("prompt", "system_prompt", "extra_user_content_parts")
 _MEDIA = {"image_urls": "image", "audio_urls": "audio"}

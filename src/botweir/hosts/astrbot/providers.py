@@ -12,11 +12,11 @@ from weakref import WeakSet
 from astrbot.api.provider import LLMResponse
 
 from ...budget.meters import Purpose
-from ...budget.trim import trim
-from ...budget.weight import weigh
-from ...metering import MeteredCall
-from ...refusal import Refused
-from ...text import Text
+from ...budget.refusal import Refused
+from ...common.text import Text
+from ...guard.metering import MeteredCall
+from ...llm.size import size_of
+from ...llm.trim import trim
 from ...weir import Weir
 from . import payloads, turns
 from .chat import Chat
@@ -156,11 +156,11 @@ class Providers:
         turn.is_metered = True
         contexts, rest, saved = kwargs.get("contexts"), (args, payloads.besides_contexts(kwargs)), 0
         prompt: object = (contexts, rest)
-        weight = 0
+        size = 0
         window = turn.window if kwargs.get("abort_signal") else 0
         cap = window or self._weir.rules.context_cap(turn.caller)
         if contexts and cap and purpose not in _PREPARATIONS:
-            kwargs["contexts"], saved, weight = (fit_window if window else trim)(contexts, cap, weigh(rest))
+            kwargs["contexts"], saved, size = (fit_window if window else trim)(contexts, cap, size_of(rest))
             prompt = None
             turn.is_trimmed |= saved > 0
         cheaper = self._host.fallback_provider() if purpose == Purpose.CAPTION else None
@@ -170,7 +170,7 @@ class Providers:
             prompt,
             max_output=payloads.output_cap(provider),
             purpose=purpose,
-            weight=weight,
+            size=size,
             trimmed=saved,
             fallback=cheaper is None or payloads.supports(cheaper, "image"),
         )

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ...common.text import Language, Text
 from ...settings.describe import Described, describe
-from ...text import Language, Text
 
 _LOCALES: dict[str, Language] = {"zh-CN": "zh", "en-US": "en"}
 _TYPES = {"switch": "bool", "message": "text", "list": "list", "section": "object", "rows": "template_list"}

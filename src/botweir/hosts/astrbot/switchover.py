@@ -7,9 +7,9 @@ from typing import Any
 
 from astrbot.core.utils.astrbot_path import get_astrbot_data_path
 
+from ...common.text import Text
 from ...importers.files import OLD_NAMES
 from ...importers.startup import Startup
-from ...text import Text
 from ...weir import Weir
 
 _LONGEST_WAIT_SECONDS = 10

@@ -12,10 +12,10 @@ from typing import Any
 from astrbot.api.message_components import At, Reply
 
 from ...budget.meters import Purpose
+from ...budget.refusal import Refused
 from ...caller import Caller
 from ...host import AFTERLIFE_SECONDS
 from ...importers import sessions
-from ...refusal import Refused
 from .process import lasting
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from astrbot.api.web import request
 from starlette.responses import Response
 
-from ...admin.api import AdminApi
+from ...admin.api.routes import AdminApi
 from ...weir import Weir
 
 PLUGIN = "astrbot_plugin_botweir"

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from aiohttp import web
 
-from ...admin.access import kept_secret
-from ...problems import Problems
-from ...text import Text
-from .llm.upstreams import KEY_HEADERS, Upstreams
+from ...admin.site.access import kept_secret
+from ...common.problems import Problems
+from ...common.text import Text
 from .peers import is_local
+from .proxy.upstreams import KEY_HEADERS, Upstreams
 
 KEY_ENV = "BOTWEIR_CLIENT_KEY"
 KEY_HEADER = "X-Botweir-Key"

@@ -2,8 +2,8 @@
 
 from urllib.parse import urlsplit
 
+from ...common.text import BotweirError, Text
 from ...settings.model import Settings
-from ...text import BotweirError, Text
 
 _LOCAL_NAMES = ("127.0.0.1", "localhost", "0.0.0.0")
 

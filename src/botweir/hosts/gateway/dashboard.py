@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from ...admin.site import MOST_BODY_BYTES, AdminSite, Request
+from ...admin.site.server import MOST_BODY_BYTES, AdminSite, Request
 from .bodies import TooLarge, read_request
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ...common.text import Text
 from ...host import Choice, Host
-from ...text import Text
 
 if TYPE_CHECKING:
     from .server import Gateway

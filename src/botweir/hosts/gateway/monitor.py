@@ -9,8 +9,8 @@ from aiohttp import web
 from ...budget.meters import NANO, Call
 from ...budget.verdict import Reading
 from ...weir import Weir
-from .llm.proxy import Proxy
-from .onebot.relay import Relay
+from .proxy.proxy import Proxy
+from .relay.relay import Relay
 
 
 class Monitor:

@@ -12,23 +12,23 @@ from typing import Any, Self
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from ...admin.site import AdminSite
-from ...problems import log
+from ...admin.site.server import AdminSite
+from ...common.problems import log
+from ...common.text import BotweirError, Text
 from ...rate import http
 from ...settings.file import SettingsFile
 from ...settings.model import Settings
 from ...settings.parse import parse
-from ...text import BotweirError, Text
 from ...weir import Weir
 from .access import Access
 from .checks import refuse_loop
 from .dashboard import serve_site, site_request
 from .host import GatewayHost
-from .llm.proxy import FIRST_PARTS, Proxy
-from .llm.upstreams import Upstreams
 from .monitor import Monitor
-from .onebot.relay import Relay
 from .peers import is_local, is_loopback
+from .proxy.proxy import FIRST_PARTS, Proxy
+from .proxy.upstreams import Upstreams
+from .relay.relay import Relay
 from .today import URL_FILE
 
 _REPLY_SECONDS = 1

@@ -7,10 +7,10 @@ from typing import Any
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
-from ...admin.access import TOKEN_FILE, TOKEN_VARIABLE
-from ...admin.params import Params
-from ...admin.usage import usage
-from ...text import BotweirError, Text
+from ...admin.api.params import Params
+from ...admin.api.usage import usage
+from ...admin.site.access import TOKEN_FILE, TOKEN_VARIABLE
+from ...common.text import BotweirError, Text
 from ...weir import Weir
 
 URL_FILE = "gateway-url"

@@ -8,9 +8,9 @@ from nonebot.exception import FinishedException, MatcherException
 from nonebot.matcher import current_bot, current_event, current_matcher
 
 from ...budget.meters import Purpose
+from ...budget.refusal import Refused
 from ...caller import Caller
-from ...metering import MeteredCall
-from ...refusal import Refused
+from ...guard.metering import MeteredCall
 from ...weir import Weir
 from .commands import trigger_of
 from .events import caller_of, names_the_bot
@@ -70,7 +70,7 @@ class Calls:
             caller,
             model,
             None if trimmed else (messages, tools),
-            weight=trimmed.weight if trimmed else 0,
+            size=trimmed.size if trimmed else 0,
             trimmed=trimmed.saved if trimmed else 0,
             max_output=max_output,
             purpose=purpose,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints
 
-from ...text import BotweirError, Text
+from ...common.text import BotweirError, Text
 
 _UNKNOWN = Text(
     "{unknown} in .env is not read. Limits go in botweir.yaml; .env takes only {known}.",

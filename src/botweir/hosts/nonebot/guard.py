@@ -12,11 +12,11 @@ from nonebot.matcher import Matcher
 from nonebot.rule import TrieRule
 from pydantic import ValidationError
 
-from ...admin.site import AdminSite
-from ...decorator import set_guard
-from ...problems import log
+from ...admin.site.server import AdminSite
+from ...common.problems import log
+from ...common.text import BotweirError, Text
+from ...rate.decorator import set_guard
 from ...settings.file import SettingsFile
-from ...text import BotweirError, Text
 from ...weir import Weir
 from . import hooks, jobs, web
 from .calls import Calls

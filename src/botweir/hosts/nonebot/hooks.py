@@ -11,8 +11,8 @@ from nonebot import message
 from nonebot.adapters import Bot, Event
 from nonebot.matcher import Matcher
 
-from ...problems import log
-from ...text import BotweirError, Text
+from ...common.problems import log
+from ...common.text import BotweirError, Text
 
 _GONE = Text(
     "This NoneBot has no {name}, so botweir cannot limit anything. Update botweir.",

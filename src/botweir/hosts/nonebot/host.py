@@ -9,10 +9,10 @@ from nonebot.adapters import Bot, Event
 from nonebot.exception import AdapterException
 
 from ...budget.periods import DAY_MS
+from ...common.problems import log
+from ...common.text import Text
 from ...host import Choice, Host
-from ...problems import log
 from ...settings.file import SettingsFile
-from ...text import Text
 from ...weir import Weir
 from ..onebot import uncancelled
 from .commands import every_matcher, trigger_of

@@ -12,10 +12,10 @@ from nonebot.matcher import Matcher, current_bot, current_event, current_handler
 from nonebot.params import Depends
 
 from ...caller import Caller, RateScope
-from ...decorator import F, checked_scope
-from ...decorator import rate_limit as plain_rate_limit
 from ...rate.bucket import Bucket
 from ...rate.commands import CommandLimit, CommandTable
+from ...rate.decorator import F, checked_scope
+from ...rate.decorator import rate_limit as plain_rate_limit
 from ...rate.limiter import Limiter
 from ...weir import Weir
 from .commands import Trigger, every_matcher, trigger_of

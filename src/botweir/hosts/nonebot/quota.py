@@ -6,7 +6,7 @@ from nonebot.adapters import Bot, Event
 from nonebot.matcher import Matcher
 from nonebot.rule import Rule
 
-from ...admin import chat
+from ...admin.quota import command
 from ...caller import Caller
 from ...weir import Weir
 from .events import mentions
@@ -18,7 +18,7 @@ _PATIENCE = timedelta(minutes=1)
 class Quota:
     def __init__(self, weir: Weir, prefixes: set[str]) -> None:
         self._weir = weir
-        self._words = {f"{prefix}{name}".casefold() for prefix in prefixes for name in chat.NAMES}
+        self._words = {f"{prefix}{name}".casefold() for prefix in prefixes for name in command.NAMES}
 
     def is_asked(self, text: str) -> bool:
         word = next(iter(text.split(maxsplit=1)), "")
@@ -37,7 +37,7 @@ class Quota:
 
         async def answer() -> None:
             people = [user for user in mentions(asked) if user not in (bot.self_id, "all")]
-            await say(bot, asked, await chat.quota(self._weir, caller, arguments, people))
+            await say(bot, asked, await command.quota(self._weir, caller, arguments, people))
 
         Matcher.new(
             "message",

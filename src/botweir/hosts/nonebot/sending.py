@@ -7,7 +7,7 @@ from typing import Any
 from nonebot.adapters import Bot, Event
 from nonebot.exception import ActionFailed
 
-from ...problems import log
+from ...common.problems import log
 from ...weir import Weir
 from .. import onebot
 from .events import ONEBOT, caller_of

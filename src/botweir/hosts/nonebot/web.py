@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, quote
 
 from nonebot import get_adapters
 
-from ...admin.site import MOST_BODY_BYTES, AdminSite, Request, Response
+from ...admin.site.server import MOST_BODY_BYTES, AdminSite, Request, Response
 from ...asgi import App, Receive, Scope, Send, SharedLimitMiddleware
 from ...weir import Weir
 from .config import Config

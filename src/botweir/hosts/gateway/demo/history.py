@@ -8,7 +8,7 @@ from random import Random
 from ....budget.meters import Call, Purpose
 from ....budget.periods import HOUR_MS
 from ....budget.rules import Rules
-from ....budget.usage import Usage
+from ....llm.usage import Usage
 from . import cast
 
 DAYS = 30

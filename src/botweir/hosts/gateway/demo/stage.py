@@ -14,8 +14,8 @@ from aiohttp import web
 from rich.console import Console
 from ruamel.yaml import YAML
 
+from ....common.text import Text
 from ....settings.file import FILE_NAME
-from ....text import Text
 from ..server import Gateway
 from . import cast
 from .history import made_up_calls

@@ -7,7 +7,7 @@ from textwrap import indent
 from rich.console import Console
 
 from ....admin.reasons import reason
-from ....text import Text
+from ....common.text import Text
 from ....weir import Weir
 from . import cast
 from .simulated import LONG_JOB, QQ, Bot

@@ -1,0 +1,88 @@
+"""What needs the operator's eye: problems, work in progress, refusals and switches."""
+
+import asyncio
+
+from ...budget.periods import DAY_MS
+from ...guard.activity import OBSERVED, REFUSALS
+from ...store.base import ActivityLine
+from ...weir import Weir
+from ..reasons import reason
+from . import shapes
+from .names import group_names
+from .params import Params
+from .shapes import Json
+
+MOST_NOTES = 5000
+
+_SHOWN = ("all", "refusals", "changes", "observed")
+
+
+async def status(weir: Weir, params: Params) -> Json:
+    language, store = params.language, weir.store
+    return {
+        "host": weir.host.name,
+        "enabled": weir.settings.enabled,
+        "now": weir.clock.now(),
+        "timezone": str(weir.rules.calendar.zone),
+        "currency": weir.settings.currency,
+        "store": {"kind": "redis" if store.shared else "sqlite", "healthy": store.healthy},
+        "problems": [
+            {"key": key, "message": text.pick(language)} for key, text in weir.problems.current.items()
+        ],
+        "progress": [
+            {"key": key, "message": text.pick(language), "done": done, "total": total}
+            for key, (text, done, total) in weir.progress.items()
+        ],
+    }
+
+
+async def activity(weir: Weir, params: Params, *, limit: int = 200) -> Json:
+    reports, limit = weir.store.reports, params.count("limit", limit, MOST_NOTES)
+    show, wanted = params.choice("show", _SHOWN, "all"), shapes.folded(params.text("search"))
+    notes = await weir.activity.recent(
+        account=params.text("group_id"),
+        user=params.text("user_id"),
+        limit=MOST_NOTES if wanted or show != "all" else limit,
+    )
+    if show != "all":
+        notes = [note for note in notes if _topic(note) == show]
+    if not wanted:
+        notes = notes[:limit]
+    counts, names, nicknames = await asyncio.gather(
+        reports.note_counts(weir.clock.now() - DAY_MS),
+        group_names(weir),
+        reports.names(list({(note.account, note.user) for note in notes if note.user})),
+    )
+
+    def who(note: ActivityLine) -> Json:
+        nickname = nicknames.get((note.account, note.user), "")
+        return shapes.group_label(weir, note.account, names) | {"user_id": note.user, "nickname": nickname}
+
+    if wanted:
+        notes = [
+            note
+            async for note in shapes.in_turns(notes)
+            if wanted in shapes.folded("\n".join((note.rule, *who(note).values())))
+        ]
+    return {
+        "counts": counts,
+        "notes": [
+            {
+                "at": note.at,
+                "kind": note.kind.removeprefix(OBSERVED),
+                "observed": note.kind.startswith(OBSERVED),
+                "rule": note.rule,
+                **who(note),
+                "times": note.times,
+                "until": note.until or None,
+                "reason": reason(weir, note).pick(params.language),
+            }
+            async for note in shapes.in_turns(notes[:limit])
+        ],
+    }
+
+
+def _topic(note: ActivityLine) -> str:
+    if note.kind.startswith(OBSERVED):
+        return "observed"
+    return "refusals" if note.kind in REFUSALS else "changes"

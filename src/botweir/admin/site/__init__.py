@@ -1,0 +1,1 @@
+"""The dashboard's site, for hosts that have no sign-in of their own."""

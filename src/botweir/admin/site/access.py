@@ -1,0 +1,90 @@
+"""The admin token, the sessions that it opens, and the limit on guessing it."""
+
+import hashlib
+import hmac
+import math
+import os
+import secrets
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from ...common.problems import Problems
+from ...common.text import Text
+
+TOKEN_VARIABLE = "BOTWEIR_ADMIN_TOKEN"
+TOKEN_FILE = "admin-token"
+SESSION_SECONDS = 14 * 86_400
+
+_SESSION_KEY_FILE = "admin-session-key"
+_MOST_GUESSES = 5
+_GUESS_SECONDS = 300
+_MOST_CLIENTS = 10_000
+_NOT_KEPT = Text(
+    "{path} cannot be used ({error}), so a new secret stands in for it until the next start.",
+    "无法使用 {path}（{error}），已临时改用新的密钥，下次启动前有效。",
+)
+
+
+class Access:
+    def __init__(
+        self, data_dir: Path, problems: Problems, token: str | None, wall: Callable[[], int]
+    ) -> None:
+        given = (token or os.environ.get(TOKEN_VARIABLE, "")).strip()
+        self.token_file = None if given else data_dir / TOKEN_FILE
+        self.token = given or kept_secret(data_dir / TOKEN_FILE, problems)
+        # With a key of its own, a forged session is no way to try a token; a new token ends all sessions.
+        key = kept_secret(data_dir / _SESSION_KEY_FILE, problems)
+        self._key = _digest(f"{key} {self.token}")
+        # Browsers share cookies between the ports of one machine.
+        self.cookie_name = f"botweir_{_digest(key).hex()[:8]}"
+        self._wall = wall
+        self._guesses: dict[str, dict[bytes, float]] = {}
+
+    def wait(self, client: str) -> int:
+        """Seconds until this client may try a token again."""
+        guesses, now = self._guesses.get(client, {}), time.monotonic()
+        for guess in [guess for guess, until in guesses.items() if until <= now]:
+            del guesses[guess]
+        return math.ceil(min(guesses.values()) - now) if len(guesses) >= _MOST_GUESSES else 0
+
+    def try_token(self, client: str, token: str) -> bool:
+        """Repeating a wrong token is no new guess, so a script with an old one locks nobody out."""
+        if self.wait(client):
+            return False
+        guess = _digest(token.strip())
+        if hmac.compare_digest(guess, _digest(self.token)):
+            return True
+        self._guesses.setdefault(client, {}).setdefault(guess, time.monotonic() + _GUESS_SECONDS)
+        if len(self._guesses) > _MOST_CLIENTS:
+            del self._guesses[next(iter(self._guesses))]
+        return False
+
+    def new_session(self) -> str:
+        return self._signed(str(self._wall() // 1000 + SESSION_SECONDS))
+
+    def is_session(self, session: str) -> bool:
+        ends = session.partition(".")[0]
+        is_ours = hmac.compare_digest(_digest(session), _digest(self._signed(ends)))
+        return is_ours and int(ends) * 1000 > self._wall()
+
+    def _signed(self, text: str) -> str:
+        return f"{text}.{hmac.digest(self._key, _digest(text), 'sha256').hex()}"
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).digest()
+
+
+def kept_secret(path: Path, problems: Problems) -> str:
+    """The file's text. If there is none, a new secret, saved for its owner's eyes only."""
+    secret = secrets.token_urlsafe(24)
+    try:
+        if path.exists() and (kept := path.read_text("utf-8-sig").strip()):
+            return kept
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(0o600)
+        path.write_text(f"{secret}\n")
+    except (OSError, UnicodeError) as error:
+        problems.report(path.name, _NOT_KEPT.format(path=path, error=error))
+    return secret

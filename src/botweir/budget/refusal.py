@@ -1,0 +1,74 @@
+"""Why a model call was not made, and how to say so."""
+
+from typing import Literal
+
+from ..caller import Caller
+from ..common.text import BotweirError, Text
+from ..settings.typed import fill
+from .amounts import PERIODS, figure, unit_name
+from .rules import GROUP_RULE, Rules
+from .verdict import Reading, Scope
+
+Reason = Literal["spent", "busy", "no_fallback", "unpriced"]
+
+BUSY = Text("Too many requests are in progress. Please try again shortly.", "当前请求较多，请稍后再试。")
+
+_UNPRICED = Text(
+    "This model has no price, so the money budget cannot count it. Please tell the bot's admin.",
+    "该模型尚未设置价格，无法计入金额额度，请联系机器人管理员。",
+)
+_SPENT = Text(
+    "{whose} LLM allowance{label} for {period} is used up ({used}/{limit} {unit}). It resets at {reset}.",
+    "{whose}{period}的 LLM 额度{label}已用完（{used}/{limit} {unit}），将于 {reset} 恢复。",
+)
+_SWITCHED_OFF = Text("{whose} LLM allowance{label} is set to zero.", "{whose}的 LLM 额度{label}已被设为 0。")
+_WHOSE: dict[Scope, Text] = {
+    "global": Text("The bot's", "机器人"),
+    "group": Text("This group's", "本群"),
+    "member": Text("Your", "你在本群"),
+    "user": Text("Your", "你"),
+    "private": Text("Your", "你"),
+    "unattributed": Text("The unattributed", "未归属调用"),
+}
+
+
+class Refused(BotweirError):
+    """`reason` is "busy" when trying again soon may work; otherwise nothing changes before `until`."""
+
+    def __init__(self, reason: Reason, caller: Caller, reading: Reading, rules: Rules) -> None:
+        super().__init__(_explain(reason, reading, rules))
+        self.reason = reason
+        self.caller = caller
+        self.reading = reading
+        self.until = reading.budget.meter.end if reason in ("spent", "no_fallback") else 0
+        # For chat: in the chosen language, or in the operator's own words.
+        self.message = self.text.pick(rules.settings.language)
+        if self.until and reading.budget.rule == GROUP_RULE and rules.settings.block_message:
+            self.message = fill(
+                rules.settings.block_message,
+                group_id=caller.account,
+                used=reading.level.used,
+                limit=_limit(reason, reading),
+                refresh_time=rules.settings.refresh_time,
+                window_start=rules.calendar.show(reading.budget.meter.start),
+                window_end=rules.calendar.show(self.until),
+            )
+
+
+def _limit(reason: Reason, reading: Reading) -> int:
+    return reading.limit if reason == "no_fallback" or reading.hard is None else reading.hard
+
+
+def _explain(reason: Reason, reading: Reading, rules: Rules) -> Text:
+    if reason in ("busy", "unpriced"):
+        return BUSY if reason == "busy" else _UNPRICED
+    budget = reading.budget
+    return (_SPENT if reading.limit else _SWITCHED_OFF).format(
+        whose=_WHOSE[budget.scope],
+        label=rules.label(budget),
+        period=PERIODS[budget.period],
+        used=figure(reading.level.used, budget.meter.unit),
+        limit=figure(_limit(reason, reading), budget.meter.unit),
+        unit=unit_name(budget.meter.unit, rules.settings.currency),
+        reset=rules.calendar.show(budget.meter.end),
+    )

@@ -1,0 +1,1 @@
+"""The running services: messages, cooldowns, admission, metering, grants, activity and alerts."""

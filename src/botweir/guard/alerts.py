@@ -1,0 +1,174 @@
+"""Messages to the bot's admins: a budget running low, a change of state, the day's summary."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ..budget.amounts import PERIODS
+from ..budget.meters import Call
+from ..budget.periods import DAY_MS
+from ..budget.rules import PERSONAL
+from ..budget.verdict import Reading
+from ..caller import Caller
+from ..common.problems import log
+from ..common.text import Text
+from ..store.base import Totals
+from . import wording
+from .core import Core
+from .outbox import Outbox
+
+_LINES_A_MESSAGE = 20
+_NAMED = 5
+_STATES = ("normal", "fallback", "stopped")
+_RETRY_MS = 15_000
+_FINISH_SECONDS = 1
+_PRICE_CHECK_MS = 600_000
+# Problems that stop a group, and so cannot wait until someone opens the dashboard.
+_URGENT = ("fallback", "unpriced/", "settings", "astrbot:")
+
+_LOW = Text("{who}: {level}. That is {percent}% or more.", "{who}：{level}，已达到额度的 {percent}%。")
+_CHANGED = Text("{who}: {level}. Resets at {reset}.", "{who}：{level}。将于 {reset} 恢复。")
+_OBSERVED = Text("{who}: {level}. This limit only observes.", "{who}：{level}。该额度仅观察，不拦截。")
+_EVERYWHERE = Text("All chats", "所有会话")
+_POOL = Text("Shared by {ids}", "{ids} 共用")
+_UNCOUNTED = Text(
+    "Money budgets leave out calls that had no price when they were booked: {calls:,} {period} ({models}).",
+    "{period}有 {calls:,} 次调用（{models}）在记账时没有价格，未计入金额额度。",
+)
+_PERSON = Text("{account}, {person}", "{account}，{person}")
+_SUMMARY = Text(
+    "LLM spend on {day}: {spend}; calls: {calls:,}", "{day} 的 LLM 用量：{spend}，共 {calls:,} 次调用"
+)
+
+
+class Alerts:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._due: dict[str, tuple[Call | Caller, Reading]] = {}
+        self.outbox = Outbox(core.data_dir)
+        self._collecting = asyncio.Lock()
+        self._sending = asyncio.Lock()
+        self._retry_at = 0
+        self._price_check_at = 0
+
+    def watch(self, call: Call | Caller, readings: Sequence[Reading]) -> None:
+        """Told of each settled or stopped call. Only notes what is due; a reply never waits for an alert."""
+        settings = self._core.settings
+        if not (settings.enabled and settings.alerts.enabled):
+            return
+        for reading in readings:
+            budget = reading.budget
+            # A grant, or a reset, moves the mark with it.
+            is_low = (
+                reading.level.used - reading.level.granted
+            ) * 100 >= budget.limit * settings.alerts.percent
+            if is_low and budget.limit and (settings.alerts.people or budget.scope not in PERSONAL):
+                self._due[f"alert/{budget.rule}/{tuple(budget.meter)}/{reading.state}"] = call, reading
+
+    async def deliver(self) -> None:
+        await self.collect()
+        async with self._sending:
+            now = self._core.clock.now()
+            if self.outbox.texts and now >= self._retry_at:
+                await self._send(now)
+
+    async def finish(self) -> None:
+        """Keep what is due, and wait for a message on its way, which the next start would say again."""
+        await self.collect()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FINISH_SECONDS), self._sending:
+                pass
+
+    async def collect(self) -> None:
+        """Put what is due, and has not been said this period, in the outbox."""
+        async with self._collecting:
+            await self._collect()
+
+    async def _collect(self) -> None:
+        core, now = self._core, self._core.clock.now()
+        # A refusal is noted at once, and the calls that led to it only when they are committed. They are
+        # by the time that its mark is, so look again before saying anything.
+        news = await self._news(now) + await self._news(now)
+        for call, reading in sorted(news, key=lambda item: _STATES.index(item[1].state)):
+            self._post(self._alert(call, reading))
+        if core.settings.alerts.enabled:
+            today = core.rules.calendar.window("day", now).start
+            for key, text in list(core.problems.current.items()):
+                if key.startswith(_URGENT) and await core.once.first(f"alert/{key}/{today}", 2 * DAY_MS):
+                    self.outbox.add(text)
+            await self._check_prices(now)
+            if core.settings.alerts.daily_summary:
+                await self._summarise(today)
+
+    async def _news(self, now: int) -> list[tuple[Call | Caller, Reading]]:
+        due, self._due = self._due, {}
+        return [
+            (call, reading)
+            for key, (call, reading) in due.items()
+            if await self._core.once.first(key, max(0, reading.budget.meter.end - now) + DAY_MS)
+        ]
+
+    def _post(self, text: Text) -> None:
+        log.info("%s", text)
+        self.outbox.add(text)
+
+    async def _send(self, now: int) -> None:
+        batch = self.outbox.texts[:_LINES_A_MESSAGE]
+        self._retry_at = now + _RETRY_MS
+        if await self._core.host.tell_admins(
+            f"[botweir] {wording.lines(batch).pick(self._core.settings.language)}"
+        ):
+            self._retry_at = 0
+            self.outbox.remove(batch)
+
+    def _alert(self, call: Call | Caller, reading: Reading) -> Text:
+        core, budget = self._core, reading.budget
+        if budget.scope == "user":
+            who = _EVERYWHERE
+        elif budget.scope != "global":
+            who = wording.account_name(core, call.account, call.group_name)
+        elif named := budget.meter.accounts + budget.meter.users:
+            who = _POOL.format(ids=_some(named))
+        else:
+            who = wording.account_name(core, "")
+        if budget.scope in PERSONAL:
+            who = _PERSON.format(account=who, person=wording.named(call.user, call.nickname))
+        text = _LOW if reading.state == "normal" else _OBSERVED if budget.mode == "observed" else _CHANGED
+        enforced = (
+            reading if budget.mode == "observed" else Reading(budget._replace(mode="enforced"), reading.level)
+        )
+        return text.format(
+            who=who,
+            percent=core.settings.alerts.percent,
+            level=wording.level(core, enforced),
+            reset=core.rules.calendar.show(budget.meter.end),
+        )
+
+    async def _check_prices(self, now: int) -> None:
+        """A price counts from when it is set, so a money budget may begin with less than was spent."""
+        core = self._core
+        if now < self._price_check_at:
+            return
+        for period in {row.period for row in core.settings.budgets if row.unit == "cost"}:
+            self._price_check_at = now + _PRICE_CHECK_MS
+            start, end = core.rules.calendar.window(period, now)
+            by_model = await core.store.reports.totals("model", start, end)
+            unpriced = {model: totals.unpriced for model, totals in by_model.items() if totals.unpriced}
+            if unpriced and await core.once.first(f"alert/uncounted/{period}/{start}", end - now + DAY_MS):
+                calls, models = sum(unpriced.values()), _some(sorted(unpriced))
+                self._post(_UNCOUNTED.format(period=PERIODS[period], calls=calls, models=models))
+
+    async def _summarise(self, today: int) -> None:
+        core, calendar = self._core, self._core.rules.calendar
+        day = calendar.day_of(today - 1)
+        if not await core.once.first(f"summary/{day}", 3 * DAY_MS):
+            return
+        accounts = await core.store.reports.totals("account", calendar.start_of(day), today)
+        if accounts:
+            total = Totals(*map(sum, zip(*accounts.values(), strict=True)))
+            head = _SUMMARY.format(day=day, spend=wording.spend(core, total), calls=total.calls)
+            self._post(wording.lines([head, *await wording.top_accounts(core, accounts)]))
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMED]) + ", …" * (len(names) > _NAMED)

@@ -1,0 +1,149 @@
+"""The LLM proxy: every request under /v1 is metered, known to be free, or refused."""
+
+import asyncio
+import re
+from collections import Counter
+
+import msgspec
+from aiohttp import web
+
+from ....budget.refusal import Refused
+from ....common.text import Text
+from ....weir import Weir
+from ..access import Access
+from ..bodies import MOST_LLM_BYTES, TooLarge, read_request
+from ..relay.relay import Relay
+from .asks import Ask, parse_body
+from .callers import take_caller, take_user_field
+from .calls import APIS, Api, Exchange
+from .client import Body, Client, passed_on, read_answer
+from .errors import Rejection, busy, from_refusal, invalid
+from .holds import Holds
+from .upstreams import Upstream, Upstreams
+
+# How a call's path starts: with /v1, unless the bot's base URL lacks it.
+FIRST_PARTS = frozenset(("v1", "models", *(route.partition("/")[0] for route in APIS)))
+# Anthropic's SDK adds /v1 to whatever base URL it is given.
+_PATH = re.compile(r"/v1(?:/groups/([^/]+))?(?:/v1)?/+(.*?)/?", re.DOTALL)
+_FREE = re.compile(
+    r"GET models(/\w[\w.:@+-]*)*"
+    r"|POST (messages/count_tokens|responses/input_tokens|responses/[\w-]+/cancel)"
+    r"|(GET|DELETE) responses/[\w-]+(/input_items)?"
+    r"|(GET|POST|DELETE) conversations(/[\w-]+(/items(/[\w-]+)?)?)?",
+    re.ASCII,
+)
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+_NO_KEY = Text("This gateway needs its client key, {place}.", "访问此网关需要客户端密钥，请{place}。")
+_NO_UPSTREAM = Text(
+    "No upstream is set. Start the gateway with --llm BASE_URL.", "尚未设置上游。请用 --llm 指定接口地址。"
+)
+_NO_ROUTE = Text(
+    "This route is not passed on, since its cost cannot be metered. Metered: POST {routes}.",
+    "无法计量此接口的开销，因此不予转发。可计量的接口：POST {routes}。",
+).format(routes=", ".join(f"/v1/{route}" for route in APIS))
+_NO_VERSION = Text("The bot's API base URL must end in /v1.", "机器人的接口地址必须以 /v1 结尾。")
+_TOO_LARGE = Text("The body is over 64 MiB.", "请求体超过了 64 MiB。")
+_UNREADABLE = Text("The body is cut short or wrongly compressed.", "请求体不完整，或压缩格式有误。")
+_BAD_HEADER = Text("A header is not UTF-8 text.", "请求头不是 UTF-8 文本。")
+_STOPPING = Text("The gateway is shutting down.", "网关正在退出。")
+
+
+class Proxy:
+    def __init__(self, weir: Weir, access: Access, relay: Relay, upstreams: Upstreams) -> None:
+        self._access = access
+        self._relay = relay
+        self._upstreams = upstreams
+        self._client = Client(weir.problems)
+        self._holds = Holds(weir, upstreams)
+        self._followers: set[asyncio.Task[None]] = set()
+        self.draining = False
+        self.in_flight = 0
+        self.answers: Counter[tuple[str, int]] = Counter()  # by route and status
+
+    async def close(self) -> None:
+        for task in self._followers:
+            task.cancel()
+        await asyncio.gather(*self._followers, return_exceptions=True)
+        await self._client.close()
+
+    async def handle(self, request: web.BaseRequest, *, is_bot: bool) -> web.StreamResponse:
+        found = _PATH.fullmatch(request.path)
+        group, route = found.groups("") if found else ("", "")
+        api = APIS.get(route) if request.method == "POST" else None
+        self.in_flight += 1
+        try:
+            if not request.path.startswith("/v1"):
+                raise Rejection(404, "unknown_route", _NO_VERSION)
+            upstream = self._admit(request, is_bot)
+            if api:
+                response = await self._metered(request, upstream, api, group)
+            else:
+                response = await self._free(request, upstream, route)
+        except Rejection as rejection:
+            response = rejection.response(
+                anthropic=route.startswith("messages") or "anthropic-version" in request.headers
+            )
+        finally:
+            self.in_flight -= 1
+        self.answers[api.route if api else "other", response.status] += 1
+        return response
+
+    def _admit(self, request: web.BaseRequest, is_bot: bool) -> Upstream:
+        upstreams = self._upstreams
+        if not is_bot:
+            raise Rejection(401, "invalid_api_key", _NO_KEY.format(place=self._access.key_place))
+        if not (text := "".join(request.headers.values())).isascii() and _UNDECODED.search(text):
+            raise invalid(_BAD_HEADER)
+        if self.draining:
+            raise busy(_STOPPING)
+        if upstreams.default is None:
+            raise Rejection(404, "no_upstream", _NO_UPSTREAM)
+        return upstreams.default
+
+    async def _free(self, request: web.BaseRequest, upstream: Upstream, route: str) -> web.Response:
+        if not _FREE.fullmatch(f"{request.method} {route}"):
+            raise Rejection(404, "unknown_route", _NO_ROUTE)
+        if data := await _body(request):
+            take_user_field(body := parse_body(data))
+            data = msgspec.json.encode(body)
+        url = upstream.url(route, request.rel_url.raw_query_string)
+        headers = upstream.headers(request.headers, self._access.is_key)
+        answer = await self._client.send(upstream, request.method, url, headers, Body(data) if data else None)
+        return passed_on(answer, await read_answer(answer), upstream)
+
+    async def _metered(
+        self, request: web.BaseRequest, upstream: Upstream, api: Api, url_group: str
+    ) -> web.StreamResponse:
+        body = parse_body(await _body(request))
+        group, user = take_caller(request.headers, url_group, body)
+        ask = Ask(body, api.history_key)
+        try:
+            call, fallback = await self._holds.take(self._relay.caller(group, user, ask.typed), ask)
+        except Refused as refused:
+            # A group that may not have its embeddings can still chat, with the fallback model.
+            if api.history_key or refused.reason != "no_fallback":
+                self._relay.announce(refused)
+            raise from_refusal(refused) from None
+        upstream = fallback or upstream
+        headers = upstream.headers(request.headers, self._access.is_key)
+        exchange = Exchange(self._client, upstream, headers, api, ask, call)
+        try:
+            return await exchange.run(request)
+        finally:
+            if exchange.goes_on:
+                follower = asyncio.create_task(exchange.follow())
+                self._followers.add(follower)
+                follower.add_done_callback(self._followers.discard)
+            elif exchange.tally.response_id and exchange.tally.usage:
+                self._holds.remember(exchange.tally.response_id, exchange.tally.usage.tokens)
+            await exchange.settle()
+
+
+async def _body(request: web.BaseRequest) -> bytes:
+    try:
+        return await read_request(request, MOST_LLM_BYTES)
+    except TooLarge:
+        raise Rejection(413, "request_too_large", _TOO_LARGE) from None
+    except (TimeoutError, web.RequestPayloadError):
+        raise invalid(_UNREADABLE) from None

@@ -1,0 +1,147 @@
+"""Takes connections at /ws, dials the other side, and lets the rest of the gateway reach the chats."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+
+from aiohttp import web
+
+from ....budget.refusal import Refused
+from ....caller import Caller
+from ....common.problems import log
+from ....common.text import Text
+from ....host import Choice
+from ....weir import Weir
+from .frames import identity
+from .guard import Guard
+from .link import Link
+from .routes import Dialler, Unrouted, find_route, upgrade
+
+MOST_LINKS = 512
+
+_NAMES_SECONDS = 300
+
+_FULL = Text("botweir cannot take another OneBot connection now.", "botweir 暂时无法接受更多 OneBot 连接。")
+_JOINED = Text("OneBot: {who} is relayed to {address}.", "OneBot：{who} 已转接到 {address}。")
+_LEFT = Text("OneBot: {who} disconnected ({code} {reason!r}).", "OneBot：{who} 已断开（{code} {reason!r}）。")
+_UNDELIVERED = Text(
+    "An alert could not be sent to admin {admin}. Is that person a friend of the bot's account?",
+    "无法向管理员 {admin} 发送提醒。请确认对方是机器人账号的好友。",
+)
+
+
+class Relay:
+    """Reads `gateway.bot` and `gateway.qq` anew for each connection."""
+
+    def __init__(self, weir: Weir) -> None:
+        self._weir = weir
+        self._guard = Guard(weir)
+        self._links: dict[Link, asyncio.Event] = {}  # each is set when its link has ended
+        self._connections = 0
+        self._dialler = Dialler(weir.problems)
+        self._is_closed = False
+        self._named_at = -math.inf
+
+    @property
+    def accounts(self) -> list[str]:
+        """The QQ accounts that are connected now."""
+        return sorted({link.account.self_id for link in self._links if link.is_accepted} - {""})
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        """The handler for /ws and all below it. The upgrade succeeds only if the other side's does."""
+        # aiohttp cancels a handler whose peer has gone, while that peer's frames may still be on their way.
+        return await asyncio.shield(self._guard.run(self._serve(request)))
+
+    async def close(self, hurry: Callable[[], bool] = lambda: False) -> None:
+        """Frames that wait, such as paced replies, get `gateway.drain_seconds` to leave, or until `hurry`."""
+        self._is_closed = True
+        deadline = time.monotonic() + self._weir.settings.gateway.drain_seconds
+        while any(link.has_backlog for link in self._links) and not hurry() and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+        for link in self._links:
+            link.stop()
+        await asyncio.gather(*(ended.wait() for ended in self._links.values()))
+        self._guard.close()
+        await self._dialler.close()
+
+    def caller(self, group_id: str, user_id: str, text: str = "") -> Caller:
+        """The caller with these ids, with the names and the role that were last seen in chat."""
+        caller = self._guard.directory.caller(group_id, user_id, text)
+        caller.is_admin = self._weir.rules.is_admin(caller)
+        if group_id and not caller.group_name and self._links and self._names_are_due():
+            self._guard.run(self._learn_names())
+        return caller
+
+    def announce(self, refused: Refused) -> None:
+        """Say why the bot is silent, if this caller addressed it and the chat has not just been told."""
+        self._guard.announce(refused)
+
+    async def groups(self) -> list[Choice]:
+        if self._links and self._names_are_due():
+            await self._learn_names()
+        return [Choice(*group) for group in self._guard.directory.group_names.all().items()]
+
+    async def tell_admins(self, message: str) -> bool:
+        """Each admin hears from the first account that can reach them. False: try again later."""
+        admins = self._weir.settings.admins
+        outcomes = await asyncio.gather(*(self._tell(admin, message) for admin in admins))
+        for admin, outcome in zip(admins, outcomes, strict=True):
+            if outcome == "sent":
+                self._weir.problems.clear(f"onebot/admin/{admin}")
+            elif outcome == "failed":
+                self._weir.problems.report(f"onebot/admin/{admin}", _UNDELIVERED.format(admin=admin))
+        return set(outcomes) != {"later"}
+
+    async def _tell(self, admin: str, message: str) -> str:
+        outcomes = []
+        for account in list(self._guard.accounts.values()):
+            outcomes.append(await account.say(Caller(None, admin), message))
+            if outcomes[-1] == "sent":
+                return "sent"
+        return "failed" if "failed" in outcomes else "later"
+
+    def _names_are_due(self) -> bool:
+        is_due = time.monotonic() - self._named_at > _NAMES_SECONDS and any(
+            account.outlets for account in self._guard.accounts.values()
+        )
+        if is_due:
+            self._named_at = time.monotonic()
+        return is_due
+
+    async def _learn_names(self) -> None:
+        """Only NapCat names the group in its events."""
+        for groups in await asyncio.gather(*(account.groups() for account in self._guard.accounts.values())):
+            for group in groups:
+                self._guard.directory.name_group(identity(group.group_id), group.group_name)
+
+    async def _serve(self, request: web.BaseRequest) -> web.StreamResponse:
+        self._connections += 1
+        try:
+            if self._is_closed or self._connections > MOST_LINKS:
+                raise Unrouted(503, _FULL)
+            route = find_route(request, self._weir.settings.gateway)
+            async with await self._dialler.dial(request, route) as far:
+                near = await upgrade(request, far.protocol)
+                qq, bot = (far, near) if route.is_forward else (near, far)
+                await self._run(Link(self._guard, route, qq, bot), request)
+                return near
+        except Unrouted as error:
+            return web.Response(status=error.status, text=str(error))
+        except ConnectionError:
+            return web.Response(status=400)  # the peer left while we dialled
+        finally:
+            self._connections -= 1
+
+    async def _run(self, link: Link, request: web.BaseRequest) -> None:
+        who = identity(link.route.account) or request.remote
+        log.info("%s", _JOINED.format(who=who, address=link.route.shown))
+        ended = self._links[link] = asyncio.Event()
+        if self._is_closed:
+            link.stop()
+        try:
+            code, reason = await link.run()
+            log.info("%s", _LEFT.format(who=who, code=int(code), reason=reason))
+        finally:
+            del self._links[link]
+            ended.set()

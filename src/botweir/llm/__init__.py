@@ -1,0 +1,1 @@
+"""Reading what is sent to a model and what comes back. No I/O."""

@@ -1,0 +1,71 @@
+"""The context cap: leave old turns out of the copy that is sent.
+
+Cutting one turn per request would change the start of every prompt and defeat the provider's cache.
+So the conversation is replayed from its beginning, and cut to half the cap each time it outgrows
+it. A longer conversation replays the same cuts, so no state is kept.
+"""
+
+from collections.abc import Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+from .size import IMAGE_PARTS, estimate, size_of
+
+M = TypeVar("M")
+
+KEPT_TURNS = 3  # besides the current one
+
+
+class Trimmed(NamedTuple, Generic[M]):
+    messages: list[M]
+    saved: int  # estimated tokens left out
+    size: int  # of what is sent, `fixed` included
+
+
+def trim(messages: Sequence[M], cap: int, fixed: int = 0, kept_turns: int = KEPT_TURNS) -> Trimmed[M]:
+    """Fit chat, Responses or Anthropic messages to `cap` tokens. `fixed` weighs tools and instructions."""
+    sizes = [size_of(message) for message in messages]
+    roles = [role_of(message) for message in messages]
+    pinned = fixed + sum(size for size, role in zip(sizes, roles, strict=True) if role == "system")
+    # Rounded up, so that a system prompt whose length wobbles does not move the cuts.
+    grain = max(1, cap // 4)
+    room = cap * 4 - -(-pinned // grain) * grain
+
+    turns: list[tuple[int, int]] = []  # each one's first message, and the weight before it
+    first = total = 0
+    previous = ""
+    for index, (size, role) in enumerate(zip(sizes, roles, strict=True)):
+        if role == "system":
+            continue
+        if not turns or (role == "user" and starts_turn(messages[index], previous)):
+            turns.append((index, total))
+        previous = role
+        total += size
+        if total - turns[first][1] > room:
+            while first < len(turns) - 1 - kept_turns and total - turns[first][1] > room // 2:
+                first += 1
+
+    cut, dropped = turns[first] if first else (0, 0)
+    kept = [message for message, role in zip(messages[:cut], roles, strict=False) if role == "system"]
+    return Trimmed([*kept, *messages[cut:]], estimate(dropped), pinned + total - dropped)
+
+
+def _field(item: object, name: str) -> object:
+    return item.get(name) if isinstance(item, dict) else getattr(item, name, None)
+
+
+def starts_turn(user_message: object, previous_role: str) -> bool:
+    """An image straight after a tool result is part of it. Text is not: a turn may end with a tool."""
+    content = _field(user_message, "content") if previous_role == "tool" else None
+    return not (isinstance(content, list) and any(_field(part, "type") in IMAGE_PARTS for part in content))
+
+
+def role_of(message: object) -> str:
+    """system, user, assistant, or tool for a tool's result and anything else that is mid-turn."""
+    role = _field(message, "role")
+    if role in ("system", "developer"):
+        return "system"
+    if role == "user":
+        content = _field(message, "content")
+        is_result = isinstance(content, list) and any(_field(p, "type") == "tool_result" for p in content)
+        return "tool" if is_result else "user"
+    return "assistant" if role == "assistant" else "tool"

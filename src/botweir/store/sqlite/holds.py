@@ -1,0 +1,54 @@
+"""The holds of this process's calls in flight."""
+
+from collections.abc import Callable, Sequence
+from math import inf
+
+from ...budget.meters import Claim, Meter
+from ..base import HOLD_LIFE_MS
+
+_LIFE_S = HOLD_LIFE_MS / 1000
+
+
+class Holds:
+    def __init__(self, steady: Callable[[], float]) -> None:
+        """`steady` gives seconds, and never jumps."""
+        self.held: dict[Meter, int] = {}
+        self._steady = steady
+        self._claims: dict[str, Sequence[Claim]] = {}
+        self._deadlines: dict[str, float] = {}
+        self._next_deadline = inf
+
+    def take(self, call_id: str, claims: Sequence[Claim]) -> None:
+        held = self.held
+        for meter, amount, _ in claims:
+            if amount:
+                held[meter] = held.get(meter, 0) + amount
+        self._claims[call_id] = (*self._claims.get(call_id, ()), *claims)
+        self._deadlines[call_id] = deadline = self._steady() + _LIFE_S
+        self._next_deadline = min(self._next_deadline, deadline)
+
+    def renew(self, call_ids: Sequence[str]) -> None:
+        self._deadlines.update(dict.fromkeys(self._deadlines.keys() & call_ids, self._steady() + _LIFE_S))
+
+    def drop(self, call_id: str) -> list[Meter]:
+        """Returns the meters that the call had claimed."""
+        self._deadlines.pop(call_id, None)
+        held = self.held
+        meters = []
+        for meter, amount, _ in self._claims.pop(call_id, ()):
+            meters.append(meter)
+            if amount and (left := held.pop(meter) - amount):
+                held[meter] = left
+        return meters
+
+    def drop_all(self) -> list[Meter]:
+        return [meter for call_id in list(self._claims) for meter in self.drop(call_id)]
+
+    def expire(self) -> list[Meter]:
+        now = self._steady()
+        if now < self._next_deadline:
+            return []
+        expired = [call_id for call_id, deadline in self._deadlines.items() if deadline <= now]
+        meters = [meter for call_id in expired for meter in self.drop(call_id)]
+        self._next_deadline = min(self._deadlines.values(), default=inf)
+        return meters

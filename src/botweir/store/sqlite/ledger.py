@@ -1,0 +1,211 @@
+"""A ledger file that takes every write. All of this runs on the writer's thread.
+
+While the main file cannot be written, changes go to a standby ledger: a file beside it or, failing
+that, memory. The standby also lists them in its spool, and they are replayed, once, when the main file
+works again. A main file that is damaged or too new is left exactly as it is.
+"""
+
+import json
+import secrets
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ...common.text import Text
+from . import faults, schema
+from .changes import Change, apply, is_one_statement, roll_up
+from .faults import Fault
+
+T = TypeVar("T")
+
+_RETRY_S = 1.0
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        yield
+
+
+class Ledger:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.fault: Text | None = None
+        self.readable: Path | str = path  # where reports should look
+        self.recoveries = 0  # each may bring history that earlier reads could not see
+        self._standby_path = path.with_suffix(".standby.db")
+        self._main: sqlite3.Connection | None = None
+        self._standby: sqlite3.Connection | None = None
+        self._standby_target: Path | str = self._standby_path
+        self._has_standby_file = False  # all that the file holds is in `_standby`
+        self._retry_at = 0.0
+        self._given_up_on: object = None
+        self._missed_history = False
+
+    def open(self) -> None:
+        if self._standby_path.exists():
+            with suppress(*Fault):  # then it is left alone, and memory stands in if need be
+                self._to_file()
+        self._recover()
+
+    def close(self) -> None:
+        if self.fault:
+            self._recover()
+        if self._standby and self._standby_target != self._standby_path:
+            with suppress(*Fault), closing(schema.read_write(self._standby_path)) as file:
+                if schema.mark(file, "standby") in (0, schema.mark(self._standby, "standby")):
+                    self._standby.backup(file)
+        for db in (self._main, self._standby):
+            if db:
+                db.close()
+
+    def write(self, changes: Sequence[Change]) -> None:
+        if self._main and not self.fault:
+            try:
+                with nullcontext() if is_one_statement(changes) else transaction(self._main):
+                    return apply(self._main, changes)
+            except Fault as error:
+                self.fail(error)
+        try:
+            return self._spool(changes)
+        except Fault as error:
+            self._to_memory()
+            self.fail(error)
+        return self._spool(changes)
+
+    def work(self, job: Callable[[sqlite3.Connection], T]) -> T | None:
+        """Run a job that only the main file can take, in a transaction. None: it could not be done."""
+        if self._main and not self.fault:
+            try:
+                with transaction(self._main):
+                    return job(self._main)
+            except Fault as error:
+                self.fail(error)
+        return None
+
+    def tidy(self, job: Callable[[sqlite3.Connection], T]) -> T | None:
+        """Run a job that changes no sum, on whichever ledger is being written."""
+        if not (self.fault and self._standby):
+            return self.work(job)
+        with suppress(*Fault), transaction(self._standby):  # the next write meets the same fault
+            return job(self._standby)
+        return None
+
+    def read(self, query: Callable[[sqlite3.Connection], T]) -> list[T]:
+        """The answer of the main ledger, then that of the standby, as far as each can be read."""
+        answers = []
+        if self._main:
+            try:
+                answers.append(query(self._main))
+            except Fault as error:
+                self._missed_history = True
+                self.fail(error)
+        if self._standby:
+            with suppress(*Fault):  # the next write meets the same fault
+                answers.append(query(self._standby))
+        return answers
+
+    def select(self, sql: str, values: Sequence[object]) -> list[Any]:
+        return [row for rows in self.read(lambda db: db.execute(sql, values).fetchall()) for row in rows]
+
+    def empty_log(self) -> None:
+        """Deleted text lingers in the write-ahead log until it is cut."""
+        self.read(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall())
+
+    def maintain(self) -> None:
+        if self.fault and time.monotonic() >= self._retry_at and self._given_up_on != self._stamp():
+            self._recover()
+        self.tidy(roll_up)
+
+    def _recover(self) -> None:
+        try:
+            if self._main and self._given_up_on:
+                self._main.close()
+                self._main, self._missed_history = None, True  # it may be another file by now
+            if self._main is None:
+                self._main = schema.read_write(self.path)
+                schema.check(self._main)
+            # A retry does not wait for a lock, since every call would wait with it.
+            self._main.execute(f"PRAGMA busy_timeout = {0 if self.fault else schema.LOCK_WAIT_MS}")
+            with transaction(self._main):
+                self._replay(self._main)
+            self._main.execute(f"PRAGMA busy_timeout = {schema.LOCK_WAIT_MS}")
+        except Fault as error:
+            self._missed_history |= self._main is None
+            self.fail(error)
+            return
+        self.fault, self._given_up_on, self.readable = None, None, self.path
+        self.recoveries += self._missed_history
+        self._missed_history = False
+        if self._standby:
+            self._standby.close()
+            self._standby, self._standby_target = None, self._standby_path
+            if self._has_standby_file:
+                self._has_standby_file = False
+                with suppress(OSError):  # a second replay would add nothing
+                    self._standby_path.unlink()
+
+    def _replay(self, main: sqlite3.Connection) -> None:
+        done = 0
+        if self._standby:
+            name = f"replayed {schema.mark(self._standby, 'standby')}"
+            done = schema.mark(main, name)
+            for seq, changes in self._standby.execute(
+                "SELECT seq, changes FROM spool WHERE seq > ?", (done,)
+            ):
+                apply(main, json.loads(changes))
+                done = seq
+            apply(main, [("marks", [(name, done)])])
+        # Always write something: an empty transaction succeeds even on a full disk.
+        apply(main, [("marks", [("opened", time.time_ns())])])
+
+    def fail(self, error: Exception) -> None:
+        self._retry_at = time.monotonic() + _RETRY_S
+        if self._standby is None:
+            try:
+                self._to_file()
+            except Fault:
+                self._to_memory()
+        lasting = faults.is_lasting(error)
+        if lasting:
+            self._given_up_on = self._stamp()
+        self.readable = self._standby_target if lasting or not self._main else self.path
+        on_disk = self._standby_target == self._standby_path
+        outlook = faults.STANDBY_ON_DISK if on_disk else faults.STANDBY_IN_MEMORY
+        self.fault = outlook.format(fault=faults.describe(self.path, error))
+
+    def _spool(self, changes: Sequence[Change]) -> None:
+        assert self._standby
+        with transaction(self._standby):
+            if not schema.mark(self._standby, "standby"):
+                apply(self._standby, [("marks", [("standby", secrets.token_hex(8))])])
+            apply(self._standby, changes)
+            self._standby.execute(
+                "INSERT INTO spool (at, changes) VALUES (?, ?)",
+                (time.time_ns() // 1_000_000, schema.to_json(changes)),
+            )
+
+    def _to_file(self) -> None:
+        self._standby = schema.read_write(self._standby_path)
+        self._has_standby_file = True
+
+    def _to_memory(self) -> None:
+        had_file, self._has_standby_file = self._has_standby_file, False
+        self._standby_target = f"file:{secrets.token_hex(8)}?mode=memory&cache=shared"
+        memory = schema.read_write(self._standby_target)
+        if self._standby:
+            with suppress(*Fault), closing(self._standby):  # unreadable too: it stays for a later start
+                self._standby.backup(memory)
+                self._has_standby_file = had_file
+        self._standby = memory
+
+    def _stamp(self) -> object:
+        try:
+            stat = self.path.stat()
+        except OSError:
+            return "absent"
+        return stat.st_ino, stat.st_size, stat.st_mtime_ns

@@ -1,0 +1,124 @@
+"""Views of a ledger for people, read on a thread and a connection of their own."""
+
+import asyncio
+import sqlite3
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic_core import from_json
+
+from ...budget.meters import Call
+from ...budget.periods import HOUR_MS
+from ...common.problems import log
+from ..base import ActivityLine, Totals
+from . import faults, queries, rollups, schema
+from .clean import clamp, clean_text
+
+T = TypeVar("T")
+
+
+class LedgerReports:
+    def __init__(
+        self, catch_up: Callable[[], Awaitable[Path | str]], on_damage: Callable[[Exception], Awaitable[None]]
+    ) -> None:
+        """`catch_up` brings the ledger up to date and says where it is."""
+        self._catch_up = catch_up
+        self._on_damage = on_damage
+
+    async def totals(
+        self, by: Literal["account", "user", "model", "purpose"], start: int, end: int, account: str = ""
+    ) -> dict[str, Totals]:
+        return (await self._bars(by, (start, max(start, end)), account))[0]
+
+    async def series(
+        self, by: Literal["model", "purpose"], edges: Sequence[int], account: str = ""
+    ) -> list[dict[str, Totals]]:
+        return await self._bars(by, edges, account) if len(edges) > 1 else []
+
+    async def calls(
+        self,
+        account: str,
+        user: str | None,
+        start: int,
+        *,
+        order: Literal["time", "tokens"] = "time",
+        descending: bool = True,
+        limit: int = 100,
+        offset: int = 0,
+    ) -> list[Call]:
+        way = "DESC" if descending else "ASC"
+        rank = f"{'input + cached + output' if order == 'tokens' else 'at'} {way}, at {way}, rowid {way}"
+        who = [clean_text(name) for name in (account, user) if name is not None]
+        sql = (
+            f"SELECT {schema.DETAIL},"
+            " coalesce((SELECT name FROM names WHERE account = c.account AND user = nullif(c.user, '')), ''),"
+            " coalesce((SELECT name FROM names WHERE account = c.account AND user = ''), '')"
+            " FROM calls AS c WHERE rowid IN (SELECT rowid FROM calls INDEXED BY calls_by_member"
+            f" WHERE account = ? {'' if user is None else 'AND user = ?'} AND at >= ?"
+            f" ORDER BY {rank} LIMIT ? OFFSET ?) ORDER BY {rank}"
+        )
+        rows = await self._rows(sql, *who, clamp(start), clamp(limit), clamp(offset))
+        return [call._replace(estimated=bool(call.estimated)) for call in map(Call._make, rows)]
+
+    async def notes(self, *, account: str = "", user: str = "", limit: int = 200) -> list[ActivityLine]:
+        sql = (
+            "SELECT * FROM notes WHERE ? IN ('', account) AND ? IN ('', user)"
+            " ORDER BY at DESC, rowid DESC LIMIT ?"
+        )
+        rows = await self._rows(sql, clean_text(account), clean_text(user), clamp(limit))
+        return [note._replace(folds=bool(note.folds)) for note in map(ActivityLine._make, rows)]
+
+    async def note_counts(self, start: int) -> dict[str, int]:
+        sql = "SELECT kind, sum(times) FROM note_counts WHERE hour > ? GROUP BY kind"
+        return dict(await self._rows(sql, clamp(start) - HOUR_MS))
+
+    async def group_names(self) -> dict[str, str]:
+        return await self._names("account", "user = ''")
+
+    async def nicknames(self, account: str) -> dict[str, str]:
+        return await self._names("user", "account = ? AND user != ''", clean_text(account))
+
+    async def names(self, members: Sequence[tuple[str, str]]) -> dict[tuple[str, str], str]:
+        pairs = schema.to_json([(clean_text(account), clean_text(user)) for account, user in members if user])
+        source = (
+            "json_each(?) CROSS JOIN names"
+            " ON account = json_extract(value, '$[0]') AND user = json_extract(value, '$[1]')"
+        )
+        rows: list[Any] = await self._read(
+            lambda db: queries.in_one_row(db, "account, user, name", source, [pairs]), []
+        )
+        return {(account, user): name for account, user, name in rows}
+
+    async def span(self) -> tuple[int, int] | None:
+        rows = await self._rows("SELECT min(first), max(last) FROM slots WHERE tier = ?", rollups.TOP)
+        return rows[0] if rows and rows[0][0] is not None else None
+
+    async def _bars(self, by: str, edges: Sequence[int], account: str) -> list[dict[str, Totals]]:
+        edges, account = [clamp(edge) for edge in edges], clean_text(account)
+        return await self._read(lambda db: queries.series(db, by, edges, account), [{} for _ in edges[1:]])
+
+    async def _names(self, key: str, condition: str, *values: object) -> dict[str, str]:
+        sql = f"SELECT json_group_object({key}, name) FROM names WHERE {condition}"
+        return await self._read(lambda db: from_json(schema.execute(db, sql, values)[0][0]), {})
+
+    async def _rows(self, sql: str, *values: object) -> list[Any]:
+        return await self._read(lambda db: schema.execute(db, sql, values), [])
+
+    async def _read(self, query: Callable[[sqlite3.Connection], T], nothing: T) -> T:
+        target = await self._catch_up()
+
+        def read() -> T:
+            with closing(schema.read_only(target)) as db:
+                db.execute("PRAGMA temp_store = MEMORY")
+                db.execute("BEGIN")
+                return query(db)
+
+        try:
+            return await asyncio.to_thread(read)
+        except sqlite3.Error as error:
+            log.warning("A report could not be read from %s: %s", target, error)
+            if faults.is_lasting(error):
+                await self._on_damage(error)
+            return nothing
