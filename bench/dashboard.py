@@ -101,7 +101,7 @@ def repeat_ten_times(million, folder):
     with closing(sqlite3.connect(folder / LEDGER_FILE)) as db, db:
         db.execute("ATTACH ? AS million", (str(million / LEDGER_FILE),))
         movable = f"SELECT slot FROM million.slots WHERE tier <= {MOVED_TIER}"
-        for back in (n * 128 * DAY_MS for n in range(9, 0, -1)):  # whole runs of slots: see store/sqlite/rollups.py
+        for back in (n * 128 * DAY_MS for n in range(9, 0, -1)):  # whole runs of rollups
             moved = {"slot": f"slot - {back * 64}", "first": f"first - {back}", "last": f"last - {back}"}
             moved["detailed"] = "0"
             for name in ("slots", "totals", "accounts"):
