@@ -20,10 +20,12 @@ from .guard.core import Core
 from .guard.grants import Grants
 from .guard.margins import Margins
 from .guard.metering import MeteredCall, Metering
+from .guard.sending import Sending
 from .guard.traffic import Traffic
 from .host import Host
 from .llm.size import size_of
 from .llm.trim import Trimmed, trim
+from .rate.loops import Loops
 from .settings.model import Settings
 from .settings.parse import dump, parse
 from .store.base import HOLD_LIFE_MS, Retention
@@ -54,7 +56,9 @@ class Weir(Core):
         self._margins = Margins(self.store)
         self.admission = Admission(self, self._margins)
         self.metering = Metering(self, self.admission, self._margins)
-        self.traffic = Traffic(self)
+        loops = Loops()
+        self.sending = Sending(self, loops)
+        self.traffic = Traffic(self, loops, self.sending)
         self.cooldowns = Cooldowns(self)
         self.grants = Grants(self)
         self.alerts = Alerts(self)
@@ -136,6 +140,7 @@ class Weir(Core):
         """Apply settings at once. A mistake raises SettingsError and changes nothing."""
         self._adopt(parse(settings))
         self.traffic.configure()
+        self.sending.configure()
         self.cooldowns.configure()
         self.admission.queues.wake_all()
         for key in [key for key in self.problems.current if key.startswith(("unpriced/", "fallback"))]:

@@ -41,7 +41,7 @@ async def test_observed_rate_rules_stop_nobody(start):
         commands=[{**BP, "observe": True}],
     )
     for _ in range(2):
-        assert weir.traffic.event_delay(Caller(1, 7)) == weir.traffic.send_delay("bot", Caller(1)) == 0
+        assert weir.traffic.event_delay(Caller(1, 7)) == weir.sending.delay("bot", Caller(1)) == 0
         assert (await weir.traffic.admit_http("192.0.2.1"))[0]
         assert await weir.cooldowns.check(Caller(1, 7), ["bp"]) is None
     kinds = {note.kind for note in await weir.activity.recent()}
@@ -97,9 +97,9 @@ async def test_wake_words(start):
 
 async def test_sends_are_paced_per_account_in_order_within_a_bound(start):
     weir = await start(send_limit={"rate": 1, "capacity": 2, "max_wait_seconds": 5})
-    delays = [weir.traffic.send_delay("a", Caller(1)) for _ in range(9)]
+    delays = [weir.sending.delay("a", Caller(1)) for _ in range(9)]
     assert [delay and round(delay) for delay in delays] == [0, 0, 1, 2, 3, 4, 5, None, None]
-    assert weir.traffic.send_delay("b", Caller(1)) == 0
+    assert weir.sending.delay("b", Caller(1)) == 0
 
 
 def exchange(loops, user, turns, now=0):
@@ -164,10 +164,10 @@ def test_a_person_who_pastes_one_long_text_after_another_is_not_cut_off():
 async def test_slow_send_pacing_hides_no_loop(start, monkeypatch):
     weir = await start(send_limit={"rate": 0.5, "capacity": 1})
     now = 0
-    monkeypatch.setattr("botweir.guard.traffic._monotonic_ms", lambda: now)
+    monkeypatch.setattr("time.monotonic_ns", lambda: now * 10**6)
     monkeypatch.setattr(Limiter, "reserve", lambda *_: 2.0)
     for _ in range(25):
-        now += round(weir.traffic.send_delay("bot", Caller(1)) * 1000) + 100
+        now += round(weir.sending.delay("bot", Caller(1)) * 1000) + 100
         delay = weir.traffic.event_delay(Caller(1, 7), length=2)
     assert delay is None
 

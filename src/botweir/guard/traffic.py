@@ -1,8 +1,7 @@
-"""The limits on events, outgoing messages and HTTP requests, and the wake rules."""
+"""The limits on events and HTTP requests, and the wake rules."""
 
 import asyncio
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
 from decimal import Decimal
@@ -14,20 +13,20 @@ from ..rate.limiter import Limiter
 from ..rate.loops import Loops
 from .cooldowns import take_all
 from .core import Core
+from .sending import Sending
 
 
 class Traffic:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, loops: Loops, sending: Sending) -> None:
         self._core = core
-        self._loops = Loops()
-        self._send_turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._loops = loops
+        self._sending = sending
         self._limiters: dict[str, Limiter] = {}
         self.configure()
 
     def configure(self) -> None:
         settings = self._core.settings
         self._events = self._limiter("event", settings.event_limit.capacity, settings.event_limit.rate, 1)
-        self._sends = self._limiter("send", settings.send_limit.capacity, settings.send_limit.rate, 1)
         rule = settings.http_limit
         self._requests = self._limiter("http", rule.capacity, Decimal(rule.refill), http.REFILL_PERIOD)
         self.proxies = http.TrustedProxies(rule.trusted_proxies)
@@ -91,28 +90,8 @@ class Traffic:
                 return False
         return True
 
-    def send_delay(self, bot_id: str, to: Caller) -> float | None:
-        """Seconds until this account may send a message, or None to drop it. Ask for every message."""
-        core, rule = self._core, self._core.settings.send_limit
-        delay: float | None = 0.0
-        if core.settings.enabled and rule.enabled:
-            delay = self._sends.reserve(bot_id, rule.max_wait_seconds)
-            if delay is None:
-                core.activity.add("send", "send_limit", to.account, to.user, observed=rule.observe)
-            if rule.observe:
-                delay = 0.0
-        if delay is not None:
-            self._loops.sent(to.chat, _monotonic_ms() + int(delay * 1000))
-        return delay
-
     async def admit_send(self, bot_id: str, to: Caller) -> bool:
-        delay = self.send_delay(bot_id, to)
-        if delay is None:
-            return False
-        due = time.monotonic() + delay
-        # After a stall, a message that needs no wait must not overtake those still asleep.
-        async with self._send_turns[bot_id]:
-            return await _wait(max(0, due - time.monotonic()) if delay else 0)
+        return await self._sending.admit(bot_id, to)
 
     async def admit_http(self, peer: str, forwarded_for: Sequence[str] = ()) -> tuple[bool, http.Headers]:
         """Whether to serve a request, and the headers for the answer."""

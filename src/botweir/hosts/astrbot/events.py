@@ -1,4 +1,4 @@
-"""The limits on incoming events, on commands and on outgoing messages."""
+"""The limits on incoming events and on commands."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -7,12 +7,11 @@ from typing import Any
 from astrbot.api.event import AstrMessageEvent
 from astrbot.core.star.star_handler import star_handlers_registry
 
-from ...caller import Caller, RateScope
-from ...common.text import BotweirError, Text
+from ...caller import RateScope
+from ...common.text import Text
 from ...rate.bucket import Bucket
 from ...rate.commands import CommandLimit
 from ...weir import Weir
-from .. import onebot
 from . import turns
 from .chat import Chat
 from .host import AstrBotHost, command_names
@@ -21,7 +20,6 @@ from .patches import Hook, Patches
 _PIPELINE = "astrbot.core.pipeline"
 _NO_EVENTS = Text("floods pass and calls have no caller", "刷屏限流失效，调用也无法归属到群和成员")
 _NO_COMMANDS = Text("commands have no limit", "指令限流失效")
-_NO_PACING = Text("messages are not paced and loops are not broken", "发送限速和互聊熔断失效")
 
 
 class Events:
@@ -40,7 +38,6 @@ class Events:
         self._patches = patches
         self._ready = ready
         self._sweep = sweep
-        self._paced: set[type] = set()
         self._reviewed: object = None
 
     def install(self) -> None:
@@ -48,8 +45,6 @@ class Events:
         wrap(f"{_PIPELINE}.waking_check.stage:WakingCheckStage", "process", self._arrive, _NO_EVENTS)
         # This stage follows AstrBot's whitelist, so no notice goes where the bot should be silent.
         wrap(f"{_PIPELINE}.preprocess_stage.stage:PreProcessStage", "process", self._screen, _NO_COMMANDS)
-        # Below AstrBot's own sending, since plugins also call the OneBot client directly.
-        wrap("aiocqhttp:CQHttp", "call_action", self._call_onebot, _NO_PACING)
 
     async def may_run(
         self, name: str, bucket: Bucket, scope: RateScope, arguments: Sequence[object]
@@ -81,8 +76,6 @@ class Events:
         turns.begin(event, caller)
         if self._weir.rules.is_admin(caller):
             self._host.met_admin(event)
-        if type(event) not in self._paced:
-            self._pace(event)
         await original(stage, event)
 
     async def _screen(self, original: Hook, stage: Any, event: Any) -> None:
@@ -117,31 +110,6 @@ class Events:
         if cooldown:
             await self._chat.refuse_command(event, cooldown)
         return cooldown is None
-
-    def _pace(self, event: Any) -> None:
-        self._paced.add(type(event))
-        if event.get_platform_name() not in ("aiocqhttp", "webchat"):
-            self._patches.wrap(type(event), "send", self._send, _NO_PACING)
-
-    async def _admit_send(self, account: str, to: Caller) -> bool:
-        is_admitted = await self._weir.traffic.admit_send(account, to)
-        if not is_admitted and (event := turns.current().event):
-            event.should_call_llm(True)  # AstrBot hands a command that sent nothing to the LLM
-        return is_admitted
-
-    async def _send(self, original: Hook, event: Any, *args: Any, **kwargs: Any) -> Any:
-        account = f"{event.get_platform_id()}/{event.get_self_id()}"
-        if await self._admit_send(account, turns.sender(event, is_admin=False)):
-            return await original(event, *args, **kwargs)
-        return None
-
-    async def _call_onebot(self, original: Hook, client: Any, /, action: str, **params: Any) -> Any:
-        if to := onebot.recipient(action, params):
-            # Without `self_id` the client uses its only connection.
-            account = params.get("self_id") or next(iter(getattr(client, "_wsr_api_clients", ())), "")
-            if not await self._admit_send(str(account), to):
-                raise BotweirError(onebot.DROPPED)
-        return await original(client, action, **params)
 
 
 def _spellings(handler: Any, wake_prefixes: Sequence[str]) -> list[str]:

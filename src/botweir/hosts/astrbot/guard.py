@@ -20,6 +20,7 @@ from .history import History
 from .host import AstrBotHost
 from .patches import Hook, Patches
 from .providers import MANAGER, Providers
+from .sending import Sending
 from .switchover import Switchover
 from .web import PLUGIN, Routes
 
@@ -57,6 +58,7 @@ class Guard:
     async def open(self, after: asyncio.Task[None] | None) -> None:
         """Take over at once. Calls wait until the guard before this one has closed the ledger."""
         self._events.install()
+        Sending(self.weir, self._patches).install()
         self._providers.install()
         self._agents.install()
         History(self.weir, self._patches).install()

@@ -43,7 +43,7 @@ class Account:
 
     async def pace(self, outlet: SendQueue, to: Caller, size: int, send: Job) -> bool:
         """Run `send` now, or queue it behind earlier messages. False: it would wait too long."""
-        delay = self._weir.traffic.send_delay(self.key, to)
+        delay = self._weir.sending.delay(self.key, to)
         if delay is None:
             return False
         if delay or _SENDS in outlet.lanes:
