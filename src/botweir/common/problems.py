@@ -14,14 +14,23 @@ class Problems:
 
     def __init__(self) -> None:
         self.current: dict[str, Text] = {}
+        self._urgent: set[str] = set()
 
-    def report(self, key: str, text: Text) -> None:
+    @property
+    def urgent(self) -> dict[str, Text]:
+        return {key: text for key, text in self.current.items() if key in self._urgent}
+
+    def report(self, key: str, text: Text, *, urgent: bool = False) -> None:
+        """An `urgent` problem cannot wait until someone opens the dashboard: admins hear of it in chat."""
+        if urgent:
+            self._urgent.add(key)
         if self.current.get(key) == text:
             return
         self.current[key] = text
         if len(self.current) > _MOST:
-            del self.current[next(iter(self.current))]
+            self.clear(next(iter(self.current)))
         log.warning("%s", text)
 
     def clear(self, key: str) -> None:
         self.current.pop(key, None)
+        self._urgent.discard(key)

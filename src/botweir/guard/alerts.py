@@ -94,7 +94,8 @@ class Alerts:
         if core.settings.alerts.enabled:
             today = core.rules.calendar.window("day", now).start
             for key, text in list(core.problems.current.items()):
-                if key.startswith(_URGENT) and await core.once.first(f"alert/{key}/{today}", 2 * DAY_MS):
+                is_urgent = key in core.problems.urgent or key.startswith(_URGENT)
+                if is_urgent and await core.once.first(f"alert/{key}/{today}", 2 * DAY_MS):
                     self.outbox.add(text)
             await self._check_prices(now)
             if core.settings.alerts.daily_summary:

@@ -118,6 +118,6 @@ class Guard:
 
     def _tell(self, mistake: Text | None) -> None:
         if mistake:
-            self.weir.problems.report("settings", mistake)
+            self.weir.problems.report("settings", mistake, urgent=True)
         else:
             self.weir.problems.clear("settings")
