@@ -125,6 +125,8 @@ class MockQQ:
             message = [{"type": "text", "data": {"text": "earlier"}}]
             ids = {"time": 1, "message_id": params["message_id"], "real_id": 1, "self_id": self.self_id}
             return {"message_type": "private", "sender": sender, "message": message, **ids}
+        if action == "get_version_info":
+            return {"app_name": "NapCat.Onebot", "app_version": "4.8.0", "protocol_version": "v11"}
         if action == "get_group_list":
             return self.groups
         if action.endswith("_list"):
