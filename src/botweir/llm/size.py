@@ -1,45 +1,122 @@
-"""The size of a prompt, without a tokenizer.
+"""The size of a request, without a tokenizer.
 
-Weight is bytes of UTF-8. No token is shorter than a byte, so weight is a ceiling on tokens; a
-quarter of it is a fair estimate in English and in Chinese.
+Weight is bytes of UTF-8, with a fair stand-in for pictures and files. A quarter of it is a fair
+estimate of tokens in English and in Chinese. A hold needs more than a fair estimate, so `Size` keeps
+apart the things that vendors bill differently.
 """
+
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
 IMAGE_SIZE = 4000
-IMAGE_PARTS = ("image_url", "image", "input_image")
+IMAGE_PARTS = ("image_url", "image", "input_image", "image_generation_call")
 
-_ENCODED_FIELDS = ("data", "file_data")
-_ENCODED_BYTES_PER_TOKEN = 8
+_FILE_PARTS = (
+    *("file", "input_file", "file_url", "document", "item_reference"),
+    *("audio", "input_audio", "audio_url", "video", "input_video", "video_url"),
+)
+_ATTACHED = frozenset(IMAGE_PARTS + _FILE_PARTS)
+_FILE_BYTES_PER_WEIGHT = 8
+# Small letters, spaces and Chinese, which every tokenizer packs several bytes to a token.
+_LOOSE = b"abcdefghijklmnopqrstuvwxyz \xef" + bytes((*range(0x80, 0xC0), *range(0xE3, 0xEA)))
 
 
-def estimate(size: int) -> int:
-    return (size + 3) // 4
+class Size(NamedTuple):
+    """All that a request shows of what it can cost."""
+
+    text: int = 0  # bytes of UTF-8
+    dense: int = 0  # those of them that may each be a token: digits, capitals, punctuation
+    pictures: int = 0
+    picture_bytes: int = 0  # of those that are sent inline, as encoded
+    files: int = 0  # documents, sound and video
+    file_bytes: int = 0
+    known: int = 0  # tokens that are counted exactly, such as earlier turns that the vendor keeps
+    unseen: bool = False  # the vendor adds input of unknown size: search results, a stored prompt
+    max_output: int | None = None  # of each choice. 0: the call writes no tokens, as an embedding
+    choices: int = 1
+
+    @property
+    def weight(self) -> int:
+        return self.text + self.pictures * IMAGE_SIZE + self.file_bytes // _FILE_BYTES_PER_WEIGHT
+
+    @property
+    def tokens(self) -> int:
+        """A fair estimate of the prompt."""
+        return estimate(self.weight) + self.known
 
 
-def size_of(value: object) -> int:
-    """Weigh text, or messages and tools as JSON values or pydantic models."""
-    size = 0
-    pending = [value]
+def estimate(weight: int) -> int:
+    return (weight + 3) // 4
+
+
+def measure(
+    sent: object, *, known: int = 0, unseen: bool = False, max_output: int | None = None, choices: int = 1
+) -> Size:
+    """Size up text, or messages and tools as JSON values or pydantic models."""
+    text, attached = _take_apart(sent)
+    data = text.encode(errors="replace")
+    counts = _count(attached) if attached else (0, 0, 0, 0)
+    return Size(len(data), len(data.translate(None, _LOOSE)), *counts, known, unseen, max_output, choices)
+
+
+def size_of(sent: object) -> int:
+    """The weight alone, which is quicker."""
+    text, attached = _take_apart(sent)
+    length = len(text) if text.isascii() else len(text.encode(errors="replace"))
+    return Size(length, 0, *_count(attached)).weight if attached else length
+
+
+def _take_apart(sent: object) -> tuple[str, list[tuple[str, int]]]:
+    """All the text, and each picture's or file's type and encoded length.
+
+    Only a part's type makes it a picture or a file. What a string looks like does not, since a member
+    can type anything.
+    """
+    texts: list[str] = []
+    attached = []
+    pending = [sent]
     for item in pending:
         if isinstance(item, str):
-            length = len(item) if item.isascii() else len(item.encode(errors="replace"))
-            is_encoded = length > IMAGE_SIZE and item.startswith("data:") and ";base64," in item[:100]
-            size += length // _ENCODED_BYTES_PER_TOKEN if is_encoded else length
+            texts.append(item)
         elif isinstance(item, dict):
-            if item.get("type") in IMAGE_PARTS:
-                size += IMAGE_SIZE
+            kind = item.get("type")
+            if isinstance(kind, str) and kind in _ATTACHED:
+                attached.append((kind, _encoded_length(item, texts)))
                 continue
             for key, inner in item.items():
-                if key in _ENCODED_FIELDS and isinstance(inner, str) and inner.isascii() and " " not in inner:
-                    size += len(inner) // _ENCODED_BYTES_PER_TOKEN
-                elif inner is not None:
-                    size += len(str(key))
+                if inner is not None:
+                    texts.append(str(key))
                     pending.append(inner)
         elif isinstance(item, (list, tuple)):
             pending += item
         elif isinstance(item, BaseModel):
             pending.append(vars(item))
         elif item is not None:
-            size += 4  # a number, such as a token id in an embeddings request
-    return size
+            texts.append("0000")  # a number, such as a token id in an embeddings request
+    return "".join(texts), attached
+
+
+def _encoded_length(part: dict[object, object], texts: list[str]) -> int:
+    """Whatever in the part is text, as a plain-text document is, goes to `texts`."""
+    length = 0
+    pending: list[tuple[object, bool]] = [(part, False)]
+    for item, is_text in pending:
+        if isinstance(item, str):
+            if is_text or not item.isascii() or " " in item or item.startswith("data:text/"):
+                texts.append(item)
+            elif len(item) > 64 and not item.startswith("http"):
+                length += len(item)
+        elif isinstance(item, dict):
+            pending += ((inner, item.get("type") == "text") for inner in item.values())
+        elif isinstance(item, (list, tuple)):
+            pending += ((inner, False) for inner in item)
+        elif isinstance(item, BaseModel):
+            pending.append((vars(item), False))
+    return length
+
+
+def _count(attached: list[tuple[str, int]]) -> tuple[int, int, int, int]:
+    pictures = [length for kind, length in attached if kind in IMAGE_PARTS]
+    files = [length for kind, length in attached if kind not in IMAGE_PARTS]
+    return len(pictures), sum(pictures), len(files), sum(files)
