@@ -32,7 +32,7 @@ def add_one(values, now):
 async def test_a_hold_takes_every_claim_or_none(store):
     assert await store.hold("a", [Claim(GROUP, 60, 100), Claim(MEMBER, 60, 50)]) == (True, [Level()] * 2)
     refused = await store.hold("b", [Claim(GROUP, 60, 100), Claim(MEMBER, 60, 50)])
-    assert refused == (False, [Level(held=60)] * 2)
+    assert refused == (False, [Level(held=60, largest=60)] * 2)
     assert (await store.hold("c", [Claim(MEMBER, 1, None)]))[0]
     for call_id in "aabc":
         await store.release(call_id)
@@ -43,6 +43,15 @@ async def test_a_hold_takes_every_claim_or_none(store):
 async def test_a_burst_of_holds_stops_at_the_limit(store):
     outcomes = await asyncio.gather(*(store.hold(str(n), [Claim(GROUP, 10, 95)]) for n in range(200)))
     assert sorted(levels[0].held for taken, levels in outcomes if taken) == list(range(0, 100, 10))
+
+
+async def test_the_largest_hold_is_left_out_whenever_it_came(store):
+    for call_id, amount in (("small", 30), ("huge", 5000), ("next", 60)):
+        assert (await store.hold(call_id, [Claim(GROUP, amount, 100)]))[0]
+    assert await store.hold("x", [Claim(GROUP, 10, 100)]) == (False, [Level(held=5090, largest=5000)])
+    assert not (await store.hold("x", [Claim(GROUP, 9000, 100)]))[0]
+    await store.release("huge")
+    assert await store.hold("x", [Claim(GROUP, 9000, 100)]) == (True, [Level(held=90, largest=60)])
 
 
 async def test_a_call_settles_once_even_if_cancelled_and_raises_unclaimed_meters(store):
@@ -74,7 +83,7 @@ async def test_holds_expire_unless_renewed(store, stores):
     await store.renew(["kept", "unknown"])
     stores.steady += 2
     await until(lambda: GROUP in store.changes)
-    assert await store.levels([GROUP]) == [Level(held=1)]
+    assert await store.levels([GROUP]) == [Level(held=1, largest=1)]
 
 
 async def test_meters_first_used_amid_writes_miss_nothing_and_count_nothing_twice(store):

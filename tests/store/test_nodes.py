@@ -63,7 +63,7 @@ async def test_a_settlement_or_a_grant_wakes_another_node(shared):
     line = call(1)
     for free in (lambda: a.release(line.id), lambda: a.grant(GROUP, 0), lambda: a.settle(line, [])):
         await a.hold(line.id, [Claim(GROUP, 100, 100)])
-        assert await b.hold("x", [Claim(GROUP, 1, 100)]) == (False, [Level(held=100)])
+        assert await b.hold("x", [Claim(GROUP, 100, 100)]) == (False, [Level(held=100, largest=100)])
         b.changes.clear()
         await free()
         await until(lambda: GROUP in b.changes)
@@ -76,7 +76,7 @@ async def test_a_dead_nodes_holds_expire_and_a_live_one_keeps_its_own(shared, mo
     await c.hold("live", [Claim(GROUP, 1, None)])
     await die(a)
     async with asyncio.timeout(60):
-        while await b.levels([GROUP]) != [Level(held=1)]:
+        while await b.levels([GROUP]) != [Level(held=1, largest=1)]:
             await asyncio.sleep(0.05)
 
 
@@ -86,7 +86,7 @@ async def test_a_dead_nodes_holds_go_even_if_redis_lost_its_name(shared, redis_s
     await b.hold("live", [Claim(GROUP, 1, None)])
     await die(a)
     redis_server.client.delete(a.server.key("nodes"))
-    await until(lambda: redis_server.client.hvals(a.server.key("held")) == [b"1"])
+    await until(lambda: redis_server.client.hvals(a.server.key("held")) == [b"1"] * 2)
 
 
 async def test_a_clock_a_little_ahead_gives_way_to_the_servers(shared):

@@ -82,10 +82,15 @@ class Level(NamedTuple):
     used: int = 0
     held: int = 0  # ceilings of the calls in flight
     granted: int = 0  # extra allowance from grants and resets
+    largest: int = 0  # the largest single hold in `held`
+
+    def committed(self, amount: int) -> int:
+        """What is spent and held once `amount` is held too, leaving out the largest hold."""
+        return self.used + self.held + amount - max(self.largest, amount)
 
 
 class Claim(NamedTuple):
-    """A hold of `amount`, on condition that `used + held - granted < below`. None: no condition."""
+    """A hold of `amount`, if `committed(amount) - granted < below`. None: no condition."""
 
     meter: Meter
     amount: int

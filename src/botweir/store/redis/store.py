@@ -66,7 +66,7 @@ class RedisStore(SqliteStore):
         self._asked: list[_Ask] = []
         self._unsent: set[Meter] = set()  # whose holds here changed since Redis was last told
         self._afresh = True
-        self._others: dict[Meter, int] = {}  # what other nodes hold on the meters last asked about
+        self._others: dict[Meter, tuple[int, int]] = {}  # the sum and the largest of other nodes' holds
         self._watched: set[Meter] = set()
         self._judged: dict[str, list[Level]] = {}  # the levels at which each new hold was taken
         self._batches: set[str] = set()
@@ -216,8 +216,8 @@ class RedisStore(SqliteStore):
         levels = super()._read(gauges)
         for index, gauge in enumerate(gauges if self._others else ()):
             if others := self._others.get(gauge.meter):
-                used, held, granted = levels[index]
-                levels[index] = Level(used, held + others, granted)
+                used, held, granted, largest = levels[index]
+                levels[index] = Level(used, held + others[0], granted, max(largest, others[1]))
         return levels
 
     def _changed(self, meters: Sequence[Meter]) -> None:
@@ -315,7 +315,7 @@ class RedisStore(SqliteStore):
         changed, self._unsent = self._unsent.union(held) if afresh else self._unsent, set()
         reply = await self.log.exchange(
             afresh=afresh,
-            held={_describe(meter)[0]: held.get(meter, 0) for meter in changed},
+            held={_describe(meter)[0]: self._holds.on(meter) for meter in changed},
             meters=[_describe(meter) for meter in meters],
             holds=[[terms(claim) for claim in ask.claims] for ask in holds],
         )
@@ -327,10 +327,13 @@ class RedisStore(SqliteStore):
             return
         self._afresh = reply["forgotten"]
         if self._online:
-            self._note_others(dict(zip(meters, map(int, reply["others"]), strict=True)))
+            others = zip(meters, reply["others"], strict=True)
+            self._note_others(
+                {meter: (int(held), int(most)) for meter, (held, most) in others if held != "0"}
+            )
             await self._answer(asks, dict(zip(map(id, holds), reply["taken"], strict=True)), meters)
 
-    def _note_others(self, others: dict[Meter, int]) -> None:
+    def _note_others(self, others: dict[Meter, tuple[int, int]]) -> None:
         moved = [meter for meter in self._watched if others.get(meter) != self._others.get(meter)]
         self._others = others
         self._watched.difference_update(moved)

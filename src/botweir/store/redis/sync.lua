@@ -82,16 +82,24 @@ if #ask.meters > 0 then
     return #names == 0
   end
 
-  -- What each meter bears beyond the spend that the node knows of.
-  local load, own = {}, {}
+  local function holds_of(node, name)
+    local sum, largest = unpack(redis.call('HMGET', held, node .. name, node .. name .. '^'))
+    return { tonumber(sum or 0), tonumber(largest or 0) }
+  end
+
+  -- What each meter bears beyond the spend that the node knows of, and its largest hold.
+  local load, own, largest = {}, {}, {}
   for index, meter in ipairs(ask.meters) do
     local name, accounts, users, models, unit, start, finish = unpack(meter)
-    local others = 0
-    own[index] = mine[name] or tonumber(redis.call('HGET', held, ask.origin .. name) or 0)
+    local others, most = 0, 0
+    own[index] = mine[name] or holds_of(ask.origin, name)
     for _, node in ipairs(live) do
-      if node ~= ask.origin then others = others + (redis.call('HGET', held, node .. name) or 0) end
+      if node ~= ask.origin then
+        local theirs = holds_of(node, name)
+        others, most = others + theirs[1], math.max(most, theirs[2])
+      end
     end
-    reply.others[index], load[index] = whole(others), others
+    reply.others[index], load[index], largest[index] = { whole(others), whole(most) }, others, most
     for _, call in ipairs(calls) do
       if start <= call[1] and call[1] < finish
         and among(accounts, call[2]) and among(users, call[3]) and among(models, call[4]) then
@@ -103,23 +111,25 @@ if #ask.meters > 0 then
   for number, claims in ipairs(ask.holds) do
     local fits = true
     for _, claim in ipairs(claims) do
-      local index, room = claim[1], claim[3]
-      if room ~= cjson.null and load[index] + own[index] >= room then fits = false end
+      local index, amount, room = unpack(claim)
+      local left_out = math.max(largest[index], own[index][2], amount)
+      if room ~= cjson.null and load[index] + own[index][1] + amount - left_out >= room then fits = false end
     end
     for _, claim in ipairs(fits and claims or {}) do
       local index = claim[1]
-      own[index] = own[index] + claim[2]
+      own[index] = { own[index][1] + claim[2], math.max(own[index][2], claim[2]) }
       mine[ask.meters[index][1]] = own[index]
     end
     reply.taken[number] = fits
   end
 end
 
-for name, amount in pairs(mine) do
-  if amount == 0 then
-    redis.call('HDEL', held, ask.origin .. name)
+for name, holds in pairs(mine) do
+  local field = ask.origin .. name
+  if holds[1] == 0 then
+    redis.call('HDEL', held, field, field .. '^')
   else
-    redis.call('HSET', held, ask.origin .. name, whole(amount))
+    redis.call('HSET', held, field, whole(holds[1]), field .. '^', whole(holds[2]))
   end
 end
 

@@ -1,5 +1,6 @@
 """The holds of this process's calls in flight."""
 
+from bisect import bisect_left, insort
 from collections.abc import Callable, Sequence
 from math import inf
 
@@ -13,16 +14,23 @@ class Holds:
     def __init__(self, steady: Callable[[], float]) -> None:
         """`steady` gives seconds, and never jumps."""
         self.held: dict[Meter, int] = {}
+        self._amounts: dict[Meter, list[int]] = {}  # sorted
         self._steady = steady
         self._claims: dict[str, Sequence[Claim]] = {}
         self._deadlines: dict[str, float] = {}
         self._next_deadline = inf
+
+    def on(self, meter: Meter) -> tuple[int, int]:
+        """The sum of the holds on this meter, and the largest."""
+        amounts = self._amounts.get(meter)
+        return (self.held[meter], amounts[-1]) if amounts else (0, 0)
 
     def take(self, call_id: str, claims: Sequence[Claim]) -> None:
         held = self.held
         for meter, amount, _ in claims:
             if amount:
                 held[meter] = held.get(meter, 0) + amount
+                insort(self._amounts.setdefault(meter, []), amount)
         self._claims[call_id] = (*self._claims.get(call_id, ()), *claims)
         self._deadlines[call_id] = deadline = self._steady() + _LIFE_S
         self._next_deadline = min(self._next_deadline, deadline)
@@ -37,8 +45,12 @@ class Holds:
         meters = []
         for meter, amount, _ in self._claims.pop(call_id, ()):
             meters.append(meter)
-            if amount and (left := held.pop(meter) - amount):
-                held[meter] = left
+            if amount:
+                amounts = self._amounts[meter]
+                del amounts[bisect_left(amounts, amount)]
+                held[meter] -= amount
+                if not amounts:
+                    del held[meter], self._amounts[meter]
         return meters
 
     def drop_all(self) -> list[Meter]:

@@ -245,8 +245,11 @@ class SqliteStore:
     def _read(self, gauges: Sequence[Gauge]) -> list[Level]:
         if expired := self._holds.expire():
             asyncio.get_running_loop().call_soon(self._changed, expired)
-        held = self._holds.held
-        return [Level(gauge.used, held.get(gauge.meter, 0), gauge.granted) for gauge in gauges]
+        levels = []
+        for gauge in gauges:
+            held, largest = self._holds.on(gauge.meter)
+            levels.append(Level(gauge.used, held, gauge.granted, largest))
+        return levels
 
     def _changed(self, meters: Sequence[Meter]) -> None:
         if meters:
@@ -298,8 +301,8 @@ class SqliteStore:
 
 
 def fits(claims: Sequence[Claim], levels: Sequence[Level]) -> bool:
-    for (_, _, below), (used, held, granted) in zip(claims, levels, strict=True):
-        if below is not None and used + held - granted >= below:
+    for (_, amount, below), level in zip(claims, levels, strict=True):
+        if below is not None and level.committed(amount) - level.granted >= below:
             return False
     return True
 
