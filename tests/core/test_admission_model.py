@@ -41,9 +41,15 @@ class Machine(RuleBasedStateMachine):
         self.tasks, self.waiting, self.flying, self.billed = {}, [], [], []
         self.granted = dict.fromkeys("12", 0)
 
-    def one_at_a_time(self, attempt, earlier):
-        group = sum(a.tokens for a in earlier if a.group == attempt.group) - self.granted[attempt.group]
-        member = sum(a.tokens for a in earlier if (a.group, a.user) == (attempt.group, attempt.user))
+    def one_at_a_time(self, attempt, billed, flying=()):
+        def before_the_largest(*same):
+            def amounts(calls):
+                return [a.tokens for a in calls if all(getattr(a, n) == getattr(attempt, n) for n in same)]
+
+            return sum(amounts(billed)) + sum(sorted(amounts([*flying, attempt]))[:-1])
+
+        group = before_the_largest("group") - self.granted[attempt.group]
+        member, earlier = before_the_largest("group", "user"), [*billed, *flying]
         if group >= GROUP_LIMIT + FALLBACK_LIMIT or member >= MEMBER_LIMIT or len(earlier) >= CALL_LIMIT:
             return "spent"
         return "main" if group < GROUP_LIMIT else "cheap"
@@ -55,7 +61,7 @@ class Machine(RuleBasedStateMachine):
             ) as call:
                 self.waiting.remove(attempt)
                 # Whether the calls in flight go on to succeed or fail, a queue would have decided the same.
-                assert call.model == self.one_at_a_time(attempt, self.billed + self.flying)
+                assert call.model == self.one_at_a_time(attempt, self.billed, self.flying)
                 assert call.model == self.one_at_a_time(attempt, self.billed)
                 self.flying.append(attempt)
                 if await attempt.succeeds:

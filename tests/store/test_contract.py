@@ -120,6 +120,16 @@ async def test_everything_survives_a_reload_and_pledges_are_booked(store, stores
     assert not await store.book("batch", [call(20)])
 
 
+async def test_twin_meters_count_the_same_calls_and_keep_their_own_grants_and_holds(store):
+    twin = GROUP._replace(twin=1)
+    await store.settle(call(5), [])
+    await store.grant(twin, 7)
+    await store.grant(twin, -3)
+    await store.hold("a", [Claim(GROUP, 2, None)])
+    assert await store.levels([GROUP, twin]) == [Level(5, 2, 0, 2), Level(5, 0, 4)]
+    assert await store.grants(NOON) == {twin: 4}
+
+
 async def test_a_second_store_on_the_folder_is_refused(store, stores):
     with pytest.raises(BotweirError, match="Another botweir process"):
         await stores.open()

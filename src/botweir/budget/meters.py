@@ -66,6 +66,7 @@ class Meter(NamedTuple):
     unit: Unit
     start: int
     end: int
+    twin: int = 0  # tells apart budgets that count the same calls, so each has its own grants and holds
 
     def counts(self, call: Call) -> bool:
         return (

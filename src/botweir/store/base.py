@@ -129,6 +129,9 @@ class Store(Protocol):
     def checkpoint(self, estimate: Call) -> None:
         """Book this estimate at the next start, should the process die before the call ends."""
 
+    async def flush(self) -> None:
+        """Return when the checkpoints given so far would survive `kill -9`."""
+
     async def settle(self, call: Call, meters: Sequence[Meter]) -> list[Level]:
         """Swap the call's holds for its real cost, once, and return the new levels of `meters`.
 

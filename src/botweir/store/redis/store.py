@@ -18,7 +18,7 @@ from ..sqlite.changes import Change
 from ..sqlite.clean import clean_call, clean_meter, clean_text
 from ..sqlite.counters import Gauge
 from ..sqlite.key_values import read_cells
-from ..sqlite.schema import to_json
+from ..sqlite.schema import meter_key
 from ..sqlite.store import LEDGER_FILE, SqliteStore, fits
 from .key_values import SharedKeyValues
 from .log import UNITS, LostPlaceError, SharedLog
@@ -357,6 +357,7 @@ class RedisStore(SqliteStore):
 
 @lru_cache(4096)
 def _describe(meter: Meter) -> tuple[str, *tuple[object, ...]]:
-    accounts, users, models, unit, start, end = stored = clean_meter(meter)
-    name = hashlib.blake2b(to_json(stored).encode(), digest_size=10).hexdigest()
+    stored = clean_meter(meter)
+    accounts, users, models, unit, start, end = stored[:6]
+    name = hashlib.blake2b(meter_key(stored).encode(), digest_size=10).hexdigest()
     return name, accounts, users, models, UNITS.index(unit) + 1, start, end

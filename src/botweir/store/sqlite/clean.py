@@ -49,7 +49,9 @@ def clean_call(call: Call) -> Call:
 
 def clean_meter(meter: Meter) -> Meter:
     accounts, users, models = (tuple(map(clean_text, names)) for names in meter[:3])
-    return Meter(accounts, users, models, meter.unit, clamp(meter.start), clamp(meter.end))
+    return meter._replace(
+        accounts=accounts, users=users, models=models, start=clamp(meter.start), end=clamp(meter.end)
+    )
 
 
 def clean_note(note: ActivityLine) -> ActivityLine:

@@ -11,7 +11,7 @@ from ...budget.meters import Meter
 from ..base import Totals
 from . import rollups
 from .changes import CALL_AMOUNTS, SUMS
-from .schema import AMOUNTS, execute, to_json
+from .schema import AMOUNTS, execute, meter_key, to_json
 
 _AMOUNT = {"tokens": "input + cached + output", "cost": "cost", "calls": "calls"}
 _LISTED = "IN (SELECT value FROM json_each(?))"
@@ -27,7 +27,7 @@ def count(db: sqlite3.Connection, meters: Sequence[Meter]) -> list[tuple[int, in
     counts = []
     for meter in meters:
         (whole,), cut = periods[meter.start, meter.end]
-        granted = db.execute("SELECT amount FROM grants WHERE meter = ?", (to_json(meter),)).fetchone()
+        granted = db.execute("SELECT amount FROM grants WHERE meter = ?", (meter_key(meter),)).fetchone()
         counts.append((_used(db, meter, whole, cut), int(granted[0]) if granted else 0))
     return counts
 

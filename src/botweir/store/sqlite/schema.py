@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ...budget.meters import Call
+from ...budget.meters import Call, Meter
 from ..base import Totals
 
 FORMAT = 1
@@ -141,6 +141,19 @@ def mark(db: sqlite3.Connection, name: str, default: Any = 0) -> Any:
 
 
 to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
+
+
+def meter_key(meter: Meter) -> str:
+    """A field with a default is named only when set, so adding one keeps the keys of earlier grants."""
+    defaults = Meter._field_defaults
+    more = {name: value for name in sorted(defaults) if (value := getattr(meter, name)) != defaults[name]}
+    return to_json([*meter[:6], more] if more else meter[:6])
+
+
+def parse_meter(key: str) -> Meter:
+    values = json.loads(key)
+    fields = dict(zip(Meter._fields, values[:6], strict=False), **(values[6] if values[6:] else {}))
+    return Meter(**{name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()})  # type: ignore[arg-type]
 
 
 def _uri(path: Path) -> str:

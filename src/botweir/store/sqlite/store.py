@@ -1,7 +1,6 @@
 """The embedded store: levels and holds in memory, over a ledger file that one process owns."""
 
 import asyncio
-import json
 import sqlite3
 import time
 from collections import Counter
@@ -26,7 +25,7 @@ from .holds import Holds
 from .key_values import ABSENT, KeyValues
 from .ledger import Ledger
 from .reports import LedgerReports
-from .schema import CALL, to_json
+from .schema import CALL, meter_key, parse_meter
 from .writer import Writer
 
 LEDGER_FILE = "ledger.db"
@@ -123,6 +122,9 @@ class SqliteStore:
             self._checkpointed.add(estimate.id)
             self._writer.write("pledge", [clean_call(estimate)])
 
+    async def flush(self) -> None:
+        await self._writer.done()
+
     async def settle(self, call: Call, meters: Sequence[Meter]) -> list[Level]:
         if self._first_settlement(call.id):
             self._record([("settle", [clean_call(call)])])
@@ -164,7 +166,7 @@ class SqliteStore:
     async def grant(self, meter: Meter, amount: int) -> None:
         stored = clean_meter(meter)
         self._record(
-            [("grants", [(to_json(stored), stored.start, stored.end, max(-MOST, min(amount, MOST)))])]
+            [("grants", [(meter_key(stored), stored.start, stored.end, max(-MOST, min(amount, MOST)))])]
         )
         self._changed([meter])
         await self._writer.done()
@@ -173,7 +175,7 @@ class SqliteStore:
         sql = "SELECT meter, amount FROM grants WHERE start <= ?1 AND ?1 < until"
         granted = Counter[Meter]()
         for meter, amount in await self._select(sql, clamp(at)):
-            granted[_parse_meter(meter)] += int(amount)
+            granted[parse_meter(meter)] += int(amount)
         return dict(granted)
 
     async def update(self, keys: Sequence[str], step: Step[R]) -> R:
@@ -236,7 +238,7 @@ class SqliteStore:
                 self._in_inbox += len(rows)
             elif kind == "grants":
                 for meter, _, _, amount in rows:
-                    moved.append(_parse_meter(meter))
+                    moved.append(parse_meter(meter))
                     self._gauges.grant(moved[-1], amount)
         if self._in_inbox >= _ROLL_UP_EVERY:
             self._maintain()
@@ -309,8 +311,3 @@ def fits(claims: Sequence[Claim], levels: Sequence[Level]) -> bool:
 
 def is_booked(db: sqlite3.Connection, batch_id: str) -> bool:
     return db.execute("SELECT 1 FROM batches WHERE id = ?", (batch_id,)).fetchone() is not None
-
-
-def _parse_meter(text: str) -> Meter:
-    accounts, users, models, unit, start, end = json.loads(text)
-    return Meter(tuple(accounts), tuple(users), tuple(models), unit, start, end)
