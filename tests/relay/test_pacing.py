@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from botweir import Caller
 from botweir.hosts.gateway.relay.frames import read_call
 from tests.relay.station import ADMIN, GROUP, HEARTBEAT, at, event, passed, send, text
 from tests.support.qq import BOT_ID, until
@@ -88,12 +89,18 @@ async def test_paced_replies_still_leave_when_the_gateway_stops(station):
         ("send_group_msg", None, ("", "")),
         (".handle_quick_operation", {"context": {"group_id": 1}, "operation": {"reply": "hi"}}, ("1", "")),
         (".handle_quick_operation", {"context": {"group_id": 1}, "operation": {"approve": True}}, None),
+        (".handle_quick_operation", {"context": 1, "operation": "reply"}, None),
+        ("upload_group_file", {"group_id": 1, "file": "a.txt"}, ("1", "")),
+        ("_send_group_notice", {"group_id": 1, "content": "hi"}, ("1", "")),
+        ("group_poke", {"group_id": 1, "user_id": 2}, ("1", "")),
+        ("send_poke", {"group_id": 0, "user_id": 2}, ("", "2")),
         ("send_like", {"user_id": 2}, None),
         (["send_msg"], {}, None),
     ],
 )
 def test_what_counts_as_a_send(action, params, recipient):
-    assert read_call(json.dumps({"action": action, "params": params}).encode()).recipient() == recipient
+    to = read_call(json.dumps({"action": action, "params": params}).encode()).recipient()
+    assert (to and to.chat) == (recipient and Caller(*recipient).chat)
 
 
 async def test_an_exchange_with_another_bot_ends_and_people_are_still_served(station):

@@ -10,7 +10,7 @@ from ..common.text import Text
 T = TypeVar("T")
 
 # Sends a message only if its `operation` has a `reply`. Its `context` says to whom.
-QUICK_OPERATION = ".handle_quick_operation"
+_QUICK_OPERATION = ".handle_quick_operation"
 # The `retcode` and the message of a send that `send_limit` dropped.
 TOO_MANY = 1429
 DROPPED = Text(
@@ -18,7 +18,7 @@ DROPPED = Text(
     "botweir 已丢弃这条消息：等待时间会超过 send_limit.max_wait_seconds。",
 )
 
-SENDS = frozenset(
+_SENDS = frozenset(
     action + suffix
     for action in (
         "send_msg",
@@ -30,27 +30,43 @@ SENDS = frozenset(
         "send_group_ai_record",
         "forward_group_single_msg",
         "forward_friend_single_msg",
-        QUICK_OPERATION,
+        "upload_group_file",
+        "upload_private_file",
+        "send_poke",
+        "group_poke",
+        "friend_poke",
+        "send_group_notice",
+        "_send_group_notice",
+        _QUICK_OPERATION,
     )
     for suffix in ("", "_async", "_rate_limited")
 )
+_ID_LENGTH = 128
 
 
-def is_private(action: str, message_type: object) -> bool:
-    """A temporary chat is private, although it names the group that it began in."""
-    return "private" in action or message_type == "private"
+def identity(value: object) -> str:
+    """An id as text, or "" for none. Implementations write 0 for "no group"; "@" marks our own accounts."""
+    if type(value) is int:
+        return str(value) if value else ""
+    return value[:_ID_LENGTH] if isinstance(value, str) and value != "0" and value[:1] != "@" else ""
 
 
-def recipient(action: str, params: Mapping[str, Any]) -> Caller | None:
-    """Whom a call sends a message to. None: it sends none."""
-    if action not in SENDS:
+def recipient(action: object, params: Mapping[str, Any]) -> Caller | None:
+    """The chat in which a call makes something appear. None: there is none. Any value may be odd."""
+    if not isinstance(action, str) or action not in _SENDS:
         return None
-    if action.startswith(QUICK_OPERATION):
-        if "reply" not in params.get("operation", ()):
+    if action.startswith(_QUICK_OPERATION):
+        if _fields(params.get("operation")).get("reply") is None:
             return None
-        params = params.get("context", {})
-    group = None if is_private(action, params.get("message_type")) else params.get("group_id")
-    return Caller(group) if group else Caller(user_id=params.get("user_id"))
+        params = _fields(params.get("context"))
+    # A temporary chat is private, although it names the group that it began in.
+    is_private = "private" in action or "friend" in action or params.get("message_type") == "private"
+    group = "" if is_private else identity(params.get("group_id"))
+    return Caller(group) if group else Caller(None, identity(params.get("user_id")))
+
+
+def _fields(value: object) -> Mapping[str, Any]:
+    return value if isinstance(value, Mapping) else {}
 
 
 def uncancelled(call: Awaitable[T]) -> Awaitable[T]:

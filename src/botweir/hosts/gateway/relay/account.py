@@ -13,7 +13,8 @@ from aiohttp import WSMsgType
 from ....caller import Caller
 from ....common.recent import Recent
 from ....weir import Weir
-from .frames import Report, Sender, Subject, identity, read_data, wire_id
+from ...onebot import identity
+from .frames import Report, Sender, Subject, read_data, wire_id
 from .send_queue import Job, SendQueue
 
 _ECHO = f"botweir-{os.urandom(8).hex()}-"
@@ -35,19 +36,19 @@ class Account:
     def __init__(self, weir: Weir, key: str) -> None:
         self.key = key
         self.self_id = ""
-        self.outlets: list[SendQueue] = []  # the accepted connections that take calls, oldest first
+        self.send_queues: list[SendQueue] = []  # the accepted connections that take calls, oldest first
         self._weir = weir
         self._own: Recent[str, bool] = Recent(_OWN_MESSAGES)
         self._awaited: dict[bytes, tuple[SendQueue, asyncio.Future[Outcome]]] = {}
         self._serials = itertools.count()
 
-    async def pace(self, outlet: SendQueue, to: Caller, size: int, send: Job) -> bool:
+    async def pace(self, send_queue: SendQueue, to: Caller, size: int, send: Job) -> bool:
         """Run `send` now, or queue it behind earlier messages. False: it would wait too long."""
         delay = self._weir.sending.delay(self.key, to)
         if delay is None:
             return False
-        if delay or _SENDS in outlet.lanes:
-            outlet.queue(_SENDS, size, partial(_at, asyncio.get_running_loop().time() + delay, send))
+        if delay or _SENDS in send_queue.lanes:
+            send_queue.queue(_SENDS, size, partial(_at, asyncio.get_running_loop().time() + delay, send))
         else:
             await send()
         return True
@@ -100,12 +101,12 @@ class Account:
             awaited[1].set_result(answer)
         return True
 
-    def lose(self, outlet: SendQueue) -> None:
+    def lose(self, send_queue: SendQueue) -> None:
         """Make no more calls on this connection, and expect no more answers from it."""
-        if outlet in self.outlets:
-            self.outlets.remove(outlet)
+        if send_queue in self.send_queues:
+            self.send_queues.remove(send_queue)
         for used, future in self._awaited.values():
-            if used is outlet and not future.done():
+            if used is send_queue and not future.done():
                 future.set_result("later")
 
     async def _look_up(self, action: str, **params: object) -> object:
@@ -115,18 +116,18 @@ class Account:
     async def _call(
         self, action: str, params: Mapping[str, object], seconds: float, to: Caller | None = None
     ) -> Outcome:
-        if not self.outlets:
+        if not self.send_queues:
             return "later"
-        outlet, echo = self.outlets[-1], f"{_ECHO}{next(self._serials)}"
+        send_queue, echo = self.send_queues[-1], f"{_ECHO}{next(self._serials)}"
         frame = msgspec.json.encode({"action": action, "params": params, "echo": echo})
-        send = partial(outlet.socket.send_frame, frame, WSMsgType.TEXT)
+        send = partial(send_queue.socket.send_frame, frame, WSMsgType.TEXT)
         key, answer = msgspec.json.encode(echo), asyncio.Future[Outcome]()
-        self._awaited[key] = outlet, answer
+        self._awaited[key] = send_queue, answer
         try:
             async with asyncio.timeout(seconds):
                 if to is None:
                     await send()
-                elif not await self.pace(outlet, to, len(frame), send):
+                elif not await self.pace(send_queue, to, len(frame), send):
                     return "later"
                 return await answer
         except TimeoutError:

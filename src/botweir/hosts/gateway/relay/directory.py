@@ -4,7 +4,8 @@ import time
 
 from ....caller import Caller
 from ....common.recent import Recent
-from .frames import Report, Sender, identity, wire_id
+from ...onebot import identity
+from .frames import Report, Sender, wire_id
 
 _PEOPLE = 20_000
 _GROUPS = 10_000

@@ -11,13 +11,13 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
-from ...onebot import QUICK_OPERATION, SENDS, is_private
+from ....caller import Caller
+from ... import onebot
 
 T = TypeVar("T")
 
 _Scalar = int | float | bool | None
 _NoObject = list[Any] | str | _Scalar
-_ID_LENGTH = 128
 _NUMBER = re.compile(r"-?[1-9][0-9]{0,18}")
 
 
@@ -73,17 +73,13 @@ class Report(Struct, gc=False):
     echo: Raw = Raw(b"null")
 
 
-class Operation(Struct, gc=False):
-    reply: Raw = Raw(b"null")
-
-
 class Params(Struct, gc=False):
     message_type: Any = None
     group_id: Any = None
     user_id: Any = None
     message: Raw = Raw(b"null")
-    context: "Params | _NoObject" = None
-    operation: Operation | _NoObject = None
+    context: Any = None
+    operation: Any = None
 
 
 class Call(Struct, gc=False):
@@ -93,17 +89,9 @@ class Call(Struct, gc=False):
     params: Params | _NoObject = None
     echo: Raw = Raw(b"null")
 
-    def recipient(self) -> tuple[str, str] | None:
-        """The group and user that this call sends a message to. None: it sends none."""
-        if not (isinstance(self.action, str) and self.action in SENDS):
-            return None
-        params = self.params if isinstance(self.params, Params) else Params()
-        if self.action.startswith(QUICK_OPERATION):
-            if not isinstance(params.operation, Operation) or params.operation.reply == Operation().reply:
-                return None
-            params = params.context if isinstance(params.context, Params) else Params()
-        group = "" if is_private(self.action, params.message_type) else identity(params.group_id)
-        return group, "" if group else identity(params.user_id)
+    def recipient(self) -> Caller | None:
+        params = msgspec.structs.asdict(self.params) if isinstance(self.params, Params) else {}
+        return onebot.recipient(self.action, params)
 
 
 class Reader(Generic[T]):
@@ -136,13 +124,6 @@ read_report = Reader[Report](Report).read
 read_call = Reader[Call](Call).read
 read_message = Reader[object](_Message).read_part
 read_data = Reader[object](list[Subject | _NoObject] | Subject | str | _Scalar).read_part
-
-
-def identity(value: object) -> str:
-    """An id as text, or "" for none. Implementations write 0 for "no group"; "@" marks our own accounts."""
-    if type(value) is int:
-        return str(value) if value else ""
-    return value[:_ID_LENGTH] if isinstance(value, str) and value != "0" and value[:1] != "@" else ""
 
 
 def wire_id(chat_id: str) -> int | str:

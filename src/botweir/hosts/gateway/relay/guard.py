@@ -13,9 +13,10 @@ from ....common.problems import log
 from ....common.recent import Recent
 from ....common.text import Text
 from ....weir import Weir
+from ...onebot import identity
 from .account import Account
 from .directory import Directory
-from .frames import Call, Params, Report, identity, read_message
+from .frames import Call, Params, Report, read_message
 from .message import content
 from .vocabulary import Intent, Vocabulary
 
@@ -186,7 +187,7 @@ class Guard:
             await self._say_why(account, refused)
 
     async def _say_why(self, account: Account, refused: Refused) -> None:
-        if account.outlets and (notice := await self.weir.admission.notice(refused)):
+        if account.send_queues and (notice := await self.weir.admission.notice(refused)):
             await account.say(refused.caller, notice)
 
 

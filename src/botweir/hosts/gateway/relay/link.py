@@ -15,9 +15,9 @@ from aiohttp import WSCloseCode, WSMsgType
 from ....caller import Caller
 from ....common.problems import log
 from ....common.text import Text
-from ...onebot import DROPPED, TOO_MANY
+from ...onebot import DROPPED, TOO_MANY, identity
 from .account import Account
-from .frames import Call, Malformed, Report, failure, identity, read_call, read_report, success
+from .frames import Call, Malformed, Report, failure, read_call, read_report, success
 from .guard import Check, Guard
 from .routes import LARGEST_FRAME, Route
 from .send_queue import Job, SendQueue, Socket
@@ -68,10 +68,10 @@ class Link:
             done, _ = await asyncio.wait((from_qq, from_bot, stop), return_when=asyncio.FIRST_COMPLETED)
             self.account.lose(self._to_qq)
             if stop not in done:
-                gone, outlet = (from_qq, self._to_bot) if from_qq in done else (from_bot, self._to_qq)
+                gone, send_queue = (from_qq, self._to_bot) if from_qq in done else (from_bot, self._to_qq)
                 ending = gone.result()
                 # What the leaver sent still arrives, as it would have with no relay between.
-                flush = asyncio.create_task(outlet.flush(_FLUSH_SECONDS))
+                flush = asyncio.create_task(send_queue.flush(_FLUSH_SECONDS))
                 await asyncio.wait((flush, stop), return_when=asyncio.FIRST_COMPLETED)
                 flush.cancel()
         finally:
@@ -128,7 +128,7 @@ class Link:
         self.account = self._guard.accounts.setdefault(self.route.account, self.account)
         self.account.self_id = identity(self._self_id) or self.account.self_id
         if self.route.role != "event":
-            self.account.outlets.append(self._to_qq)
+            self.account.send_queues.append(self._to_qq)
         if self.route.role != "api":
             self._guard.listeners.add(self._name)
 
@@ -137,14 +137,14 @@ class Link:
             return False  # a bot may need an answer, such as the account's number, to reach its verdict
         return _PROBATION in self._to_bot.lanes or report.post_type not in (None, "meta_event")
 
-    def _hold(self, outlet: SendQueue, size: int, handle: Callable[[], _Work]) -> None:
+    def _hold(self, send_queue: SendQueue, size: int, handle: Callable[[], _Work]) -> None:
         async def after_verdict() -> None:
             await self._verdict.wait()
             if self.is_accepted and (work := handle()):
                 await work
-            await outlet.await_quick_job()
+            await send_queue.await_quick_job()
 
-        outlet.queue(_PROBATION, size, after_verdict)
+        send_queue.queue(_PROBATION, size, after_verdict)
 
     # From the QQ side
 
@@ -169,26 +169,26 @@ class Link:
         return self._pass_report(report, data, kind)
 
     def _pass_report(self, report: Report, data: bytes, kind: WSMsgType) -> _Work:
-        outlet, post_type = self._to_bot, report.post_type
+        send_queue, post_type = self._to_bot, report.post_type
         if post_type is None:
-            return None if self.account.take(report) else outlet.socket.send_frame(data, kind)
+            return None if self.account.take(report) else send_queue.socket.send_frame(data, kind)
         if post_type == "meta_event":
-            return outlet.socket.send_frame(data, kind)
+            return send_queue.socket.send_frame(data, kind)
         if post_type == "message_sent" or (
             post_type == "message" and str(report.user_id) == self.account.self_id
         ):
             self.account.note_sent(report.message_id)
-            return outlet.socket.send_frame(data, kind)
+            return send_queue.socket.send_frame(data, kind)
         passage = self._guard.screen(report, self.account, self._name)
         if passage is None:
             return None
         caller, delay, check, asks_qq = passage
-        if not (delay or check or (outlet.lanes and caller.chat in outlet.lanes)):
-            return outlet.socket.send_frame(data, kind)
+        if not (delay or check or (send_queue.lanes and caller.chat in send_queue.lanes)):
+            return send_queue.socket.send_frame(data, kind)
         # A quick check keeps its place among all frames, not only among those of its chat.
-        is_quick = not (delay or asks_qq) and outlet.lanes.keys() <= {_PROBATION}
+        is_quick = not (delay or asks_qq) and send_queue.lanes.keys() <= {_PROBATION}
         due = asyncio.get_running_loop().time() + delay
-        outlet.queue(
+        send_queue.queue(
             caller.chat, len(data), partial(self._deliver, data, kind, due, check), is_quick=is_quick
         )
         return None
@@ -213,7 +213,7 @@ class Link:
             return self._to_qq.socket.send_frame(data, kind)
         if not self.route.is_forward:
             self._accept()  # no bot talks through a peer that it refuses
-        return self._once_accepted(len(data), partial(self._send, call, Caller(*recipient), data, kind))
+        return self._once_accepted(len(data), partial(self._send, call, recipient, data, kind))
 
     def _once_accepted(self, size: int, job: Job) -> _Work:
         if self.is_accepted and _PROBATION not in self._to_qq.lanes:

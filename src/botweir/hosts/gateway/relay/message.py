@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from .frames import Segment, SegmentData, identity
+from ...onebot import identity
+from .frames import Segment, SegmentData
 
 # Brackets never nest, which keeps the search linear on a run of unclosed codes.
 _CODE = re.compile(r"\[CQ:([^\[\],]+)((?:,[^\[\]]*)?)\]")

@@ -13,7 +13,7 @@ from ....common.problems import log
 from ....common.text import Text
 from ....host import Choice
 from ....weir import Weir
-from .frames import identity
+from ...onebot import identity
 from .guard import Guard
 from .link import Link
 from .routes import Dialler, Unrouted, find_route, upgrade
@@ -103,7 +103,7 @@ class Relay:
 
     def _names_are_due(self) -> bool:
         is_due = time.monotonic() - self._named_at > _NAMES_SECONDS and any(
-            account.outlets for account in self._guard.accounts.values()
+            account.send_queues for account in self._guard.accounts.values()
         )
         if is_due:
             self._named_at = time.monotonic()

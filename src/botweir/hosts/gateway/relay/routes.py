@@ -12,9 +12,8 @@ from yarl import URL
 from ....common.problems import Problems, log
 from ....common.text import BotweirError, Text
 from ....settings.gateway import Gateway
+from ...onebot import identity
 from ..access import KEY_PARAMETER
-from .cork import cork
-from .frames import identity
 
 LARGEST_FRAME = 64 << 20
 
@@ -101,7 +100,6 @@ async def upgrade(request: web.BaseRequest, protocol: str | None) -> web.WebSock
         compress=False, protocols=[protocol] if protocol else [], **_SOCKET
     )
     await socket.prepare(request)
-    cork(socket)
     return socket
 
 
@@ -144,7 +142,6 @@ class Dialler:
             self._problems.report(problem, _UNREACHABLE.format(address=route.shown, error=kind))
             raise Unrouted(502, _UNREACHABLE.format(address=_FAR_SIDE, error=kind)) from None
         self._problems.clear(problem)
-        cork(socket)
         return socket
 
     async def close(self) -> None:
