@@ -18,6 +18,7 @@ from .patches import Hook, Patches
 
 _PROCESS = "astrbot.core.pipeline.process_stage"
 _HANDOFFS = "astrbot.core.astr_agent_tool_exec"
+_HOSTS = __name__.rsplit(".", 2)[0]
 
 _NO_WAKE_RULES = Text("wake words always reach the LLM", "唤醒词规则失效")
 _NO_PRECHECK = Text("a refused message may still pay for retrieval", "被拒绝的消息仍可能产生检索费用")
@@ -99,7 +100,7 @@ class Agents:
 
     async def _run_side_agent(self, original: Hook, context: Any, **options: Any) -> Any:
         modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
-        asker = next((name for name in modules if not name.startswith(__package__)), "")
+        asker = next((name for name in modules if not name.startswith(_HOSTS)), "")
         purpose = Purpose.SUBAGENT if asker == _HANDOFFS else Purpose.PLUGIN
         event = options.get("event") or turns.current().event
         if event is None:
