@@ -3,8 +3,21 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from .values import fields_of
+
 # No real call comes near this; it keeps a broken report from overflowing the ledger.
 _MOST_TOKENS = 10**9
+# Gemini's counts, as its SDK and its JSON spell them. Thinking shows in the total.
+_GEMINI = {
+    "prompt_token_count": "prompt_tokens",
+    "promptTokenCount": "prompt_tokens",
+    "candidates_token_count": "completion_tokens",
+    "candidatesTokenCount": "completion_tokens",
+    "cached_content_token_count": "cached_tokens",
+    "cachedContentTokenCount": "cached_tokens",
+    "total_token_count": "total_tokens",
+    "totalTokenCount": "total_tokens",
+}
 
 
 class Usage(NamedTuple):
@@ -22,9 +35,9 @@ def parse_usage(report: object) -> Usage | None:
     """Read a `usage` mapping or SDK object. None if it reports nothing."""
     if isinstance(report, Usage):
         return report if report.tokens else None
-    fields = _fields(report)
+    fields = fields_of(report)
     counts = _counts(fields)
-    details = _counts(_fields(fields.get("prompt_tokens_details") or fields.get("input_tokens_details")))
+    details = _counts(fields_of(fields.get("prompt_tokens_details") or fields.get("input_tokens_details")))
     cache_read = counts.get("cache_read_input_tokens", 0)
     cache_creation = counts.get("cache_creation_input_tokens", 0)
     output = counts.get("completion_tokens") or counts.get("output_tokens", 0)
@@ -48,13 +61,10 @@ def parse_usage(report: object) -> Usage | None:
     return Usage(prompt - cached, cached, output, written) if prompt or output else None
 
 
-def _fields(report: object) -> Mapping[str, object]:
-    if report is None:
-        return {}
-    if isinstance(report, (dict, Mapping)):
-        return report
-    # An SDK's model keeps the fields that it does not know apart.
-    return {**getattr(report, "__dict__", {}), **(getattr(report, "__pydantic_extra__", None) or {})}
+def usage_in(answer: Mapping[str, object]) -> Usage | None:
+    """Read the report inside a whole answer, or inside one event of a stream."""
+    report = answer.get("usage") or answer.get("usage_metadata") or answer.get("usageMetadata")
+    return parse_usage(report) if report else None
 
 
 def _counts(fields: Mapping[str, object]) -> dict[str, int]:
@@ -63,5 +73,5 @@ def _counts(fields: Mapping[str, object]) -> dict[str, int]:
         if isinstance(value, str) and value.isdecimal() and len(value) < 20:
             value = int(value)
         if isinstance(value, (int, float)) and value > 0:
-            counts[name] = int(value) if value < _MOST_TOKENS else _MOST_TOKENS
+            counts[_GEMINI.get(name, name)] = int(value) if value < _MOST_TOKENS else _MOST_TOKENS
     return counts

@@ -1,15 +1,14 @@
-"""The event-stream parser and the tallies, fuzzed."""
+"""The event-stream parser and the usage readers, fuzzed."""
 
 import json
 import re
 from itertools import pairwise
-from unittest.mock import Mock
 
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from botweir.hosts.gateway.proxy.calls import APIS
-from botweir.llm.events import Event, EventSplitter
+from botweir.llm.apis import APIS
+from botweir.llm.events import EventSplitter
 
 seeded = settings(derandomize=True, deadline=None, max_examples=400, database=None)
 
@@ -41,7 +40,7 @@ def test_no_cut_changes_the_events_or_loses_a_byte(stream, cuts):
     assert [event.data for event in events if event.data] == by_the_standard(stream)
 
 
-KEYS = "type usage choices delta content tool_calls function message response status error prompt_tokens"
+KEYS = "type usage choices delta content tool_calls function message response status error prompt_tokens data"
 KINDS = (
     "message_start message_delta message_stop content_block_delta response.completed response.failed error"
 )
@@ -57,8 +56,8 @@ values = st.recursive(
 @seeded
 @given(st.lists(values.map(json.dumps).map(str.encode) | st.binary(max_size=10), max_size=3))
 def test_an_answer_of_any_shape_passes_unchanged(answers):
-    for api in APIS.values():
-        tally = api.tally(Mock())
-        for data in answers:
-            assert tally.event(Event(b"as it came", data)) == b"as it came"
-            tally.whole(data)
+    events = [b"data: %b\n\n" % data for data in answers]
+    for api in APIS:
+        for stream, packets in ((True, events), (True, answers), (False, answers)):
+            reader = api.reader(200, "", stream=stream)
+            assert b"".join(map(reader.feed, packets)) + reader.close() == b"".join(packets)

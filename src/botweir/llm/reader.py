@@ -1,0 +1,122 @@
+"""Reads what an answer used, from its bytes as they pass."""
+
+from .events import Event, EventSplitter
+from .failures import Failure, failure_in, failure_of_non_answer, failure_of_status
+from .size import size_of
+from .usage import Usage, parse_usage, usage_in
+from .values import Json, as_object, as_objects, parse_answer
+
+_TEXT_FIELDS = ("content", "reasoning_content", "reasoning", "refusal", "text", "thinking", "partial_json")
+
+
+class UsageReader:
+    """`feed` it each packet of one answer, then `close` it. Both return what the client is to get now.
+
+    This serves an API with no streams. A subclass for each of the others reads its events.
+    """
+
+    output_field = "data"  # of a whole answer
+
+    def __init__(self, status: int, content_type: str, *, stream: bool, hides_usage: bool = False) -> None:
+        """`stream`: the request asked for one. `hides_usage`: we asked for it, and the client did not."""
+        self.usage: Usage | None = None
+        self.is_final = False  # the usage covers the whole answer
+        self.output_size: int | None = None  # None: no sign yet that the model has begun
+        self.failure: Failure | None = None
+        self.ended = False  # nothing that costs money can follow
+        self.usage_follows = False  # the reply is whole, and only its usage is still to come
+        self.stored_id = ""  # under which the vendor keeps the answer
+        self.is_running = False  # by the vendor's last word
+        self._status = status
+        self._label = content_type.lower()
+        self._hides_usage = hides_usage
+        # Resellers mislabel their answers and the SDKs read them all the same, so no label spares a reading.
+        self.is_stream = status < 300 and (stream or "event-stream" in self._label)
+        self._events = EventSplitter()
+        self._body = bytearray()
+
+    @property
+    def pending(self) -> int:
+        """How many bytes are kept back."""
+        return self._events.pending + len(self._body)
+
+    def feed(self, packet: bytes) -> bytes:
+        if self.is_stream:
+            return b"".join(map(self._event, self._events.feed(packet)))
+        # A busy vendor sends blank lines before its JSON, to keep the client from timing out.
+        if self._status < 300 and not self._body and packet.isspace():
+            return packet
+        self._body += packet
+        return b""
+
+    def close(self) -> bytes:
+        rest = bytes(self._body)
+        if self.is_stream:
+            rest = b"".join(map(self._last_event, self._events.close()))
+            if self.usage_follows:
+                self.end()
+        elif self._status < 300:
+            self._whole(rest)
+        else:
+            self.failure = failure_of_status(self._status, self._label, rest.decode(errors="replace"))
+        if "html" in self._label and not (self.failure or self.usage) and self.output_size is None:
+            self.failure = Failure.REJECTED  # a web page, which is what a wrong base URL gives
+        self.ended = True
+        return rest
+
+    def read_whole(self, answer: Json) -> None:
+        self.report(usage_in(answer), final=True)
+
+    def read_event(self, data: Json, raw: bytes) -> bytes:
+        """What the client gets of it."""
+        self.report(usage_in(data), final=False)
+        return raw
+
+    def end(self) -> None:
+        """The stream ended as it should, so the last usage stands."""
+        self.ended = True
+        self.is_final |= bool(self.usage and not self.failure)
+
+    def report(self, report: object, *, final: bool) -> None:
+        if report and (usage := parse_usage(report)):
+            self.usage, self.is_final = usage, final
+
+    def saw(self, output: object) -> None:
+        self.output_size = (self.output_size or 0) + size_of(output)
+        self.usage_follows = False
+
+    def saw_delta(self, delta: object) -> None:
+        for name, value in as_object(delta).items():
+            if value and name in _TEXT_FIELDS:
+                self.saw(value)
+            elif value and name == "tool_calls":
+                self.saw([[*as_object(tool.get("function")).values()] for tool in as_objects(value)])
+
+    def _whole(self, body: bytes) -> None:
+        if not (answer := parse_answer(body)):
+            return
+        if self.output_field not in answer and self.output_field in as_object(answer.get("data")):
+            answer = answer["data"]  # some resellers wrap it
+        self.failure = failure_in(answer)
+        self.read_whole(answer)
+        if self.usage or self.failure or self.is_running:
+            return
+        if (output := answer.get(self.output_field)) is None:
+            self.failure = failure_of_non_answer(answer)
+        else:
+            self.saw(output)
+
+    def _event(self, event: Event) -> bytes:
+        if event.data == b"[DONE]":
+            self.end()
+        elif event.data:
+            data = parse_answer(event.data)
+            self.failure = failure_in(data) or self.failure
+            return self.read_event(data, event.raw)
+        return event.raw
+
+    def _last_event(self, event: Event) -> bytes:
+        """What no blank line followed: an event, or a plain answer where a stream was expected."""
+        if not event.data and b"{" in event.raw:
+            self._whole(event.raw)
+        return self._event(event)
