@@ -21,7 +21,13 @@ class Choice(NamedTuple):
 class Host:
     """The defaults suit a program that uses botweir as a library. Hosts override what they can do."""
 
-    name = "library"
+    name = "library"  # for people to read; the core asks what a host can do, never which it is
+    # False: callers come with no platform, so a colon in an id means nothing.
+    knows_platforms = True
+    # False: the fallback is any model's name, and `providers` gives only suggestions.
+    lists_every_provider = False
+    # Whether the settings that are marked `gateway_only` take effect.
+    uses_gateway_settings = False
     # Shown once calls arrive that name no caller.
     unattributed_hint: Text | None = None
 

@@ -300,3 +300,12 @@ async def test_a_name_that_only_the_host_knows_is_shown_and_found_in_every_view(
     await admin.get("choices")
     for route, table in {"usage": "groups", "history": "top_groups", "activity": "notes"}.items():
         assert [row["name"] for row in (await admin.get(route, search="读书"))[table]] == ["读书会"]
+
+
+async def test_private_chats_are_capped_one_by_one_and_never_as_a_whole(start):
+    admin = await start()
+    for user in (7, 8, 9):
+        await spend(admin.weir, Caller(None, user), 400_000)
+    [private] = (await admin.get("usage"))["others"]
+    assert (private["used_tokens"], private["state"], private["budgets"]) == (1_200_000, "normal", [])
+    await admin.post("grant", 400, group_id="@private", amount="1k")

@@ -61,7 +61,7 @@ async def test_a_groups_own_limit_and_its_context_cap(start):
 async def test_the_form_has_every_setting(start):
     admin = await start()
     assert "gateway" not in (await admin.get("settings"))["values"]
-    admin.weir.host.name = "gateway"
+    admin.weir.host.uses_gateway_settings = True
     assert [field["key"] for field in (await admin.get("settings"))["fields"]] == list(Settings.model_fields)
 
 
@@ -76,7 +76,7 @@ async def test_the_form_has_every_setting(start):
 )
 async def test_secrets_stay_out_and_local_settings_stay_put(start, url):
     admin = await start()
-    admin.weir.host.name = "gateway"
+    admin.weir.host.uses_gateway_settings = True
     provider = {"id": "a", "model": "m", "base_url": "https://llm.example/hunter2/v1"}
     admin.weir.configure({"store": url, "providers": [provider]})
     assert "hunter2" not in json.dumps([await admin.get("settings"), await admin.get("status")])

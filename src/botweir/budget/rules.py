@@ -1,6 +1,7 @@
 """Which budgets cover a caller: the daily limits and `budgets` rows, as one kind of thing."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
+from itertools import count
 from typing import NamedTuple
 
 from ..caller import PRIVATE, UNATTRIBUTED, Caller, is_group
@@ -58,18 +59,36 @@ class Rules:
         self.calendar = Calendar(settings.timezone, settings.refresh_time)
         self.prices = Prices(settings)
         self._groups = {row.group_id: row for row in settings.groups}
-        self._limited = frozenset(settings.limited_groups)
-        self._admins = frozenset(settings.admins)
-        self._exempt = frozenset(settings.exempt_users)
+        self._list_numbers = count()
+        self._lists_with: dict[str, tuple[int, ...]] = {}
+        self._limited = self._id_list(settings.limited_groups)
+        self._admins = self._id_list(settings.admins)
+        self._exempt = self._id_list(settings.exempt_users)
         self._found: dict[tuple[object, ...], Sequence[Budget]] = {}
         self._rows = [_Row.of(index, row) for index, row in enumerate(settings.budgets)]
         self._names = frozenset(row.name for row in settings.budgets)
         # Filed under whom they name, so that a row for each of many groups costs a call nothing.
         self._rows_for: dict[tuple[str, str], list[_Row]] = {}
         for row in self._rows:
-            keys = [("", user) for user in row.row.users] or [(group, "") for group in row.row.groups]
+            users, groups = self._id_list(row.row.users), self._id_list(row.row.groups)
+            keys = [("", user) for user in users] or [(group, "") for group in groups]
             for key in keys or [("", "")]:
                 self._rows_for.setdefault(key, []).append(row)
+
+    def _id_list(self, ids: Collection[str]) -> frozenset[str]:
+        """Every setting that lists groups or users is read through here, so that `treatment` knows of it."""
+        number = next(self._list_numbers)
+        for name in ids:
+            self._lists_with[name] = (*self._lists_with.get(name, ()), number)
+        return frozenset(ids)
+
+    def treatment(self, name: str) -> Hashable:
+        """Equal for two accounts, or two users, whose budgets differ only in whose spend they count."""
+        if not (name and is_group(name)):
+            return name
+        platform, colon, bare = name.partition(":")
+        row, lists = self.group(name), self._lists_with
+        return colon and platform, lists.get(name), lists.get(bare), row and row.daily_token_limit
 
     def is_admin(self, caller: Caller) -> bool:
         return caller.is_admin or caller.user in self._admins
@@ -91,10 +110,12 @@ class Rules:
 
     def member_budget(self, account: str, user: str, now: int) -> Budget | None:
         """One person's daily limit in a group, or in their private chat."""
+        if not user:
+            return None
         if account == PRIVATE:
             limit = self.settings.private_daily_token_limit
             return self._daily(PRIVATE_RULE, "private", account, user, limit, now)
-        if not user or not self._is_limited(account):
+        if not self._is_limited(account):
             return None
         return self._daily(MEMBER_RULE, "member", account, user, self.settings.user_daily_token_limit, now)
 

@@ -8,20 +8,20 @@ from typing import Literal
 from ...budget.meters import Level, Meter
 from ...budget.rules import PERSONAL
 from ...budget.verdict import Budget, Reading, State, strictest
-from ...caller import PRIVATE, UNATTRIBUTED, Caller, is_group
+from ...caller import Caller, is_group
 from ...common.units import Period, Unit
 from ...store.base import Totals
 from ...weir import Weir
-from .shapes import Json, in_turns, standing_by_use
+from .shapes import Json, budget_row_by_use, in_turns
 
 _METERS_A_COUNT = 32
 
 
 def caller_of(weir: Weir, account: str, user: str = "") -> Caller:
-    """The caller behind stored ids. The gateway knows no platforms, so a colon means nothing there."""
+    """The caller behind stored ids."""
     platform, colon, _ = (account if is_group(account) else user).partition(":")
     caller = Caller(account, user)
-    if colon and weir.host.name != "gateway":
+    if colon and weir.host.knows_platforms:
         caller.platform = platform  # set afterwards, since the ids already carry it
     return caller
 
@@ -33,7 +33,7 @@ class _Column:
     budget: Budget  # the first name's
     used: Mapping[str, int]  # lacks those who used nothing
     granted: int
-    standing: Callable[[int], Json] | None = None  # made once a row needs it
+    row: Callable[[int], Json] | None = None  # from the amount used; made once it is needed
 
 
 class BudgetStatus:
@@ -83,13 +83,13 @@ class BudgetStatus:
             used[name] = counted[meter]
 
     def own(self, name: str) -> list[Json]:
-        """The standing of each budget but the pools."""
-        standings = []
+        """A row for each budget but the pools."""
+        rows = []
         for column in self._columns[name]:
             if column.budget.scope != "global":
-                column.standing = column.standing or standing_by_use(column.budget, column.granted, self._now)
-                standings.append(column.standing(column.used.get(name, 0)))
-        return standings
+                column.row = column.row or budget_row_by_use(column.budget, column.granted, self._now)
+                rows.append(column.row(column.used.get(name, 0)))
+        return rows
 
     def fullness(self, name: str) -> float:
         """Of the fullest budget but the pools. -1: there is none."""
@@ -116,20 +116,10 @@ class BudgetStatus:
 
     def _alike(self, names: Iterable[str], granted: Iterable[Meter]) -> Iterable[list[str]]:
         """Sets of names whose budgets differ only in whose spend they count."""
-        settings, rules = self._weir.settings, self._weir.rules
-        lists = [settings.limited_groups, settings.admins, settings.exempt_users]
-        lists += (ids for row in settings.budgets for ids in (row.groups, row.users))
-        listed: dict[str, tuple[int, ...]] = {}
-        for index, ids in enumerate(lists):
-            for name in ids:
-                listed[name] = (*listed.get(name, ()), index)
-        apart = {"", PRIVATE, UNATTRIBUTED}.union(*map(self._whose, granted))
+        apart = set[str]().union(*map(self._whose, granted))
         sets: dict[object, list[str]] = {}
         for name in names:
-            platform, colon, bare = name.partition(":")
-            row = rules.group(name)
-            marks = colon and platform, listed.get(name), listed.get(bare), row and row.daily_token_limit
-            sets.setdefault(name if name in apart else marks, []).append(name)
+            sets.setdefault(name if name in apart else self._weir.rules.treatment(name), []).append(name)
         return sets.values()
 
     def _budgets(self, name: str) -> Sequence[Budget]:

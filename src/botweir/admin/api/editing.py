@@ -36,7 +36,9 @@ _MISTAKEN = Text("Nothing was saved. {mistakes}", "未保存。{mistakes}")
 
 
 async def settings(weir: Weir, params: Params) -> Json:
-    fields = [field for field in describe() if weir.host.name == "gateway" or not field.about.gateway_only]
+    fields = [
+        field for field in describe() if weir.host.uses_gateway_settings or not field.about.gateway_only
+    ]
     values = dump(weir.settings)
     return {
         "fields": [_field(field, params.language) for field in fields],
@@ -60,8 +62,7 @@ async def choices(weir: Weir, params: Params) -> Json:
     labels |= await group_names(weir)
     return {
         "provider": [choice._asdict() for choice in providers],
-        # Elsewhere the fallback is any model's name, and the list holds only suggestions.
-        "providers_complete": host.name in ("astrbot", "gateway"),
+        "providers_complete": host.lists_every_provider,
         "group": [{"id": key, "label": name} for key, name in labels.items() if is_group(key)],
         "command": [choice._asdict() for choice in commands],
     }
@@ -146,7 +147,7 @@ def _target(weir: Weir, params: Params) -> tuple[Caller, str]:
 
 
 def _granted(weir: Weir, readings: Sequence[Reading]) -> Json:
-    return {"budgets": [shapes.standing(reading, weir.clock.now()) for reading in readings]}
+    return {"budgets": [shapes.budget_row(reading, weir.clock.now()) for reading in readings]}
 
 
 async def _save(

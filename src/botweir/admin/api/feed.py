@@ -4,9 +4,9 @@ import asyncio
 
 from ...budget.periods import DAY_MS
 from ...guard.activity import OBSERVED, REFUSALS
+from ...guard.reasons import reason
 from ...store.base import ActivityLine
 from ...weir import Weir
-from ..reasons import reason
 from . import shapes
 from .names import group_names
 from .params import Params

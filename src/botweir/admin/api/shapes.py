@@ -66,12 +66,12 @@ def group_label(weir: Weir, account: str, names: Mapping[str, str]) -> Json:
     return {"group_id": account, "name": names.get(account, ""), "remark": row.remark if row else ""}
 
 
-def standing(reading: Reading, now: int) -> Json:
-    return standing_by_use(reading.budget, reading.level.granted, now)(reading.level.used)
+def budget_row(reading: Reading, now: int) -> Json:
+    return budget_row_by_use(reading.budget, reading.level.granted, now)(reading.level.used)
 
 
-def standing_by_use(budget: Budget, granted: int, now: int) -> Callable[[int], Json]:
-    """From an amount used to the budget's standing. Many rows share a budget, and so all but three keys."""
+def budget_row_by_use(budget: Budget, granted: int, now: int) -> Callable[[int], Json]:
+    """From an amount used to the budget's row. Many rows share a budget, and so all but three keys."""
     unused, meter = Reading(budget, Level(0, 0, granted)), budget.meter
     limit, hard = unused.limit, unused.hard
     amount = money if meter.unit == "cost" else int

@@ -26,19 +26,19 @@ _SORTS = ("tokens", "cost", "fullness", "id")
 async def usage(weir: Weir, params: Params) -> Json:
     only, now = params.text("group_id"), weir.clock.now()
     sort, limit = params.choice("sort", _SORTS, "tokens"), params.count("limit", 10**9, 10**9)
-    today, standings = weir.rules.calendar.window("day", now), BudgetStatus(weir, now, "account", only)
+    today, status = weir.rules.calendar.window("day", now), BudgetStatus(weir, now, "account", only)
     known, names, pools = await asyncio.gather(
-        _accounts(weir, standings), group_names(weir), weir.read(weir.rules.pools(now))
+        _accounts(weir, status), group_names(weir), weir.read(weir.rules.pools(now))
     )
-    accounts, totals = [only] if only else known, await standings.totals(*today)
-    await standings.load(accounts)
-    states = {account: standings.state(account) for account in accounts}
+    accounts, totals = [only] if only else known, await status.totals(*today)
+    await status.load(accounts)
+    states = {account: status.state(account) for account in accounts}
 
     def rank(account: str) -> float:
         if sort == "id":
             return len(account)  # accounts are sorted, so numbers of one length stay in order
         if sort == "fullness":
-            return -standings.fullness(account)
+            return -status.fullness(account)
         spend = totals.get(account, NO_SPEND)
         return -spend.cost if sort == "cost" else -spend.tokens
 
@@ -48,7 +48,7 @@ async def usage(weir: Weir, params: Params) -> Json:
                 shapes.group_label(weir, account, names),
                 totals.get(account, NO_SPEND),
                 states[account],
-                standings.own(account),
+                status.own(account),
             )
             async for account in shapes.in_turns(chosen)
         ]
@@ -66,24 +66,24 @@ async def usage(weir: Weir, params: Params) -> Json:
         "found": len(found),
         "groups": await rows(sorted(found, key=rank)[:limit]),
         "others": await rows(filterfalse(is_group, accounts)),
-        "pools": [shapes.standing(reading, now) for reading in pools],
+        "pools": [shapes.budget_row(reading, now) for reading in pools],
     }
 
 
 async def members(weir: Weir, params: Params) -> Json:
     account, now = params.text("group_id", required=True), weir.clock.now()
-    standings = BudgetStatus(weir, now, "user", account)
+    status = BudgetStatus(weir, now, "user", account)
     # Someone who spent a weekly budget yesterday is still stopped today.
     periods = (row.period for row in weir.settings.budgets if row.scope in PERSONAL)
-    users, names = await asyncio.gather(standings.spenders(periods), weir.store.reports.nicknames(account))
-    totals = await standings.totals(*weir.rules.calendar.window("day", now))
-    await standings.load(users)
+    users, names = await asyncio.gather(status.spenders(periods), weir.store.reports.nicknames(account))
+    totals = await status.totals(*weir.rules.calendar.window("day", now))
+    await status.load(users)
     rows = [
         _row(
             {"user_id": user, "nickname": names.get(user, "")},
             totals.get(user, NO_SPEND),
-            standings.state(user),
-            standings.own(user),
+            status.state(user),
+            status.own(user),
         )
         async for user in shapes.in_turns(users)
     ]
@@ -131,10 +131,10 @@ def _row(label: Json, totals: Totals, state: tuple[State, str], budgets: list[Js
     return {**label, **shapes.spend(totals), "state": state[0], "state_rule": state[1], "budgets": budgets}
 
 
-async def _accounts(weir: Weir, standings: BudgetStatus) -> list[str]:
+async def _accounts(weir: Weir, status: BudgetStatus) -> list[str]:
     settings = weir.settings
     rows = [row for row in settings.budgets if row.scope == "group"]
-    spenders = await standings.spenders(row.period for row in rows)
+    spenders = await status.spenders(row.period for row in rows)
     configured = {
         *settings.limited_groups,
         *(row.group_id for row in settings.groups),

@@ -12,12 +12,12 @@ from ...common.text import BotweirError, Text
 from ...common.units import Unit
 from ...guard import wording
 from ...guard.activity import REFUSALS
+from ...guard.reasons import explain
 from ...rate.bucket import Bucket
 from ...rate.commands import CommandLimit
 from ...settings import typed
 from ...store.base import Totals
 from ...weir import Weir
-from ..reasons import explain
 from .arguments import Arguments, split
 
 NAMES = ("quota", "额度")

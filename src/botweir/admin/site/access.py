@@ -26,7 +26,7 @@ _NOT_KEPT = Text(
 )
 
 
-class Access:
+class SignIn:
     def __init__(
         self, data_dir: Path, problems: Problems, token: str | None, wall: Callable[[], int]
     ) -> None:

@@ -12,7 +12,7 @@ from ...common.text import Text
 from ...weir import Weir
 from ..api.params import MOST_BODY_BYTES, ApiError, Params
 from ..api.routes import AdminApi, Reply, json_reply, refusal
-from .access import SESSION_SECONDS, TOKEN_VARIABLE, Access
+from .access import SESSION_SECONDS, TOKEN_VARIABLE, SignIn
 
 __all__ = ["MOST_BODY_BYTES", "AdminSite", "Request", "Response"]
 
@@ -69,27 +69,28 @@ class AdminSite:
         """Without `token` or BOTWEIR_ADMIN_TOKEN, a token is made once and kept in the data folder."""
         self._weir = weir
         self._api = AdminApi(weir)
-        self._access = Access(weir.data_dir, weir.problems, token, weir.clock.wall)
+        self._sign_in = SignIn(weir.data_dir, weir.problems, token, weir.clock.wall)
 
     @property
     def token(self) -> str:
         """Opening `<the page>#token=<this>` signs a browser in."""
-        return self._access.token
+        return self._sign_in.token
 
     @property
     def token_hint(self) -> Text:
         """Where the operator finds the token, for the log."""
-        path = self._access.token_file
+        path = self._sign_in.token_file
         return _IN_FILE.format(path=path.absolute()) if path else _GIVEN
 
     def is_admin(self, request: Request) -> bool:
         """Needs no body. A wrong bearer token counts as a guess, once however often it is asked about."""
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            return self._access.try_token(self._client(request), token)
+            return self._sign_in.try_token(self._client(request), token)
         cookies = (cookie.strip().partition("=") for cookie in request.headers.get("cookie", "").split(";"))
         return not _is_cross_site(request) and any(
-            name == self._access.cookie_name and self._access.is_session(value) for name, _, value in cookies
+            name == self._sign_in.cookie_name and self._sign_in.is_session(value)
+            for name, _, value in cookies
         )
 
     async def handle(self, request: Request) -> Response:
@@ -118,11 +119,11 @@ class AdminSite:
             raise ApiError(_CROSS_SITE, 403)
         if opens:
             token = Params.from_body(request.body[:_MOST_SIGN_IN_BYTES]).text("token", required=True)
-            if not self._access.try_token(self._client(request), token):
+            if not self._sign_in.try_token(self._client(request), token):
                 raise self._turned_away(request, _WRONG_TOKEN)
-        value, seconds = (self._access.new_session(), SESSION_SECONDS) if opens else ("", 0)
+        value, seconds = (self._sign_in.new_session(), SESSION_SECONDS) if opens else ("", 0)
         # With no Path the cookie covers the mount, wherever a host or a proxy has put it.
-        cookie = f"{self._access.cookie_name}={value}; Max-Age={seconds}; HttpOnly; SameSite=Strict"
+        cookie = f"{self._sign_in.cookie_name}={value}; Max-Age={seconds}; HttpOnly; SameSite=Strict"
         is_secure = request.headers.get("origin", "").startswith("https:")
         response = _response(json_reply({"signed_in": opens}))
         response.headers["Set-Cookie"] = f"{cookie}; Secure" if is_secure else cookie
@@ -131,7 +132,7 @@ class AdminSite:
     def _turned_away(self, request: Request, text: Text) -> ApiError:
         if _is_cross_site(request):
             return ApiError(_CROSS_SITE, 403)
-        if wait := self._access.wait(self._client(request)):
+        if wait := self._sign_in.wait(self._client(request)):
             return ApiError(_LOCKED.format(wait=duration(wait)), 429, retry_after=wait)
         return ApiError(text, 401)
 

@@ -29,6 +29,7 @@ def command_names(handler: Any) -> list[str]:
 
 class AstrBotHost(Host):
     name = "astrbot"
+    lists_every_provider = True
 
     def __init__(self, context: Any, form: Form, settings: Callable[[], Settings]) -> None:
         self.context = context

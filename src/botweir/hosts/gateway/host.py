@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
 class GatewayHost(Host):
     name = "gateway"
+    knows_platforms = False
+    lists_every_provider = True
+    uses_gateway_settings = True
     unattributed_hint = Text(
         "Some LLM calls name no caller, so they share the unattributed account and its cap. Send the "
         'headers X-Botweir-Group and X-Botweir-User, or `user: "<group>:<user>"` in the request, or give '

@@ -6,8 +6,8 @@ from textwrap import indent
 
 from rich.console import Console
 
-from ....admin.reasons import reason
 from ....common.text import Text
+from ....guard.reasons import reason
 from ....weir import Weir
 from . import cast
 from .simulated import LONG_JOB, QQ, Bot

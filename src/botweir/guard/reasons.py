@@ -5,10 +5,10 @@ import json
 from ..budget.amounts import PERIODS, figure, unit_name
 from ..budget.rules import GROUP_RULE, MEMBER_RULE, PRIVATE_RULE, UNATTRIBUTED_RULE
 from ..common.text import Text
-from ..guard import wording
-from ..guard.activity import OBSERVED
-from ..guard.core import Core
 from ..store.base import ActivityLine
+from . import wording
+from .activity import OBSERVED
+from .core import Core
 
 _RULES = {
     GROUP_RULE: Text("the group's daily limit", "群每日上限"),
