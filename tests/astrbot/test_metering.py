@@ -250,22 +250,16 @@ async def test_the_context_cap_trims_only_the_copy_that_is_sent(rig, group, repo
     row = {"group_id": group, "daily_token_limit": "1.6M", "context_limit_05": True}
     await rig.configure(groups=[row], loop_breaker={"enabled": False})
     rig.llm.script = lambda body: Answer("word " * 250, prompt_tokens=None, report_usage=report_usage)
-    async with rig.astrbot_settings(using(rig, "small", compress_with="cheap")):
-        for turn in range(45):
-            await rig.tell(group, 1, f"turn {turn}.")
-        sent = [call.messages for call in rig.llm.calls]
-        assert {call.model for call in rig.llm.calls} == {"small"}, "compression was set off"
-        assert max(call.usage["prompt_tokens"] for call in rig.llm.calls) <= 8000
-        assert "turn 0." not in str(sent[-1]) and all(f"turn {n}." in str(sent[-1]) for n in range(41, 45))
-        assert all(messages[0]["role"] == "system" for messages in sent)
-        same_start = [after[: len(before) - 1] == before[:-1] for before, after in pairwise(sent)]
-        assert sum(same_start) >= 0.8 * len(same_start)
-        [stored] = rig.sql("SELECT content FROM conversations WHERE user_id LIKE ?", f"%{group}")
-        assert all(f"turn {n}." in stored["content"] for n in range(45))
-
-        await rig.configure(loop_breaker={"enabled": False})
-        await rig.tell(group, 1, "and with the cap off")
-    assert [call.model for call in rig.llm.calls[45:]] == ["cheap", "small"], "history outgrew the window"
+    for turn in range(45):
+        await rig.tell(group, 1, f"turn {turn}.")
+    sent = [call.messages for call in rig.llm.calls]
+    assert len(sent) == 45, "compression was set off"
+    assert max(call.usage["prompt_tokens"] for call in rig.llm.calls) <= 8000
+    assert "turn 0." not in str(sent[-1]) and all(f"turn {n}." in str(sent[-1]) for n in range(41, 45))
+    assert all(messages[0]["role"] == "system" for messages in sent)
+    same_start = [after[: len(before) - 1] == before[:-1] for before, after in pairwise(sent)]
+    assert sum(same_start) >= 0.8 * len(same_start)
+    assert stored_turns(rig, group) == list(range(45))
 
 
 async def test_a_job_in_a_members_own_session_is_charged_to_the_group(rig, group):
@@ -305,69 +299,70 @@ async def test_a_refused_summary_costs_the_conversation_no_turn(rig, group):
     assert stored_turns(rig, group) == list(range(11))
 
 
-async def test_with_only_the_summary_refused_replies_fit_the_window_and_no_turn_is_lost(rig, group):
+def is_summary(body):
+    return "Generate a summary" in str(body["messages"][-1])
+
+
+def vendor(*, words=1000, summarises=lambda body: True, uses_tools=False):
+    """Models that refuse more than 12,000 tokens, and whose summaries name every turn that they were sent."""
+
+    def answer(body):
+        sent = json.dumps(body["messages"])
+        if len(sent) > 4 * 12_000 or (is_summary(body) and not summarises(body)):
+            return Answer(status=400)
+        if is_summary(body):
+            return Answer(" ".join(re.findall(r"turn \d+\.", sent)), prompt_tokens=None)
+        looks_up = uses_tools and body.get("tools") and body["messages"][-1]["role"] == "user"
+        tool = ("lookup", {"key": "k"}) if looks_up else None
+        return Answer("word " * words, prompt_tokens=None, completion_tokens=words * 5 // 4, tool=tool)
+
+    return answer
+
+
+async def talk(rig, group, turns):
+    for turn in turns:
+        # A long answer is forwarded as a card, which has no text. An error would have some.
+        assert await rig.tell(group, 1, f"turn {turn}.") == [""]
+
+
+@pytest.mark.parametrize(("words", "turns"), [(1000, 14), (3600, 3)])
+async def test_while_summaries_fail_replies_fit_the_window_and_no_turn_is_lost(rig, group, words, turns):
+    await rig.configure(loop_breaker={"enabled": False})
+    rig.llm.script = vendor(words=words, summarises=lambda body: False, uses_tools=words == 1000)
+    async with rig.astrbot_settings(using(rig, "small", compress_with="cheap")):
+        await talk(rig, group, range(turns))
+        assert stored_turns(rig, group) == list(range(turns))
+        assert all(call.usage or is_summary(call.body) for call in rig.llm.calls)
+
+        rig.llm.script, first = vendor(words=words), len(rig.llm.calls)
+        await talk(rig, group, [turns])
+    assert is_summary(rig.llm.calls[first].body) and all(call.usage for call in rig.llm.calls[first:])
+    assert stored_turns(rig, group) == list(range(turns + 1))
+
+
+async def test_with_the_compression_model_stopped_the_chats_own_model_summarises(rig, group):
     no_summaries = {"scope": "group", "unit": "calls", "limit": 0, "models": ["cheap"]}
     await rig.configure(budgets=[no_summaries], loop_breaker={"enabled": False})
-
-    def look_up_then_answer(body):
-        tool = (
-            ("lookup", {"key": "k"}) if body.get("tools") and body["messages"][-1]["role"] == "user" else None
-        )
-        return Answer("word " * 1000, prompt_tokens=None, tool=tool)
-
-    rig.llm.script = look_up_then_answer
+    rig.llm.script = vendor()
     async with rig.astrbot_settings(using(rig, "small", compress_with="cheap")):
-        for turn in range(12):
-            assert len(await rig.tell(group, 1, f"turn {turn}.")) == 1
-        assert stored_turns(rig, group) == list(range(12))
-        assert [call.model for call in rig.llm.calls] == ["small"] * 24
-        assert max(call.billed for call in rig.llm.calls) < 12_000
-        assert all(f"turn {n}." in str(rig.llm.calls[-1].messages) for n in range(8, 12))
-
-        await rig.configure()
-        await rig.tell(group, 1, "and with summaries allowed")
-    summary = rig.llm.calls[24]
-    assert summary.model == "cheap" and "turn 0." in str(summary.messages)
-
-
-async def test_with_the_summary_refused_even_the_last_turns_give_way_to_the_window(rig, group):
-    no_summaries = {"scope": "group", "unit": "calls", "limit": 0, "models": ["cheap"]}
-    await rig.configure(budgets=[no_summaries], loop_breaker={"enabled": False})
-    rig.llm.script = lambda body: Answer("word " * 3600, prompt_tokens=None, completion_tokens=4500)
-    async with rig.astrbot_settings(using(rig, "small", compress_with="cheap")):
-        for turn in range(6):
-            assert len(await rig.tell(group, 1, f"turn {turn}.")) == 1
-    assert stored_turns(rig, group) == list(range(6))
-    assert max(call.billed for call in rig.llm.calls) - 4500 < 12_000
-
-
-async def test_a_large_tool_step_under_the_context_cap_sets_off_no_compression(rig, group):
-    await rig.configure(groups=[{"group_id": group, "daily_token_limit": "1M", "context_limit_05": True}])
-    async with rig.astrbot_settings(using(rig, "small", compress_with="cheap")):
-        await talk_at_length(rig, group, 6)
-        answers = iter([Answer(prompt_tokens=11_000, tool=("lookup", {"key": "k"}))])
-        rig.llm.script = lambda body: next(answers, Answer())
-        await rig.tell(group, 1, "turn 6.")
-    assert stored_turns(rig, group) == list(range(7))
-    assert not rig.llm.billed("cheap")
-
-
-async def test_a_cap_just_short_of_where_astrbot_compresses_sets_off_no_compression(rig, group):
-    await rig.configure(groups=[{"group_id": group, "daily_token_limit": "1.96M", "context_limit_05": True}])
-    async with rig.astrbot_settings(using(rig, "small", compress_with="cheap")):
-        await talk_at_length(rig, group, 10)
+        await talk(rig, group, range(10))
+    assert [call.model for call in rig.llm.calls if is_summary(call.body)] == ["small"]
     assert stored_turns(rig, group) == list(range(10))
-    assert not rig.llm.billed("cheap")
 
 
-async def test_history_that_grew_under_the_cap_is_not_sent_whole_once_botweir_is_disabled(rig, group):
-    await rig.configure(groups=[{"group_id": group, "daily_token_limit": "1M", "context_limit_05": True}])
+async def test_long_use_of_the_cap_costs_no_turn_even_once_botweir_is_disabled(rig, group):
+    row = {"group_id": group, "daily_token_limit": "1M", "context_limit_05": True}
+    await rig.configure(groups=[row], loop_breaker={"enabled": False})
+    rig.llm.script = vendor()
     async with rig.astrbot_settings(using(rig, "small", compress_with="cheap")):
-        await talk_at_length(rig, group, 10)
+        await talk(rig, group, range(20))
         await rig.api("/api/plugin/off", {"name": PLUGIN})
-        await rig.tell(group, 1, "and now?")
-        await rig.api("/api/plugin/on", {"name": PLUGIN})
-    assert [call.model for call in rig.llm.calls[10:]] == ["cheap", "small"]
+        try:
+            await talk(rig, group, range(20, 28))
+        finally:
+            await rig.api("/api/plugin/on", {"name": PLUGIN})
+    assert all(call.usage for call in rig.llm.calls)
+    assert stored_turns(rig, group) == list(range(28))
 
 
 async def test_a_plugins_provider_is_charged_for_every_call_that_it_makes(rig, group):

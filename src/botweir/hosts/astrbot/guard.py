@@ -16,7 +16,7 @@ from .agents import Agents
 from .chat import Chat
 from .events import Events
 from .form import Form
-from .history import History
+from .history import keep_history
 from .host import AstrBotHost
 from .patches import Hook, Patches
 from .providers import MANAGER, Providers
@@ -61,7 +61,7 @@ class Guard:
         Sending(self.weir, self._patches).install()
         self._providers.install()
         self._agents.install()
-        History(self.weir, self._patches).install()
+        keep_history(self._patches)
         set_guard(self._events.may_run)
         try:
             if after:

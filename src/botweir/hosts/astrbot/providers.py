@@ -162,7 +162,8 @@ class Providers:
         if contexts and cap and purpose not in _PREPARATIONS:
             kwargs["contexts"], saved, size = (fit_window if window else trim)(contexts, cap, size_of(rest))
             prompt = None
-            turn.is_trimmed |= saved > 0
+        if kwargs.get("abort_signal"):
+            turn.left_out = saved
         cheaper = self._host.fallback_provider() if purpose == Purpose.CAPTION else None
         return self._weir.meter(
             turn.caller,
@@ -197,8 +198,6 @@ class Providers:
     async def _refuse(
         self, turn: turns.Turn, purpose: Purpose, refused: Refused, kwargs: Mapping[str, Any]
     ) -> Any:
-        if purpose == Purpose.COMPRESSION:
-            turn.refused_summary = refused
         if purpose not in _PREPARATIONS:
             await self._chat.refuse_call(turn, refused)
         run = kwargs.get("abort_signal")

@@ -12,7 +12,6 @@ from typing import Any
 from astrbot.api.message_components import At, Reply
 
 from ...budget.meters import Purpose
-from ...budget.refusal import Refused
 from ...caller import Caller
 from ...host import AFTERLIFE_SECONDS
 from ...importers import sessions
@@ -27,8 +26,7 @@ class Turn:
     expires: float = math.inf
     runner: Any = None
     is_metered: bool = False
-    is_trimmed: bool = False
-    refused_summary: Refused | None = None
+    left_out: int = 0  # tokens of the conversation that its agent's latest step did not send
     # While a summary is owed: the window of its agent's model, and the size that called for it.
     window: int = 0
     stored_tokens: int = 0
