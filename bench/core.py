@@ -112,7 +112,7 @@ async def churn():
                 caller = Caller(i, i)
                 weir.traffic.event_delay(caller, length=9)
                 if i % 20 == 0:
-                    weir.sending.delay(str(i), caller)
+                    weir.sending.book(str(i), caller)
                     await weir.cooldowns.check(caller, ["bp"])
                     await asyncio.sleep(0)
                 if i % 200_000 == 0:

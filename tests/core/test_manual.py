@@ -29,6 +29,5 @@ async def test_the_rate_limits_example(start):
     weir = await start(**example("docs/rate-limits.md"))
     waits = [await weir.cooldowns.check(Caller(1, 7), ["best"]) for _ in range(4)]
     assert [wait and wait.retry_after for wait in waits] == [None, None, None, 20]
-    delays = [weir.sending.delay("bot", Caller(1)) for _ in range(280)]
-    assert None not in delays
-    assert max(delays) == pytest.approx(25, abs=1)
+    turns = [weir.sending.book("bot", Caller(1)) for _ in range(300)]
+    assert turns.index(None) == pytest.approx(285, abs=5)

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from botweir import Caller, Limiter, RateLimited, rate_limit
+from botweir import Caller, RateLimited, rate_limit
 from botweir.rate.loops import Loops
 from botweir.settings.rates import LoopBreaker
 from tests.support.weirs import LADDER, spend
@@ -41,7 +41,8 @@ async def test_observed_rate_rules_stop_nobody(start):
         commands=[{**BP, "observe": True}],
     )
     for _ in range(2):
-        assert weir.traffic.event_delay(Caller(1, 7)) == weir.sending.delay("bot", Caller(1)) == 0
+        assert weir.traffic.event_delay(Caller(1, 7)) == 0
+        assert await weir.traffic.admit_send("bot", Caller(1))
         assert (await weir.traffic.admit_http("192.0.2.1"))[0]
         assert await weir.cooldowns.check(Caller(1, 7), ["bp"]) is None
     kinds = {note.kind for note in await weir.activity.recent()}
@@ -93,13 +94,6 @@ async def test_wake_words(start):
     assert not await weir.traffic.admit_wake_word(Caller(2, 7))
     await spend(weir)
     assert not await weir.traffic.admit_wake_word(Caller(1, 7))
-
-
-async def test_sends_are_paced_per_account_in_order_within_a_bound(start):
-    weir = await start(send_limit={"rate": 1, "capacity": 2, "max_wait_seconds": 5})
-    delays = [weir.sending.delay("a", Caller(1)) for _ in range(9)]
-    assert [delay and round(delay) for delay in delays] == [0, 0, 1, 2, 3, 4, 5, None, None]
-    assert weir.sending.delay("b", Caller(1)) == 0
 
 
 def exchange(loops, user, turns, now=0):
@@ -161,15 +155,12 @@ def test_a_person_who_pastes_one_long_text_after_another_is_not_cut_off():
     assert exchange(Loops(), "person", [(40_000, 1500)] * 100)[0] == 100
 
 
-async def test_slow_send_pacing_hides_no_loop(start, monkeypatch):
-    weir = await start(send_limit={"rate": 0.5, "capacity": 1})
-    now = 0
-    monkeypatch.setattr("time.monotonic_ns", lambda: now * 10**6)
-    monkeypatch.setattr(Limiter, "reserve", lambda *_: 2.0)
+async def test_slow_send_pacing_hides_no_loop(start):
+    weir = await start(send_limit={"rate": 50, "capacity": 1}, event_limit={"enabled": False})
     for _ in range(25):
-        now += round(weir.sending.delay("bot", Caller(1)) * 1000) + 100
-        delay = weir.traffic.event_delay(Caller(1, 7), length=2)
-    assert delay is None
+        await weir.traffic.admit_send("bot", Caller(1))
+        is_heard = await weir.traffic.admit_event(Caller(1, 7), length=200, addressed=True)
+    assert not is_heard
 
 
 def test_a_message_that_still_waits_to_be_sent_starts_no_turn():

@@ -1,11 +1,13 @@
 """The flood limit, send pacing and the loop breaker."""
 
+import asyncio
 import json
 import time
 
 import pytest
 
 from botweir import Caller
+from botweir.hosts.gateway.relay import backlog, link
 from botweir.hosts.gateway.relay.frames import read_call
 from tests.relay.station import ADMIN, GROUP, HEARTBEAT, at, event, passed, send, text
 from tests.support.qq import BOT_ID, until
@@ -114,3 +116,43 @@ async def test_an_exchange_with_another_bot_ends_and_people_are_still_served(sta
         await passed(qq, bot)
     assert 20 <= turns < 30
     assert await passed(qq, bot, event([at(), text("hello")]))
+
+
+def broadcast(groups):
+    return [
+        {"action": "send_group_msg", "params": {"group_id": n, "message": str(n)}, "echo": n}
+        for n in range(1, groups + 1)
+    ]
+
+
+async def test_a_late_message_is_answered_once_and_in_time_and_still_sent(station, monkeypatch):
+    monkeypatch.setattr(backlog, "ANSWER_SECONDS", 0.05)
+    station.configure(send_limit={"rate": 0.001, "capacity": 1})
+    qq, bot = await station.connect()
+    await bot.post(*broadcast(500))
+    await until(lambda: len(bot.frames) == 500)
+    assert qq.said == ["1"]
+    station.configure(send_limit={"rate": 2000})
+    await until(lambda: len(qq.said) == 500)
+    await passed(qq, bot)
+    assert qq.said == [str(n) for n in range(1, 501)]
+    answers = sorted((frame["echo"], frame["status"]) for frame in bot.got if "echo" in frame)
+    assert answers == [(n, "ok") for n in range(1, 501)]
+
+
+@pytest.mark.parametrize("leaver", ["qq", "bot"])
+async def test_waiting_messages_outlast_a_reconnection(station, monkeypatch, leaver):
+    monkeypatch.setattr(link, "_FLUSH_SECONDS", 0.3)
+    station.configure(send_limit={"rate": 0.001, "capacity": 1})
+    qq, bot = await station.connect()
+    await bot.post(*broadcast(5), {"action": "get_status"})
+    await until(lambda: len(bot.frames) >= 2)
+    await {"qq": qq, "bot": bot}[leaver].socket.close()
+    await until(lambda: qq.closed and bot.closed)
+    station.configure(send_limit={"rate": 1000})
+    await asyncio.sleep(0.6)
+    again, bot = await station.connect()
+    await until(lambda: len(again.said) == 4)
+    await passed(again, bot)
+    assert qq.said + again.said == ["1", "2", "3", "4", "5"]
+    assert not [frame for frame in bot.got if "echo" in frame]

@@ -5,18 +5,13 @@ from collections.abc import Awaitable, Mapping
 from typing import Any, TypeVar
 
 from ..caller import Caller
-from ..common.text import Text
 
 T = TypeVar("T")
 
 # Sends a message only if its `operation` has a `reply`. Its `context` says to whom.
 _QUICK_OPERATION = ".handle_quick_operation"
-# The `retcode` and the message of a send that `send_limit` dropped.
+# The `retcode` of a send that `send_limit` dropped.
 TOO_MANY = 1429
-DROPPED = Text(
-    "botweir dropped this message: it would have waited longer than send_limit.max_wait_seconds.",
-    "botweir 已丢弃这条消息：等待时间会超过 send_limit.max_wait_seconds。",
-)
 
 _SENDS = frozenset(
     action + suffix

@@ -1,15 +1,29 @@
 """Paces all that AstrBot and its plugins send."""
 
+from collections.abc import AsyncIterator
 from typing import Any
 
 from ...caller import Caller
 from ...common.text import BotweirError, Text
+from ...guard.sending import DROPPED
+from ...importers import sessions
 from ...weir import Weir
 from .. import onebot
+from ..nesting import Send
 from . import turns
-from .patches import Hook, Patches
+from .patches import Hook, Patches, internal
 
+_EVENT = "astrbot.core.platform.astr_message_event:AstrMessageEvent"
+_PLATFORM = "astrbot.core.platform.platform:Platform"
+# OneBot is paced in its client, the WebUI has no rate to keep, and a job sends through a platform.
+_LEFT_ALONE = ("aiocqhttp", "webchat", "cron")
 _NO_PACING = Text("messages are not paced and loops are not broken", "发送限速和互聊熔断失效")
+_PLATFORM_KINDS = internal("astrbot.core.platform.register:platform_cls_map", _NO_PACING)
+
+
+def onebot_accounts(api: Any) -> list[str]:
+    """The QQ accounts that are connected to a OneBot client's `api`."""
+    return list(api._wsr_api._api_clients)
 
 
 class Sending:
@@ -20,36 +34,79 @@ class Sending:
 
     def install(self) -> None:
         wrap = self._patches.wrap
-        wrap("astrbot.core.pipeline.scheduler:PipelineScheduler", "execute", self._execute, _NO_PACING)
-        # Below AstrBot's own sending, since plugins also call the OneBot client directly.
-        wrap("aiocqhttp:CQHttp", "call_action", self._call_onebot, _NO_PACING)
+        # Below `event.send`, `bot.call_action` and `bot.api`, since plugins use all three.
+        wrap("aiocqhttp.api_impl:UnifiedApi", "call_action", self._call_onebot, _NO_PACING)
+        # Every other platform sends by methods of its own classes, which may be loaded at any time.
+        wrap(_EVENT, "__init__", self._new_event, _NO_PACING)
+        wrap(_PLATFORM, "__init__", self._new_platform, _NO_PACING)
+        for kind in (_PLATFORM_KINDS or {}).values():
+            self._pace(kind, send_by_session=self._send_by_session)
 
-    async def _execute(self, original: Hook, scheduler: Any, event: Any) -> None:
-        if type(event) not in self._paced:
-            self._pace(event)
-        await original(scheduler, event)
+    def _new_event(self, original: Hook, event: Any, *args: Any, **kwargs: Any) -> None:
+        original(event, *args, **kwargs)
+        self._pace(type(event), send=self._send, send_streaming=self._stream)
 
-    def _pace(self, event: Any) -> None:
-        self._paced.add(type(event))
-        if event.get_platform_name() not in ("aiocqhttp", "webchat"):
-            self._patches.wrap(type(event), "send", self._send, _NO_PACING)
+    def _new_platform(self, original: Hook, platform: Any, *args: Any, **kwargs: Any) -> None:
+        original(platform, *args, **kwargs)
+        self._pace(type(platform), send_by_session=self._send_by_session)
 
-    async def _admit_send(self, account: str, to: Caller) -> bool:
-        is_admitted = await self._weir.traffic.admit_send(account, to)
-        if not is_admitted and (event := turns.current().event):
-            event.should_call_llm(True)  # AstrBot hands a command that sent nothing to the LLM
-        return is_admitted
+    def _pace(self, kind: type, **hooks: Hook) -> None:
+        if kind not in self._paced:
+            self._paced.add(kind)
+            for name, hook in hooks.items():
+                if hasattr(kind, name):
+                    self._patches.wrap(kind, name, hook, _NO_PACING)
 
-    async def _send(self, original: Hook, event: Any, *args: Any, **kwargs: Any) -> Any:
-        account = f"{event.get_platform_id()}/{event.get_self_id()}"
-        if await self._admit_send(account, turns.sender(event, is_admin=False)):
-            return await original(event, *args, **kwargs)
-        return None
-
-    async def _call_onebot(self, original: Hook, client: Any, /, action: str, **params: Any) -> Any:
+    async def _call_onebot(self, original: Hook, api: Any, /, action: str, **params: Any) -> Any:
         if to := onebot.recipient(action, params):
             # Without `self_id` the client uses its only connection.
-            account = params.get("self_id") or next(iter(getattr(client, "_wsr_api_clients", ())), "")
-            if not await self._admit_send(str(account), to):
-                raise BotweirError(onebot.DROPPED)
-        return await original(client, action, **params)
+            account = params.get("self_id") or next(iter(onebot_accounts(api)), "")
+            if not await _admit(Send(self._weir, str(account), to)):
+                raise BotweirError(DROPPED)
+        return await original(api, action, **params)
+
+    async def _send(self, original: Hook, event: Any, *args: Any, **kwargs: Any) -> Any:
+        # None is no message: it closes a reply.
+        if event.get_platform_name() in _LEFT_ALONE or (args and args[0] is None):
+            return await original(event, *args, **kwargs)
+        with self._reply_to(event).running() as send:
+            return await original(event, *args, **kwargs) if await _admit(send) else None
+
+    async def _stream(self, original: Hook, event: Any, generator: Any, *args: Any, **kwargs: Any) -> Any:
+        if event.get_platform_name() in _LEFT_ALONE:
+            return await original(event, generator, *args, **kwargs)
+        with self._reply_to(event).running() as send:
+            return await original(event, _once_admitted(send, generator), *args, **kwargs)
+
+    async def _send_by_session(
+        self, original: Hook, platform: Any, session: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        meta = platform.meta()
+        if meta.name in _LEFT_ALONE:
+            return await original(platform, session, *args, **kwargs)
+        to = sessions.caller_of(str(session), {session.platform_name: meta.name}, True) or Caller()
+        with Send(self._weir, meta.id, to).running() as send:
+            if not await _admit(send):
+                raise BotweirError(DROPPED)
+            return await original(platform, session, *args, **kwargs)
+
+    def _reply_to(self, event: Any) -> Send:
+        to = Caller(event.get_group_id(), event.get_sender_id(), platform=event.get_platform_name())
+        return Send(self._weir, event.get_platform_id(), to)
+
+
+async def _admit(send: Send) -> bool:
+    is_admitted = await send.admit()
+    if not is_admitted and (event := turns.current().event):
+        event.should_call_llm(True)  # AstrBot hands a command that sent nothing to the LLM
+    return is_admitted
+
+
+async def _once_admitted(send: Send, chunks: AsyncIterator[Any]) -> AsyncIterator[Any]:
+    """A stream takes its turn when it has something to say. A dropped one still runs to its end."""
+    is_admitted = None
+    async for chunk in chunks:
+        if is_admitted is None:
+            is_admitted = await _admit(send)
+        if is_admitted:
+            yield chunk

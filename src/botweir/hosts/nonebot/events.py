@@ -19,6 +19,10 @@ def short_name(adapter: str) -> str:
     return adapter.split(maxsplit=1)[0].lower()
 
 
+def platform_of(bot: Bot) -> str:
+    return _QQ_PLATFORMS.get(bot.type, short_name(bot.type))
+
+
 def caller_of(bot: Bot, event: Event) -> Caller:
     """Who is behind an event."""
     fields, user, superusers = _fields(event), _user(event), bot.config.superusers
@@ -27,7 +31,7 @@ def caller_of(bot: Bot, event: Event) -> Caller:
     return Caller(
         _group(fields, user),
         user,
-        platform=_QQ_PLATFORMS.get(bot.type, adapter),
+        platform=platform_of(bot),
         is_admin=user in superusers or f"{adapter}:{user}" in superusers,
         role=role if role in ("owner", "admin") else "member",
         nickname=str(getattr(sender, "card", None) or getattr(sender, "nickname", None) or ""),

@@ -1,33 +1,31 @@
 """One QQ account, and the calls that botweir itself makes through it."""
 
 import asyncio
-import itertools
-import os
 from collections.abc import Mapping
-from functools import partial
-from typing import Literal
 
 import msgspec
 from aiohttp import WSMsgType
 
 from ....caller import Caller
+from ....common.problems import log
 from ....common.recent import Recent
+from ....common.text import Text
 from ....weir import Weir
 from ...onebot import identity
-from .frames import Report, Sender, Subject, read_data, wire_id
-from .send_queue import Job, SendQueue
+from .backlog import Backlog
+from .frames import Report, Sender, Subject, is_own_echo, own_echo, read_data, wire_id
+from .send_queue import SendQueue
 
-_ECHO = f"botweir-{os.urandom(8).hex()}-"
-_ECHO_JSON = f'"{_ECHO}'.encode()
-_SENDS = "sends"
 _ANSWER_SECONDS = 10
 _LOOKUP_SECONDS = 2
 _OWN_MESSAGES = 20_000
 # A send's answer holds little more than the new message's id.
 _SHORT_ANSWER = 512
+_TAKEN = (0, 1)  # the retcodes for "done" and "will be done"
 
-# "later": it did not leave, or its connection was lost. "failed": QQ gave no answer in time.
-Outcome = Report | Literal["later", "failed"]
+_REFUSED = Text(
+    "QQ refused a late message (retcode {retcode}).", "QQ 拒绝了一条延迟发出的消息（retcode {retcode}）。"
+)
 
 
 class Account:
@@ -37,34 +35,22 @@ class Account:
         self.key = key
         self.self_id = ""
         self.send_queues: list[SendQueue] = []  # the accepted connections that take calls, oldest first
-        self._weir = weir
+        self.backlog = Backlog(weir.sending, key, self.send_queues)
+        self._sending = weir.sending
         self._own: Recent[str, bool] = Recent(_OWN_MESSAGES)
-        self._awaited: dict[bytes, tuple[SendQueue, asyncio.Future[Outcome]]] = {}
-        self._serials = itertools.count()
+        self._awaited: dict[bytes, tuple[SendQueue, asyncio.Future[Report | None]]] = {}
 
-    async def pace(self, send_queue: SendQueue, to: Caller, size: int, send: Job) -> bool:
-        """Run `send` now, or queue it behind earlier messages. False: it would wait too long."""
-        delay = self._weir.sending.delay(self.key, to)
-        if delay is None:
-            return False
-        if delay or _SENDS in send_queue.lanes:
-            send_queue.queue(_SENDS, size, partial(_at, asyncio.get_running_loop().time() + delay, send))
-        else:
-            await send()
-        return True
-
-    async def say(self, to: Caller, text: str) -> Literal["sent", "later", "failed"]:
-        """Send plain text, paced like the bot's own messages."""
+    async def say(self, to: Caller, text: str) -> bool:
+        """Send plain text, paced like the bot's own messages. Returns whether QQ took it."""
         message = [{"type": "text", "data": {"text": text}}]
         if to.in_group:
             action, params = "send_group_msg", {"group_id": wire_id(to.account), "message": message}
         else:
             action, params = "send_private_msg", {"user_id": wire_id(to.user), "message": message}
-        seconds = self._weir.settings.send_limit.max_wait_seconds + _ANSWER_SECONDS
-        answer = await self._call(action, params, seconds, to)
-        if isinstance(answer, Report):
-            return "sent" if answer.retcode in (0, 1) else "failed"
-        return answer
+        if not (self.send_queues and await self._sending.admit(self.key, to)):
+            return False
+        answer = await self._call(action, params, _ANSWER_SECONDS)
+        return answer is not None and answer.retcode in _TAKEN
 
     async def groups(self) -> list[Subject]:
         data = await self._look_up("get_group_list")
@@ -95,49 +81,44 @@ class Account:
             if isinstance(data, Subject) and data.sender is None:
                 self.note_sent(data.message_id)
         echo = bytes(answer.echo)
-        if not echo.startswith(_ECHO_JSON):
+        if not is_own_echo(echo):
             return False
         if (awaited := self._awaited.get(echo)) and not awaited[1].done():
             awaited[1].set_result(answer)
+        elif answer.retcode not in _TAKEN:
+            log.warning("%s", _REFUSED.format(retcode=identity(answer.retcode)))
         return True
+
+    def join(self, send_queue: SendQueue) -> None:
+        self.send_queues.append(send_queue)
+        self.backlog.connections_changed()
 
     def lose(self, send_queue: SendQueue) -> None:
         """Make no more calls on this connection, and expect no more answers from it."""
         if send_queue in self.send_queues:
             self.send_queues.remove(send_queue)
+            self.backlog.connections_changed()
         for used, future in self._awaited.values():
             if used is send_queue and not future.done():
-                future.set_result("later")
+                future.set_result(None)
 
     async def _look_up(self, action: str, **params: object) -> object:
         answer = await self._call(action, params, _LOOKUP_SECONDS)
-        return read_data(answer.data) if isinstance(answer, Report) else None
+        return None if answer is None else read_data(answer.data)
 
-    async def _call(
-        self, action: str, params: Mapping[str, object], seconds: float, to: Caller | None = None
-    ) -> Outcome:
+    async def _call(self, action: str, params: Mapping[str, object], seconds: float) -> Report | None:
+        """None: QQ is not connected, or gave no answer in time."""
         if not self.send_queues:
-            return "later"
-        send_queue, echo = self.send_queues[-1], f"{_ECHO}{next(self._serials)}"
+            return None
+        send_queue, echo = self.send_queues[-1], own_echo()
         frame = msgspec.json.encode({"action": action, "params": params, "echo": echo})
-        send = partial(send_queue.socket.send_frame, frame, WSMsgType.TEXT)
-        key, answer = msgspec.json.encode(echo), asyncio.Future[Outcome]()
+        key, answer = msgspec.json.encode(echo), asyncio.Future[Report | None]()
         self._awaited[key] = send_queue, answer
         try:
             async with asyncio.timeout(seconds):
-                if to is None:
-                    await send()
-                elif not await self.pace(send_queue, to, len(frame), send):
-                    return "later"
+                await send_queue.socket.send_frame(frame, WSMsgType.TEXT)
                 return await answer
-        except TimeoutError:
-            return "failed"
-        except ConnectionError:
-            return "later"
+        except (TimeoutError, ConnectionError):
+            return None
         finally:
             del self._awaited[key]
-
-
-async def _at(due: float, job: Job) -> None:
-    await asyncio.sleep(due - asyncio.get_running_loop().time())
-    await job()

@@ -4,7 +4,9 @@ No value can fail these types. An odd field that we refused, but the bot accepte
 around the limits or a lost message.
 """
 
+import itertools
 import json
+import os
 import re
 from typing import Any, Generic, TypeVar
 
@@ -18,6 +20,9 @@ T = TypeVar("T")
 
 _Scalar = int | float | bool | None
 _NoObject = list[Any] | str | _Scalar
+_ECHO = f"botweir-{os.urandom(8).hex()}-"
+_ECHO_JSON = f'"{_ECHO}'.encode()
+_serials = itertools.count()
 _NUMBER = re.compile(r"-?[1-9][0-9]{0,18}")
 
 
@@ -122,6 +127,7 @@ class Reader(Generic[T]):
 
 read_report = Reader[Report](Report).read
 read_call = Reader[Call](Call).read
+_read_fields = Reader[dict[str, Raw]](dict[str, Raw]).read
 read_message = Reader[object](_Message).read_part
 read_data = Reader[object](list[Subject | _NoObject] | Subject | str | _Scalar).read_part
 
@@ -131,6 +137,19 @@ def wire_id(chat_id: str) -> int | str:
     return int(chat_id) if _NUMBER.fullmatch(chat_id) else chat_id
 
 
+def own_echo() -> str:
+    """For a call whose answer is the relay's, and not the bot's."""
+    return f"{_ECHO}{next(_serials)}"
+
+
+def is_own_echo(echo: bytes) -> bool:
+    return echo.startswith(_ECHO_JSON)
+
+
+def with_echo(call: bytes, echo: str) -> bytes:
+    return msgspec.json.encode({**_read_fields(call), "echo": echo})
+
+
 def failure(retcode: int, reason: str, call: Call | None = None) -> bytes:
     """The answer to a call that we did not pass on."""
     answer = {"status": "failed", "retcode": retcode, "data": None, "message": reason, "wording": reason}
@@ -138,5 +157,5 @@ def failure(retcode: int, reason: str, call: Call | None = None) -> bytes:
 
 
 def success(call: Call) -> bytes:
-    """The answer to a message that we said in our own words. It has no id."""
+    """The answer to a message that we said in our own words, or will send later. It has no id."""
     return msgspec.json.encode({"status": "ok", "retcode": 0, "data": {"message_id": 0}, "echo": call.echo})

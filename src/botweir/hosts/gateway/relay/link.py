@@ -15,8 +15,10 @@ from aiohttp import WSCloseCode, WSMsgType
 from ....caller import Caller
 from ....common.problems import log
 from ....common.text import Text
-from ...onebot import DROPPED, TOO_MANY, identity
+from ....guard.sending import DROPPED
+from ...onebot import TOO_MANY, identity
 from .account import Account
+from .backlog import Message
 from .frames import Call, Malformed, Report, failure, read_call, read_report, success
 from .guard import Check, Guard
 from .routes import LARGEST_FRAME, Route
@@ -27,6 +29,7 @@ _Work = Awaitable[object] | None
 
 _EVENTS_HELD = 16 << 20
 _PROBATION = "@probation"
+_ANSWERS = "@answers"
 _FLUSH_SECONDS = 30
 _CLOSE_SECONDS = 2
 _BAD_REQUEST = 1400
@@ -66,13 +69,10 @@ class Link:
         ending: tuple[int, str] = (WSCloseCode.GOING_AWAY, "botweir is stopping")
         try:
             done, _ = await asyncio.wait((from_qq, from_bot, stop), return_when=asyncio.FIRST_COMPLETED)
-            self.account.lose(self._to_qq)
             if stop not in done:
-                gone, send_queue = (from_qq, self._to_bot) if from_qq in done else (from_bot, self._to_qq)
-                ending = gone.result()
-                # What the leaver sent still arrives, as it would have with no relay between.
-                flush = asyncio.create_task(send_queue.flush(_FLUSH_SECONDS))
-                await asyncio.wait((flush, stop), return_when=asyncio.FIRST_COMPLETED)
+                ending = (from_qq if from_qq in done else from_bot).result()
+                flush = asyncio.create_task(self._flush(has_qq_left=from_qq in done))
+                await asyncio.wait((flush, stop), timeout=_FLUSH_SECONDS, return_when=asyncio.FIRST_COMPLETED)
                 flush.cancel()
         finally:
             self._verdict.set()
@@ -84,9 +84,20 @@ class Link:
             await asyncio.gather(_close(self._to_qq.socket, *ending), _close(self._to_bot.socket, *ending))
         return ending
 
+    async def _flush(self, *, has_qq_left: bool) -> None:
+        """What the leaver sent still arrives, as it would have with no relay between."""
+        if has_qq_left:
+            self.account.lose(self._to_qq)
+            await self._to_bot.flush()
+            return
+        await self._to_qq.flush()  # messages on probation join the backlog
+        if self._to_qq in self.account.send_queues:
+            await self.account.backlog.flush()
+            await self._to_qq.flush()
+
     @property
     def has_backlog(self) -> bool:
-        return self.is_accepted and bool(self._to_qq.lanes or self._to_bot.lanes)
+        return self.is_accepted and bool(self.account.backlog or self._to_qq.lanes or self._to_bot.lanes)
 
     def stop(self) -> None:
         self._stopping.set()
@@ -128,7 +139,7 @@ class Link:
         self.account = self._guard.accounts.setdefault(self.route.account, self.account)
         self.account.self_id = identity(self._self_id) or self.account.self_id
         if self.route.role != "event":
-            self.account.send_queues.append(self._to_qq)
+            self.account.join(self._to_qq)
         if self.route.role != "api":
             self._guard.listeners.add(self._name)
 
@@ -222,11 +233,14 @@ class Link:
         return None
 
     async def _send(self, call: Call, to: Caller, data: bytes, kind: WSMsgType) -> None:
-        send = partial(self._to_qq.socket.send_frame, data, kind)
+        message = Message(data, kind, self._to_qq, partial(self._answer_early, success(call)))
         if self._guard.replaces(call, self.account, to):
             await self._to_bot.socket.send_frame(success(call), _TEXT)
-        elif not await self.account.pace(self._to_qq, to, len(data), send):
+        elif not await self.account.backlog.send(message, to):
             await self._to_bot.socket.send_frame(failure(TOO_MANY, str(DROPPED), call), _TEXT)
+
+    def _answer_early(self, answer: bytes) -> None:
+        self._to_bot.queue(_ANSWERS, len(answer), partial(self._to_bot.socket.send_frame, answer, _TEXT))
 
     def _complain(self, side: Text, error: Malformed) -> Text:
         text = _MALFORMED.format(side=side, error=error)

@@ -62,6 +62,8 @@ class Relay:
         for link in self._links:
             link.stop()
         await asyncio.gather(*(ended.wait() for ended in self._links.values()))
+        for account in self._guard.accounts.values():
+            account.backlog.give_up()
         self._guard.close()
         await self._dialler.close()
 
@@ -96,7 +98,9 @@ class Relay:
     async def _tell(self, admin: str, message: str) -> str:
         outcomes = []
         for account in list(self._guard.accounts.values()):
-            outcomes.append(await account.say(Caller(None, admin), message))
+            if not account.send_queues:
+                continue
+            outcomes.append("sent" if await account.say(Caller(None, admin), message) else "failed")
             if outcomes[-1] == "sent":
                 return "sent"
         return "failed" if "failed" in outcomes else "later"

@@ -52,12 +52,10 @@ class SendQueue:
             if not quick.done():
                 await asyncio.wait((quick,), timeout=_PATIENCE_SECONDS)
 
-    async def flush(self, seconds: float) -> None:
-        """Wait until the lanes are empty, or for this long."""
-        loop = asyncio.get_running_loop()
-        deadline = loop.time() + seconds
-        while self._workers and (left := deadline - loop.time()) > 0:
-            await asyncio.wait(self._workers.values(), timeout=left)
+    async def flush(self) -> None:
+        """Wait until the lanes are empty."""
+        while self._workers:
+            await asyncio.wait(self._workers.values())
 
     def cancel(self) -> None:
         for worker in self._workers.values():
