@@ -13,7 +13,7 @@ class Botweir(Star):
         self.config = config
 
     async def initialize(self) -> None:
-        self.guard = await lifecycle.start(self.context, self.config)
+        self.plugin = await lifecycle.start(self.context, self.config)
 
     async def terminate(self) -> None:
         await lifecycle.stop()
@@ -21,7 +21,7 @@ class Botweir(Star):
     @filter.command("quota", alias={"额度"})
     async def quota(self, event: AstrMessageEvent) -> None:
         """查看 LLM 用量和额度 | Show LLM usage and allowance"""
-        await self.guard.chat.answer_quota(event)
+        await self.plugin.chat.answer_quota(event)
 
     @filter.on_plugin_error()
     async def plugin_error(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from botweir.settings import typed
 from botweir.settings.describe import describe
-from botweir.settings.last_good import recover
+from botweir.settings.last_good import without_mistakes
 from botweir.settings.parse import SettingsError, dump, parse
 
 seeded = settings(derandomize=True, max_examples=400, deadline=None, database=None)
@@ -123,27 +123,6 @@ def test_money_is_exact_and_survives_a_dump():
     assert parse(json.loads(json.dumps(dump(read)))) == read
 
 
-def test_a_mistake_keeps_the_last_good_settings(tmp_path):
-    good, problem = recover({"daily_token_limit": 5}, tmp_path)
-    assert problem is None
-    kept, problem = recover({"daily_token_limit": 9, "refresh_time": "soon"}, tmp_path)
-    assert kept == good
-    assert "refresh_time" in problem.en
-
-
-def test_with_no_last_good_settings_only_the_mistakes_are_dropped(tmp_path):
-    raw = {
-        "daily_token_limit": 5,
-        "refresh_time": "soon",
-        "over_limit_policy": {"action": "?", "fallback_token_limit": 7},
-        "groups": [{"group_id": 1, "daily_token_limit": "x", "remark": "a"}, {"remark": "no id"}, 3],
-    }
-    read, problem = recover(raw, tmp_path)
-    assert (read.daily_token_limit, read.over_limit_policy.fallback_token_limit) == (5, 7)
-    assert [(row.remark, row.daily_token_limit) for row in read.groups] == [("a", None)]
-    assert "groups[0].daily_token_limit" in problem.zh
-
-
 @seeded
 @given(
     st.text(alphabet="0123456789０９.,，_ '-−+ekmw万千亿:：点分ap¥\u200b\u00b2\u0663", max_size=12)
@@ -181,11 +160,14 @@ junk = st.recursive(
 
 @seeded
 @given(st.sampled_from(list(_paths(describe()))), junk)
-def test_any_value_under_any_key_gives_settings_or_a_named_mistake(tmp_path_factory, path, value):
+def test_any_value_under_any_key_gives_settings_or_a_named_mistake(path, value):
     for part in reversed(path):
         value = [value] if part == 0 else {part: value}
-    read, problem = recover(value, tmp_path_factory.mktemp("junk"))
-    assert problem is None or path[0] in problem.en
+    try:
+        read = parse(value)
+    except SettingsError as error:
+        read, message = without_mistakes(value), error.text.en
+        assert path[0] in message
     assert parse(dump(read)) == read
 
 

@@ -129,7 +129,7 @@ async def test_a_save_applies_and_no_damage_to_the_file_lifts_a_limit():
         await gateway.stop()
         await gateway.start()
         assert await rig.status() == 402
-        assert "settings-file" in await until(rig.problems)
+        assert "settings" in await until(rig.problems)
 
         await gateway.configure({"enabled": True})
         assert await rig.status() == 200

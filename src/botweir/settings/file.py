@@ -11,12 +11,12 @@ from ..common.problems import Problems, log
 from ..common.text import BotweirError, Text
 from . import parse
 from .document import MOST_BYTES, Document
+from .last_good import LastGood, lay_over
 from .model import Settings
 from .rewrite import rewrite
 
 FILE_NAME = "botweir.yaml"
 _COPY_NAME = "last-good-botweir.yaml"
-_PROBLEM = "settings-file"
 _POLL_SECONDS = 0.25
 _QUIET_POLLS = 2  # a file that is still being written must not be taken for a shorter one
 
@@ -34,7 +34,6 @@ _CUT_SHORT = Text(
     "{path} breaks off in the middle of a line. If that is meant, end it with a line break.",
     "{path} 在一行的中间中断了。如果确属有意，请在末尾加一个换行。",
 )
-_KEPT = Text("The last good settings stay in force. {error}", "继续沿用上一份正确的配置。{error}")
 _MEND_FIRST = Text("Mend the settings file first. {error}", "请先修正配置文件。{error}")
 _BY_HAND = Text(
     "This change cannot be written into {path}, perhaps because of a YAML anchor. Edit the file by hand.",
@@ -54,9 +53,8 @@ class SettingsFile:
     def __init__(self, path: Path, data_dir: Path, *, required: bool = False) -> None:
         """`required`: the operator named this file, so its absence at the start is a mistake."""
         self.path = path
-        self._copy = data_dir / _COPY_NAME
+        self._good = LastGood(data_dir / _COPY_NAME)
         self._required = required
-        self._good = b""  # the content in force
         self._lock = asyncio.Lock()
         self._document = lru_cache(2)(partial(Document, path))  # YAML is slow to parse
 
@@ -67,24 +65,15 @@ class SettingsFile:
 
     def check(self) -> Settings:
         """Read the file as a reload would, or raise BotweirError."""
-        self._good = _bytes(self._copy)
         return self._read(_bytes(self.path, required=not self._misnamed()))
 
     def start(self) -> Settings:
-        data = _bytes(self.path, required=self._required)
-        self._good = _bytes(self._copy)
-        try:
-            settings = self._read(data)
-        except BotweirError:
-            if not self._good:
-                raise
-            return self._document(self._good).settings()  # `watch` reports the mistake
-        self._good = data
-        return settings
+        """Raises BotweirError only if there are no good settings. Otherwise `watch` reports the mistake."""
+        return self._good.choose(_bytes(self.path, required=self._required), self._read)
 
     async def watch(self, apply: Callable[[Settings], None], problems: Problems) -> None:
         """Apply each save, until cancelled."""
-        await asyncio.to_thread(self._keep_copy)
+        await asyncio.to_thread(self._good.keep, self._good.content)
         seen, quiet = self._stamp(), _QUIET_POLLS
         while True:
             if quiet == _QUIET_POLLS:
@@ -101,28 +90,22 @@ class SettingsFile:
 
     async def _reload(self, apply: Callable[[Settings], None], problems: Problems, stamp: object) -> None:
         try:
-            data = _bytes(self.path)
-            if self._stamp() != stamp:
-                return
-            if data != self._good:
-                apply(await asyncio.to_thread(self._read, data))
-                self._good = data
-                await asyncio.to_thread(self._keep_copy)
-                log.info("%s", _RELOADED.format(path=self.path))
-        except BotweirError as error:
-            problems.report(_PROBLEM, _KEPT.format(error=error.text))
+            with self._good.reporting(problems):
+                data = _bytes(self.path)
+                if self._stamp() == stamp and data != self._good.content:
+                    apply(await asyncio.to_thread(self._read, data))
+                    await asyncio.to_thread(self._good.keep, data)
+                    log.info("%s", _RELOADED.format(path=self.path))
         except Exception:  # a fault in applying one save must not end the watch for the next
             log.exception("botweir: %s could not be applied", self.path)
-        else:
-            problems.clear(_PROBLEM)
 
     def _read(self, data: bytes) -> Settings:
         if not data and (found := self._misnamed()):
             raise BotweirError(_MISNAMED.format(found=found, name=self.path.name))
         document = self._document(data)
-        if document.values is None and self._document(self._good).values:
+        if document.values is None and self._document(self._good.content).values:
             raise BotweirError(_EMPTY.format(path=self.path))
-        if _is_cut_short(data, self._good):
+        if _is_cut_short(data, self._good.content):
             raise BotweirError(_CUT_SHORT.format(path=self.path))
         return document.settings()
 
@@ -132,15 +115,16 @@ class SettingsFile:
         return None if self.path.exists() else next(filter(Path.is_file, twins), None)
 
     def _save(self, changed: Mapping[str, Any]) -> None:
-        data = _bytes(self.path)
+        data, good = _bytes(self.path), self._good.content
         try:
             document = self._document(data)
-            if document.values is None and (good := self._document(self._good)).values:
-                document, data = good, self._good
+            if document.values is None and self._document(good).values:
+                document, data = self._document(good), good
             old = self._read(data)
         except BotweirError as error:
             raise BotweirError(_MEND_FIRST.format(error=error.text)) from None
-        new = parse.parse({**parse.dump(old), **changed})
+        in_force = old if data == good else self._document(good).settings()
+        new = parse.parse(lay_over(parse.dump(old), in_force, changed))
         written = rewrite(document, old, new).encode(document.encoding)
         try:
             is_right = self._document(written).settings() == new
@@ -148,18 +132,13 @@ class SettingsFile:
             is_right = False
         if not is_right:
             raise BotweirError(_BY_HAND.format(path=self.path))
-        _replace(self.path, written)
-        # Otherwise the file also holds an edit by hand, which `watch` has yet to apply.
-        if data == self._good:
-            self._good = written
-            self._keep_copy()
-
-    def _keep_copy(self) -> None:
         try:
-            if self._good != _bytes(self._copy):
-                _replace(self._copy, self._good)
-        except BotweirError as error:
-            log.warning("%s", error)
+            replace_file(self.path, written, private=True, sync=True)  # `store` may hold a password
+        except OSError as error:
+            raise BotweirError(_UNWRITABLE.format(path=self.path, error=error.strerror)) from None
+        # Otherwise the file also holds an edit by hand, which `watch` has yet to apply.
+        if data == good:
+            self._good.keep(written)
 
     def _stamp(self) -> object:
         try:
@@ -184,10 +163,3 @@ def _bytes(path: Path, *, required: bool = False) -> bytes:
         if isinstance(error, FileNotFoundError | NotADirectoryError) and not required:
             return b""
         raise BotweirError(_UNREADABLE.format(path=path, error=error.strerror)) from None
-
-
-def _replace(path: Path, data: bytes) -> None:
-    try:
-        replace_file(path, data, private=True, sync=True)  # `store` may hold a password
-    except OSError as error:
-        raise BotweirError(_UNWRITABLE.format(path=path, error=error.strerror)) from None

@@ -1,18 +1,19 @@
-"""For hosts that restart us on every save: a mistake keeps the last good settings in force."""
+"""What the settings file and a host's form share: a mistake changes nothing, and costs nothing typed."""
 
 import copy
-import json
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from ..common.atomic import replace_file
-from ..common.problems import log
-from ..common.text import Text
+from ..common.problems import Problems, log
+from ..common.text import BotweirError, Text
 from . import parse
 from .model import Settings
 
-_FILE = "last-good-settings.json"
+PROBLEM = "settings"
+
 _KEPT = Text(
     "The settings have a mistake, so the last good ones stay in force. {error}",
     "配置有误，继续沿用上一份正确的配置。{error}",
@@ -22,31 +23,84 @@ _DEFAULTS = Text(
     "配置有误，以下配置项暂用默认值。{error}",
 )
 _NOT_KEPT = Text("Could not keep a copy of the settings: {error}", "无法保存配置副本：{error}")
+_WOULD_LOSE = Text(
+    "Nothing was saved. The bot's own settings have entries in {key} that are not in force yet, and this "
+    "change would delete them. Mend any mistake there, then try again.",
+    "未保存。机器人自身的配置中，{key} 有尚未生效的内容，这次修改会把它们删掉。请先在那里修正错误，再重试。",
+)
 
 
-def recover(raw: Mapping[str, Any], data_dir: Path) -> tuple[Settings, Text | None]:
-    """The settings to run with, and what to tell the operator if they are not `raw`."""
-    try:
-        settings = parse.parse(raw)
-    except parse.SettingsError as error:
+class LastGood:
+    """The latest content that had no mistake. A copy in the data folder carries it over a restart."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.content = b""
+        with suppress(OSError):
+            self.content = path.read_bytes()
+        self._on_disk = self.content
+
+    def choose(self, content: bytes, read: Callable[[bytes], Settings]) -> Settings:
+        """The settings to start with. Raises the mistake in `content` if there are no good ones."""
         try:
-            kept = parse.parse(json.loads((data_dir / _FILE).read_bytes()))
-        except (OSError, ValueError, parse.SettingsError):
-            return _without_mistakes(raw), _DEFAULTS.format(error=error.text)
-        return kept, _KEPT.format(error=error.text)
-    remember(settings, data_dir)
-    return settings, None
+            settings = read(content)
+        except BotweirError:
+            if self.content:
+                with suppress(BotweirError):
+                    return read(self.content)
+                self.content = b""
+            raise
+        self.content = content
+        return settings
+
+    def keep(self, content: bytes) -> None:
+        self.content = content
+        try:
+            if content != self._on_disk:
+                replace_file(self._path, content, private=True, sync=True)  # `store` may hold a password
+                self._on_disk = content
+        except OSError as error:
+            log.warning("%s", _NOT_KEPT.format(error=error))
+
+    @contextmanager
+    def reporting(self, problems: Problems) -> Iterator[None]:
+        """Around reading and applying settings. The admins hear of a mistake, which shows until mended."""
+        try:
+            yield
+        except BotweirError as error:
+            text = _KEPT if self.content else _DEFAULTS
+            problems.report(PROBLEM, text.format(error=error.text), urgent=True)
+        else:
+            problems.clear(PROBLEM)
 
 
-def remember(settings: Settings, data_dir: Path) -> None:
+def lay_over(typed: Mapping[str, Any], in_force: Settings, changed: Mapping[str, Any]) -> dict[str, Any]:
+    """`typed` with changes that were made to `in_force`. Raises BotweirError rather than lose an entry."""
     try:
-        # Private, since `store` may hold a password.
-        replace_file(data_dir / _FILE, json.dumps(parse.dump(settings)).encode(), private=True)
-    except OSError as error:
-        log.warning("%s", _NOT_KEPT.format(error=error))
+        meant, mistakes = parse.parse(typed), []
+    except parse.SettingsError as error:
+        meant, mistakes = without_mistakes(typed), [mistake.path for mistake in error.mistakes]
+
+    def merge(path: tuple[str, ...], typed: Any, meant: Any, old: Any, new: Any) -> Any:
+        if isinstance(new, dict):
+            section = typed if isinstance(typed, Mapping) else {}
+            keys = [key for key in new if not path or new[key] != old[key]]
+            return {
+                **section,
+                **{
+                    key: merge((*path, key), section.get(key), meant[key], old[key], new[key]) for key in keys
+                },
+            }
+        if isinstance(new, list) and (
+            meant not in (old, new) or any(at[: len(path)] == path for at in mistakes)
+        ):
+            raise BotweirError(_WOULD_LOSE.format(key=".".join(path)))
+        return new
+
+    return dict(merge((), typed, parse.dump(meant), parse.dump(in_force), dict(changed)))
 
 
-def _without_mistakes(raw: Mapping[str, Any]) -> Settings:
+def without_mistakes(raw: Mapping[str, Any]) -> Settings:
     values = copy.deepcopy(dict(raw))
     while True:
         try:

@@ -26,6 +26,10 @@ from .web import PLUGIN, Routes
 
 _PLATFORMS = "astrbot.core.platform.manager:PlatformManager"
 _NOT_CLOSED = Text("botweir ends as it would in a crash", "botweir 将按崩溃的方式退出")
+_NO_EVENTS = Text("floods and commands may have no limit", "刷屏和指令限流可能失效")
+_NO_PACING = Text("outgoing messages may not be paced", "发送限速可能失效")
+_NO_METER = Text("model calls may be neither metered nor limited", "模型调用可能不会被计量和限制")
+_NO_CALLERS = Text("some model calls may have no caller", "部分模型调用可能无法归属")
 
 
 class _ToAstrBot(logging.Handler):
@@ -35,50 +39,55 @@ class _ToAstrBot(logging.Handler):
         logger.log(record.levelno, "[botweir] %s", record.getMessage(), exc_info=record.exc_info)
 
 
-class Guard:
+class Plugin:
     def __init__(self, context: Any, config: Any) -> None:
         log.handlers, log.propagate = [_ToAstrBot()], False
         data_dir = StarTools.get_data_dir(PLUGIN)
         self._form = Form(config, data_dir, self._follow_form)
-        settings, mistake = self._form.read()
+        settings = self._form.start()
         host = AstrBotHost(context, self._form, lambda: self.weir.settings)
         self.weir: Weir = Weir(settings, data_dir, host=host)
-        self._context = context
-        self._switchover: Switchover | None = None
         self._store = settings.store
-        self._tell(mistake)
+        self._follow_form()
         self.chat = Chat(self.weir)
         self._ready = asyncio.Event()
-        self._patches = Patches(self.weir.problems)
-        self._providers = Providers(self.weir, host, self.chat, self._patches, self._ready)
-        self._events = Events(self.weir, host, self.chat, self._patches, self._ready, self._providers.sweep)
-        self._agents = Agents(self.weir, context, self.chat, self._patches, self._ready)
-        self._routes = Routes(self.weir, context)
+        self.patches = Patches(self.weir.problems)
+        self._providers = Providers(self.weir, host, self.chat, self.patches, self._ready)
+        self._events = Events(self.weir, host, self.chat, self.patches, self._ready, self._providers.sweep)
+        self._agents = Agents(self.weir, context, self.chat, self.patches, self._ready)
+        self._switchover = Switchover(self.weir, context, self.patches)
+        self._routes = Routes(self.weir, context, self.patches)
 
     async def open(self, after: asyncio.Task[None] | None) -> None:
-        """Take over at once. Calls wait until the guard before this one has closed the ledger."""
-        self._events.install()
-        Sending(self.weir, self._patches).install()
-        self._providers.install()
-        self._agents.install()
-        keep_history(self._patches)
+        """Take over at once. Calls wait until the plugin before this one has closed the ledger."""
+        for part, loss in (
+            (self._events, _NO_EVENTS),
+            (Sending(self.weir, self.patches), _NO_PACING),
+            (self._providers, _NO_METER),
+            (self._agents, _NO_CALLERS),
+        ):
+            with self.patches.attempt(f"{type(part).__name__}.install", loss):
+                part.install()
+        keep_history(self.patches)
         set_guard(self._events.may_run)
         try:
             if after:
                 await asyncio.wait([after])
             await self.weir.open()
-            self._switchover = Switchover(self.weir, self._context)
             await self._switchover.start()
         finally:
             self._ready.set()
         self._routes.add()
 
     def adopt(self, config: Any) -> bool:
-        """Follow the config of a reloaded plugin. False: it names another store, which needs a new guard."""
+        """Follow the config after a reload. False: it names another store, which needs a new Plugin."""
         self._form.config = config
-        return self._follow_form()
+        if self._form.start().store != self._store:
+            return False
+        self._follow_form()
+        return True
 
-    async def stay_through_shutdown(self, then: Callable[[], Awaitable[None]]) -> None:
+    def at_shutdown(self, end: Callable[[], Awaitable[None]]) -> None:
         """AstrBot ends its plugins first, and goes on calling models. Its providers and platforms follow."""
 
         async def end_providers(original: Hook, manager: Any) -> None:
@@ -88,36 +97,24 @@ class Guard:
 
         async def end_platforms(original: Hook, manager: Any) -> None:
             try:
+                if self._ready.is_set():
+                    await self.weir.alerts.finish()  # while QQ can still answer
                 await original(manager)
             finally:
-                await then()
+                await end()
 
-        self._patches.wrap(MANAGER, "terminate", end_providers, _NOT_CLOSED)
-        self._patches.wrap(_PLATFORMS, "terminate", end_platforms, _NOT_CLOSED)
-        if self._ready.is_set():
-            await self.weir.alerts.finish()  # while QQ can still answer
+        self.patches.wrap(MANAGER, "terminate", end_providers, _NOT_CLOSED)
+        self.patches.wrap(_PLATFORMS, "terminate", end_platforms, _NOT_CLOSED)
 
     def close(self, drain: float) -> asyncio.Task[None]:
         """Let go of AstrBot at once. The task ends when the calls that had begun are booked."""
-        self._patches.undo()
         self._routes.remove()
+        self.patches.undo()
         return asyncio.create_task(self._finish(drain))
 
     async def _finish(self, drain: float) -> None:
-        if self._switchover:
-            await self._switchover.stop()
+        await self._switchover.stop()
         await self.weir.close(drain)
 
-    def _follow_form(self) -> bool:
-        settings, mistake = self._form.read()
-        if settings.store != self._store:
-            return False
-        self.weir.configure(settings)
-        self._tell(mistake)
-        return True
-
-    def _tell(self, mistake: Text | None) -> None:
-        if mistake:
-            self.weir.problems.report("settings", mistake, urgent=True)
-        else:
-            self.weir.problems.clear("settings")
+    def _follow_form(self) -> None:
+        self._form.follow(self.weir.configure, self.weir.problems)
