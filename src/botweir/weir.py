@@ -13,17 +13,17 @@ from .caller import Caller
 from .common.problems import log
 from .common.text import BotweirError, Text
 from .guard import shared_settings
-from .guard.admission import Admission, Request
+from .guard.admission import Admission, Demand
 from .guard.alerts import Alerts
 from .guard.cooldowns import Cooldowns
 from .guard.core import Core
 from .guard.grants import Grants
-from .guard.margins import Margins
 from .guard.metering import MeteredCall, Metering
+from .guard.refusals import Refusals
 from .guard.sending import Sending
 from .guard.traffic import Traffic
 from .host import Host
-from .llm.size import size_of
+from .llm.size import Size, measure, size_of
 from .llm.trim import Trimmed, trim
 from .rate.loops import Loops
 from .settings.model import Settings
@@ -53,17 +53,17 @@ class Weir(Core):
     ) -> None:
         """`settings` has the keys of `botweir.yaml`; `clock` gives nanoseconds since the epoch."""
         super().__init__(parse(settings), Path(data_dir), host or Host(), clock)
-        self._margins = Margins(self.store)
-        self.admission = Admission(self, self._margins)
-        self.metering = Metering(self, self.admission, self._margins)
+        self.refusals = Refusals(self)
+        self.admission = Admission(self, self.refusals)
+        self.metering = Metering(self, self.admission, self.refusals)
         loops = Loops()
         self.sending = Sending(self, loops)
         self.traffic = Traffic(self, loops, self.sending)
         self.cooldowns = Cooldowns(self)
         self.grants = Grants(self)
         self.alerts = Alerts(self)
-        self.metering.listeners += self.admission.observe, self.alerts.watch
-        self.admission.listeners.append(self.alerts.watch)
+        self.metering.listeners += self.refusals.observe, self.alerts.watch
+        self.refusals.listeners.append(self.alerts.watch)
         self._store_url = self.settings.store
         self._shared_settings = shared_settings.SharedSettings(self.store)
         self._saving = asyncio.Lock()
@@ -81,14 +81,14 @@ class Weir(Core):
         # A shared ledger's latest call may come from a node whose clock runs ahead.
         if not self.store.shared and (span := await self.store.reports.span()):
             self.clock.resume(span[1])
-        await self._margins.sync()
+        await self.admission.margins.sync()
         self.alerts.outbox.load()
         self.admission.closed = False
         chores: list[tuple[float, Callable[[], Awaitable[None]]]] = [
             (1, self._tick),
             (1, self.alerts.deliver),
             (HOLD_LIFE_MS / 3000, self.metering.renew),
-            (10, self._margins.sync),
+            (10, self.admission.margins.sync),
             (600, self.purge),
         ]
         if self.store.shared:
@@ -106,7 +106,7 @@ class Weir(Core):
             chore.cancel()
         await asyncio.wait(chores)
         self.activity.flush()
-        await self._margins.sync()
+        await self.admission.margins.sync()
         await self.store.close()
 
     def meter(
@@ -117,19 +117,22 @@ class Weir(Core):
         *,
         max_output: int | None = None,
         purpose: str = Purpose.CHAT,
-        size: int = 0,
+        size: Size | int = 0,
         trimmed: int = 0,
         fallback: str | bool = True,
     ) -> MeteredCall:
         """Guard one model call: `async with weir.meter(caller, model, messages) as call`.
 
-        `prompt` is all that is sent, as text or messages; a host that knows its size passes `weight`
-        instead. `trimmed` is what `trim` saved. `fallback` is False for a call that cannot move to
+        `prompt` is all that is sent, as text or messages; `size` adds bytes that it does not show. A host
+        that has measured the request passes its `Size` instead of these two and `max_output`.
+        `trimmed` is what `trim` saved. `fallback` is False for a call that cannot move to
         another model, or names the model to move to in place of `fallback_provider_id`.
         """
-        cap = max_output if max_output is not None and max_output >= 0 else None
-        request = Request(self.metering.new_id(), caller, model, size + size_of(prompt), cap, fallback)
-        return MeteredCall(self.metering, request, purpose, trimmed)
+        if not isinstance(size, Size):
+            shown = measure(prompt, max_output=max_output if max_output is None or max_output >= 0 else None)
+            size = shown._replace(text=shown.text + size, dense=shown.dense + size) if size else shown
+        demand = Demand(self.metering.new_id(), caller, model, size, fallback)
+        return MeteredCall(self.metering, demand, purpose, trimmed)
 
     def trim(self, caller: Caller, messages: Sequence[M], also_sent: object = None) -> Trimmed[M] | None:
         """A copy of `messages` within the group's context cap. None: the group has no cap."""

@@ -63,10 +63,10 @@ async def test_large_output_caps_do_not_look_like_spend(start):
 
 async def test_far_from_a_limit_nobody_waits(start):
     weir = await start()
-    everyone = asyncio.Barrier(50)
+    everyone = asyncio.Barrier(15)
     async with asyncio.timeout(20):
-        await asyncio.gather(*(spend(weir, Caller(1, user), during=everyone.wait) for user in range(50)))
-    assert await spent(weir) == {"1": 50_000}
+        await asyncio.gather(*(spend(weir, Caller(1, user), during=everyone.wait) for user in range(15)))
+    assert await spent(weir) == {"1": 15_000}
 
 
 async def test_failed_calls_hold_nothing_and_cancelled_ones_are_estimated(start):
@@ -278,17 +278,17 @@ async def test_the_stop_message_has_its_variables_and_is_said_once_a_minute(star
     weir = await start(**settings)
     await spend(weir)
     refused = await refusal(weir, Caller(1, 7))
-    notices = [await weir.admission.notice(refused) for _ in range(100)]
+    notices = [await weir.refusals.notice(refused) for _ in range(100)]
     assert [n for n in notices if n] == ["1 1000/900 00:00 2027-03-10 00:00~2027-03-11 00:00 :-{ {"]
     weir = await start(**settings)
-    assert await weir.admission.notice(refused) is None
+    assert await weir.refusals.notice(refused) is None
     clock.advance(61)
-    assert await weir.admission.notice(refused)
+    assert await weir.refusals.notice(refused)
 
 
 async def test_a_members_own_limit_is_silent(start):
     weir = await start(user_daily_token_limit=0)
-    assert await weir.admission.notice(await refusal(weir, Caller(1, 7))) is None
+    assert await weir.refusals.notice(await refusal(weir, Caller(1, 7))) is None
 
 
 @pytest.mark.parametrize(("drain", "tokens"), [(60, 1000), (0, 2)])

@@ -1,7 +1,7 @@
 """The budget rule: from budgets and their levels to main, fallback, wait or stop."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from enum import IntEnum
+from math import inf
 from typing import Literal, NamedTuple
 
 from ..common.units import Period, Unit
@@ -10,15 +10,6 @@ from .meters import Claim, Level, Meter
 State = Literal["normal", "fallback", "stopped"]
 Scope = Literal["global", "group", "member", "user", "private", "unattributed"]
 Mode = Literal["enforced", "observed", "exempt"]
-
-
-class Verdict(IntEnum):
-    """Across budgets, the greater wins."""
-
-    MAIN = 0
-    FALLBACK = 1
-    WAIT = 2
-    STOP = 3
 
 
 class Budget(NamedTuple):
@@ -53,14 +44,10 @@ class Reading(NamedTuple):
             return "normal"
         return "fallback" if self.hard is None or self.level.used < self.hard else "stopped"
 
-    @property
-    def verdict(self) -> Verdict:
-        state, committed = self.state, self.level.used + self.level.held
-        if state == "stopped":
-            return Verdict.STOP
-        if state == "normal":
-            return Verdict.MAIN if committed < self.limit else Verdict.WAIT
-        return Verdict.FALLBACK if self.hard is None or committed < self.hard else Verdict.WAIT
+    def has_room(self, amount: int) -> bool:
+        """Whether a call that holds `amount` can go now. If not, it waits for a call in flight."""
+        bound = self.limit if self.state == "normal" else self.hard
+        return self.budget.mode != "enforced" or bound is None or self.level.committed(amount) < bound
 
 
 def read(budgets: Iterable[Budget], levels: Mapping[Meter, Level]) -> list[Reading]:
@@ -68,13 +55,22 @@ def read(budgets: Iterable[Budget], levels: Mapping[Meter, Level]) -> list[Readi
 
 
 def strictest(readings: Iterable[Reading]) -> Reading | None:
-    """The enforced reading that decides. Of equals the first wins, and budgets come narrowest first."""
+    """The enforced reading that is furthest gone, and of several stops the one that lasts longest.
+
+    Of equals the first wins, and budgets come narrowest first.
+    """
     enforced = (reading for reading in readings if reading.budget.mode == "enforced")
-    return max(enforced, key=lambda reading: reading.verdict, default=None)
+    return max(enforced, key=_severity, default=None)
+
+
+def _severity(reading: Reading) -> tuple[int, float]:
+    if reading.state == "stopped":
+        return 2, reading.budget.meter.end if reading.budget.limit else inf
+    return int(reading.state == "fallback"), 0
 
 
 def claims(budgets: Sequence[Budget], amounts: Mapping[Unit, int], *, fallback: bool) -> list[Claim]:
-    """Holds that succeed exactly when no verdict is worse than main (or fallback). One per meter."""
+    """Holds, one a meter, that succeed exactly when there is room for the main model (or the fallback)."""
     bounds: dict[Meter, int | None] = {}
     for budget in budgets:
         bound = (budget.hard if fallback else budget.limit) if budget.mode == "enforced" else None

@@ -1,21 +1,23 @@
 """Lets model calls through, one hold each, so that a burst bills no more than a queue would."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..budget.meters import Call, Claim, Meter
+from ..budget.meters import Claim, Meter
 from ..budget.refusal import Reason, Refused
-from ..budget.rules import PERSONAL
-from ..budget.verdict import Budget, Reading, Verdict, claims, read, strictest
+from ..budget.verdict import Budget, Reading, claims, read, strictest
 from ..caller import Caller
 from ..common.text import BotweirError, Text
 from ..common.units import Unit
+from ..llm.size import Size
+from ..llm.usage import Usage
 from .core import Core
 from .margins import Margins
-from .queues import Queues, Waiter
+from .queues import Place, Queues, Waiter
+from .refusals import Refusals
 
-_NOTICE_EVERY_MS = 60_000
+_BULKY_TOKENS = 64_000
 _NOT_OPEN = Text(
     "The weir is not open: use it within async with Weir(...) as weir",
     "Weir 尚未打开或已关闭：请在 async with Weir(...) as weir 中使用",
@@ -26,20 +28,15 @@ _NO_FALLBACK = Text(
     "回退供应商 {provider!r} 不存在，群达到每日上限后将直接停止。"
     "请检查 over_limit_policy.fallback_provider_id。",
 )
-_UNPRICED = Text(
-    "The model {model!r} has no price. A money budget cannot count its calls, and stops those that it is "
-    "enforced on. Add a row to prices (0 if it is free).",
-    "模型 {model!r} 没有价格，金额额度无法计量它的调用，受该额度限制的调用会被拦下。"
-    "请在 prices 中添加一行（免费则填 0）。",
-)
 
 
-class Request(NamedTuple):
+class Demand(NamedTuple):
+    """A call that wants to be let through."""
+
     id: str
     caller: Caller
     model: str
-    size: int
-    max_output: int | None
+    size: Size
     # In place of the host's fallback provider: a model's name, or False if the call cannot be moved.
     fallback: str | bool
 
@@ -52,44 +49,52 @@ class Admitted(NamedTuple):
 
 
 class Admission:
-    def __init__(self, core: Core, margins: Margins) -> None:
+    def __init__(self, core: Core, refusals: Refusals) -> None:
         self._core = core
-        self._margins = margins
+        self._refusals = refusals
+        self.margins = Margins(core)
         self.queues = Queues()
         self.closed = True
-        # Told of each stopped call: a lowered limit or an import stops a group with no call settling.
-        self.listeners: list[Callable[[Caller, Sequence[Reading]], None]] = []
         core.store.on_change = self.queues.wake
 
-    async def admit(self, request: Request) -> Admitted:
+    async def admit(self, demand: Demand) -> Admitted:
         """Take the call's holds, waiting in turn if calls in flight may use up a budget."""
         if self.closed:
             raise BotweirError(_NOT_OPEN)
-        outcome = await self._attempt(request, defer=bool(self.queues.waiting))
+        lane = self._lane(demand)
+        outcome = await self._attempt(demand, lane, defer=bool(self.queues))
         if isinstance(outcome, Admitted):
             return outcome
-        caller = request.caller
+        caller = demand.caller
         waiter = Waiter(caller.user)
         loop = asyncio.get_running_loop()
-        deadline = loop.time() + self._core.settings.admission.wait_seconds
+        arrival = loop.time()
+        deadline = arrival + self._core.settings.admission.wait_seconds
         try:
             while not isinstance(outcome, Admitted):
                 limits = self._core.settings.admission
-                meter = outcome.budget.meter
-                if not self.queues.join(waiter, meter, limits.max_waiters, limits.max_waiters_per_member):
-                    raise self._refuse("busy", caller, outcome)
+                place = Place(outcome.budget.meter, lane)
+                if not self.queues.join(waiter, place, limits.max_waiters, limits.max_waiters_per_member):
+                    raise self._refusals.record("busy", caller, outcome)
                 try:
                     async with asyncio.timeout_at(deadline):
                         await waiter.turn.wait()
                 except TimeoutError:
-                    raise self._refuse("busy", caller, outcome) from None
+                    raise self._refusals.record("busy", caller, outcome) from None
                 waiter.turn.clear()
                 if self.closed:
-                    raise self._refuse("busy", caller, outcome)
-                outcome = await self._attempt(request, defer=False)
+                    raise self._refusals.record("busy", caller, outcome)
+                ease = self.queues.ease(waiter, loop.time() - arrival)
+                outcome = await self._attempt(demand, lane, ease=ease)
             return outcome
         finally:
             self.queues.leave(waiter)
+
+    def ended(self, demand: Demand, admitted: Admitted, usage: Usage | None) -> None:
+        """Every admitted call ends here, with the vendor's final report if there was one."""
+        if usage:
+            self.margins.learn(admitted.model, demand.size, usage)
+        self.queues.ended(demand.id, was_billed=usage is not None)
 
     async def readings(self, caller: Caller) -> list[Reading]:
         """Every budget that covers the caller, narrowest first."""
@@ -110,88 +115,73 @@ class Admission:
         else:
             return None
         return (
-            self._refuse(reason, caller, deciding)
+            self._refusals.record(reason, caller, deciding)
             if record
             else Refused(reason, caller, deciding, self._core.rules)
         )
-
-    async def notice(self, refused: Refused) -> str | None:
-        """What to say, if anything, to someone who addressed the bot and was refused."""
-        is_busy, caller = refused.reason == "busy", refused.caller
-        # A member's own limit is silent, so that it cannot be used to make the bot flood the group.
-        is_silent = refused.reason == "spent" and caller.in_group and refused.reading.budget.scope in PERSONAL
-        if is_silent or not (is_busy or self._core.settings.send_block_message):
-            return None
-        key = f"{'busy' if is_busy else 'stop'}/{caller.chat}"
-        return refused.message if await self._core.once.first(key, _NOTICE_EVERY_MS) else None
 
     def fallback_model(self) -> str | None:
         provider = self._core.settings.over_limit_policy.fallback_provider_id
         model = self._core.host.fallback_model(provider)
         if model is None:
-            self._core.problems.report("fallback", _NO_FALLBACK.format(provider=provider))
+            self._core.problems.report("fallback", _NO_FALLBACK.format(provider=provider), urgent=True)
         else:
             self._core.problems.clear("fallback")
         return model
 
-    def report_unpriced(self, model: str) -> None:
-        self._core.problems.report(f"unpriced/{model}", _UNPRICED.format(model=model))
+    def _hold(self, demand: Demand, model: str, ease: int = 0) -> Usage:
+        return self.margins.of(model).hold(demand.size, self._core.settings.admission.output_allowance, ease)
 
-    def observe(self, call: Call, readings: Sequence[Reading]) -> None:
-        """Judge a settled call by what settled before it: at admission, all of a burst looks innocent."""
-        for budget, level in readings:
-            if budget.mode == "observed":
-                before = Reading(budget, level._replace(used=level.used - call.amount(budget.meter.unit)))
-                if before.state != "normal":
-                    self._note_passage(call, before, None)
+    def _lane(self, demand: Demand) -> int:
+        return (self._hold(demand, demand.model).input // _BULKY_TOKENS).bit_length()
 
-    async def _attempt(self, request: Request, *, defer: bool) -> Admitted | Reading:
+    async def _attempt(
+        self, demand: Demand, lane: int, *, ease: int = 0, defer: bool = False
+    ) -> Admitted | Reading:
         """The admitted call, or the reading to wait on. With `defer`, overtake nobody who is waiting."""
-        core, caller = self._core, request.caller
-        now, model, fallback = core.clock.now(), request.model, False
+        core, caller = self._core, demand.caller
+        now, model, fallback = core.clock.now(), demand.model, False
         while True:
             budgets = core.rules.budgets(caller, now, model)
             if not budgets:
                 return Admitted(now, model, fallback, budgets)
-            wanted, unpriced = self._claims(request, model, budgets, fallback)
-            queued = self._queued(wanted) if defer else None
+            amounts, unpriced = self._amounts(self._hold(demand, model, ease), model, budgets)
+            wanted = claims(budgets, amounts, fallback=fallback)
+            queued = self._queued(wanted, lane) if defer else None
             meters = [claim.meter for claim in wanted]
             if queued or unpriced:
                 taken, levels = False, await core.store.levels(meters)
             else:
-                taken, levels = await core.store.hold(request.id, wanted)
+                taken, levels = await core.store.hold(demand.id, wanted)
+            if taken:
+                self.queues.started(demand.id, meters, lane)
             if taken and not fallback:
                 return Admitted(now, model, fallback, budgets)
             readings = read(budgets, dict(zip(meters, levels, strict=True)))
             if taken:
                 if ladder := _in_fallback(readings):
-                    self._note_passage(caller, ladder, model)
+                    self._refusals.note_passage(caller, ladder, model)
                 return Admitted(now, model, fallback, budgets)
 
             # The ladder goes first: the fallback model answers to other budgets than the main one.
             stop = _stopped_for_any_model(readings)
             if not (fallback or stop) and (ladder := _in_fallback(readings)):
-                model, fallback = self._fallback_for(request, ladder), True
+                model, fallback = self._fallback_for(demand, ladder), True
                 continue
             deciding = strictest(readings)
-            if deciding and deciding.verdict == Verdict.STOP:
-                raise self._refuse("spent", caller, deciding)
+            if deciding and deciding.state == "stopped":
+                raise self._refusals.record("spent", caller, deciding)
             if unpriced:
                 reading = next(reading for reading in readings if reading.budget is unpriced)
-                self.report_unpriced(model)
-                raise self._refuse("unpriced", caller, reading, model=model)
-            if deciding and deciding.verdict == Verdict.WAIT:
-                return deciding
-            return next(reading for reading in readings if queued in (None, reading.budget.meter))
+                self._refusals.report_unpriced(model)
+                raise self._refusals.record("unpriced", caller, reading, model=model)
+            full = (r for r in readings if not r.has_room(amounts[r.budget.meter.unit]))
+            return next(full, None) or next(r for r in readings if queued in (None, r.budget.meter))
 
-    def _claims(
-        self, request: Request, model: str, budgets: Sequence[Budget], fallback: bool
-    ) -> tuple[list[Claim], Budget | None]:
-        """The holds to ask for, and the money budget that forbids them if the model has no price."""
-        margin = self._margins.of(model)
-        most = margin.ceiling(
-            request.size, request.max_output, self._core.settings.admission.output_allowance
-        )
+    def _amounts(
+        self, most: Usage, model: str, budgets: Sequence[Budget]
+    ) -> tuple[dict[Unit, int], Budget | None]:
+        """What to hold in each unit, and the money budget that forbids it if the model has no price."""
         amounts: dict[Unit, int] = {"tokens": most.tokens, "calls": 1, "cost": 0}
         unpriced = None
         if money := [budget for budget in budgets if budget.meter.unit == "cost"]:
@@ -199,43 +189,17 @@ class Admission:
             amounts["cost"] = cost or 0
             if cost is None:
                 unpriced = next((budget for budget in money if budget.mode == "enforced"), None)
-        return claims(budgets, amounts, fallback=fallback), unpriced
+        return amounts, unpriced
 
-    def _queued(self, wanted: Sequence[Claim]) -> Meter | None:
-        return next((c.meter for c in wanted if c.below is not None and c.meter in self.queues.waiting), None)
+    def _queued(self, wanted: Sequence[Claim], lane: int) -> Meter | None:
+        bounded = (claim.meter for claim in wanted if claim.below is not None)
+        return next((meter for meter in bounded if Place(meter, lane) in self.queues), None)
 
-    def _fallback_for(self, request: Request, ladder: Reading) -> str:
-        model = self.fallback_model() if request.fallback is True else request.fallback
+    def _fallback_for(self, demand: Demand, ladder: Reading) -> str:
+        model = self.fallback_model() if demand.fallback is True else demand.fallback
         if not isinstance(model, str):
-            raise self._refuse("no_fallback", request.caller, ladder)
+            raise self._refusals.record("no_fallback", demand.caller, ladder)
         return model
-
-    def _note_passage(self, caller: Call | Caller, reading: Reading, fallback_model: str | None) -> None:
-        budget, is_stopped = reading.budget, reading.state == "stopped"
-        self._core.activity.add(
-            "spent" if is_stopped else "fallback",
-            budget.rule,
-            caller.account,
-            caller.user if is_stopped else "",  # a switch is one line for the whole group
-            until=budget.meter.end,
-            observed=budget.mode == "observed",
-            detail={**_figures(reading), "model": fallback_model},
-        )
-
-    def _refuse(self, reason: Reason, caller: Caller, reading: Reading, **detail: object) -> Refused:
-        refused = Refused(reason, caller, reading, self._core.rules)
-        self._core.activity.add(
-            reason,
-            reading.budget.rule,
-            caller.account,
-            caller.user,
-            until=refused.until,
-            detail=_figures(reading) | detail,
-        )
-        if reason == "spent":
-            for listener in self.listeners:
-                listener(caller, [reading])
-        return refused
 
 
 def _stopped_for_any_model(readings: Sequence[Reading]) -> Reading | None:
@@ -245,14 +209,3 @@ def _stopped_for_any_model(readings: Sequence[Reading]) -> Reading | None:
 
 def _in_fallback(readings: Sequence[Reading]) -> Reading | None:
     return next((r for r in readings if r.budget.mode == "enforced" and r.state == "fallback"), None)
-
-
-def _figures(reading: Reading) -> dict[str, object]:
-    budget = reading.budget
-    return {
-        "scope": budget.scope,
-        "period": budget.period,
-        "unit": budget.meter.unit,
-        "used": reading.level.used,
-        "limit": reading.hard if reading.state == "stopped" else reading.limit,
-    }

@@ -13,9 +13,9 @@ from ..budget.verdict import Budget, Reading
 from ..caller import UNATTRIBUTED
 from ..llm.size import estimate, size_of
 from ..llm.usage import Usage, parse_usage
-from .admission import Admission, Admitted, Request
+from .admission import Admission, Admitted, Demand
 from .core import Core
-from .margins import Margins
+from .refusals import Refusals
 
 # A call that shows no sign of life for this long was forgotten by its host; its holds may lapse.
 _FORGOTTEN_SECONDS = 30 * 60
@@ -27,10 +27,10 @@ Listener = Callable[[Call, Sequence[Reading]], None]
 class Metering:
     """Keeps the calls in flight."""
 
-    def __init__(self, core: Core, admission: Admission, margins: Margins) -> None:
+    def __init__(self, core: Core, admission: Admission, refusals: Refusals) -> None:
         self.core = core
         self.admission = admission
-        self.margins = margins
+        self.refusals = refusals
         self.open_calls: dict[str, MeteredCall] = {}
         self.entering = 0  # calls that wait for their turn, or for the store
         self.listeners: list[Listener] = []  # told of each settled call and its budgets
@@ -65,6 +65,7 @@ class Metering:
         cutoff = time.monotonic() - _FORGOTTEN_SECONDS
         for call in [call for call in self.open_calls.values() if call.active_at < cutoff]:
             del self.open_calls[call.id]
+            self.admission.queues.ended(call.id, was_billed=False)
         await self.core.store.renew(list(self.open_calls))
 
     async def drain(self, seconds: float) -> None:
@@ -91,9 +92,9 @@ class MeteredCall:
     that fails before either costs nothing. One that ends or is cancelled with no report is estimated.
     """
 
-    def __init__(self, metering: Metering, request: Request, purpose: str, trimmed: int) -> None:
+    def __init__(self, metering: Metering, demand: Demand, purpose: str, trimmed: int) -> None:
         self._metering = metering
-        self._request = request
+        self._demand = demand
         self._purpose = purpose
         self._trimmed = trimmed
         self._admitted: Admitted | None = None
@@ -101,8 +102,8 @@ class MeteredCall:
         self._is_final = False
         self._checkpointed: Call | None = None
         self._output_size: int | None = None
-        self.id = request.id
-        self.model = request.model  # the one to call; the ledger records whatever it is at the end
+        self.id = demand.id
+        self.model = demand.model  # the one to call; the ledger records whatever it is at the end
         self.fallback = False
         self.active_at = 0.0
 
@@ -110,7 +111,7 @@ class MeteredCall:
         metering = self._metering
         metering.entering += 1
         try:
-            self._admitted = await metering.admission.admit(self._request)
+            self._admitted = await metering.admission.admit(self._demand)
         except asyncio.CancelledError:
             await metering.core.store.release(self.id)
             raise
@@ -158,16 +159,10 @@ class MeteredCall:
         admitted = self._end()
         if admitted is None:
             return
-        metering, request, core = self._metering, self._request, self._metering.core
-        if self._usage:
-            allowance = core.settings.admission.output_allowance
-            margin = metering.margins.of(admitted.model)
-            metering.margins.raise_to(
-                admitted.model, margin.after(self._usage, request.size, request.max_output, allowance)
-            )
+        metering, core = self._metering, self._metering.core
         call = self._line(admitted)
         if call.cost is None and any(budget.meter.unit == "cost" for budget in admitted.budgets):
-            metering.admission.report_unpriced(call.model)
+            metering.refusals.report_unpriced(call.model)
         try:
             levels = await core.store.settle(call, [budget.meter for budget in admitted.budgets])
         except asyncio.CancelledError:  # the call is booked all the same
@@ -178,11 +173,13 @@ class MeteredCall:
     def _end(self) -> Admitted | None:
         admitted, self._admitted = self._admitted, None
         self._metering.open_calls.pop(self.id, None)
+        if admitted:
+            self._metering.admission.ended(self._demand, admitted, self._usage if self._is_final else None)
         return admitted
 
     def _line(self, admitted: Admitted) -> Call:
-        caller, rules = self._request.caller, self._metering.core.rules
-        usage = self._usage or Usage(max(1, estimate(self._request.size)))
+        caller, rules = self._demand.caller, self._metering.core.rules
+        usage = self._usage or Usage(max(1, self._demand.size.tokens))
         if not self._is_final:
             usage = usage._replace(output=max(usage.output, estimate(self._output_size or 0)))
         return Call(

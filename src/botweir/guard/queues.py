@@ -1,70 +1,131 @@
-"""Calls that wait for a budget, in order of arrival."""
+"""Calls that wait for a budget, in order of arrival, and what the calls ahead of them have shown."""
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+from ..budget.margins import MOST_EASE
 from ..budget.meters import Meter
+
+# A queue that moves quickly takes no risk: a call earns one step of ease for each wait of this length.
+_SECONDS_A_STEP = 10
+
+
+class Place(NamedTuple):
+    """Where a call waits. Bulky prompts have lanes of their own, so that small ones can pass them."""
+
+    meter: Meter
+    lane: int
 
 
 class Waiter:
     def __init__(self, person: str) -> None:
         self.person = person  # empty for calls that name nobody
-        self.meter: Meter | None = None
+        self.place: Place | None = None
         self.turn = asyncio.Event()
 
 
-class Queues:
-    """One queue per meter. Only its head is woken; on leaving, the head wakes the next."""
+class _Queue:
+    """A round is all the calls in flight at one time.
+
+    Only a whole round says what a burst costs, because the cheap calls come back first.
+    """
 
     def __init__(self) -> None:
-        self.waiting: dict[Meter, dict[Waiter, None]] = {}
+        self.waiters: dict[Waiter, None] = {}
+        self.rounds = 0  # that have come back
+        self.round: set[str] = set()  # the calls of this one that have not
+        self.was_billed = False  # a round of failures shows nothing
+
+    @property
+    def head(self) -> Waiter:
+        return next(iter(self.waiters))
+
+
+class Queues:
+    """One queue for each place. Only its head is woken; on leaving, the head wakes the next."""
+
+    def __init__(self) -> None:
+        self._queues: dict[Meter, dict[int, _Queue]] = {}
         self._people: Counter[str] = Counter()
+        self._in_flight: dict[str, tuple[Sequence[Meter], int]] = {}
 
     def __len__(self) -> int:
         return self._people.total()
 
-    def _is_head(self, waiter: Waiter) -> bool:
-        return waiter.meter is not None and next(iter(self.waiting[waiter.meter])) is waiter
+    def __bool__(self) -> bool:
+        return bool(self._queues)
 
-    def join(self, waiter: Waiter, meter: Meter, most: int, most_a_person: int) -> bool:
+    def __contains__(self, place: Place) -> bool:
+        return place.lane in self._queues.get(place.meter, ())
+
+    def join(self, waiter: Waiter, place: Place, most: int, most_a_person: int) -> bool:
         """Keep the waiter's place, or move it to the end of this queue. False: there is no room."""
-        if waiter.meter == meter:
-            return True
-        self.leave(waiter)
-        if len(self.waiting.get(meter, ())) >= most:
-            return False
-        if waiter.person and self._people[waiter.person] >= most_a_person:
-            return False
-        self.waiting.setdefault(meter, {})[waiter] = None
-        self._people[waiter.person] += 1
-        waiter.meter = meter
-        # A new head looks again at once: the call that blocked it may have settled in the meantime.
-        if self._is_head(waiter):
-            waiter.turn.set()
-        else:
-            waiter.turn.clear()
+        if waiter.place != place:
+            self.leave(waiter)
+            if sum(len(queue.waiters) for queue in self._queues.get(place.meter, {}).values()) >= most:
+                return False
+            if waiter.person and self._people[waiter.person] >= most_a_person:
+                return False
+            queue = self._queues.setdefault(place.meter, {}).setdefault(place.lane, _Queue())
+            queue.waiters[waiter] = None
+            self._people[waiter.person] += 1
+            waiter.place = place
+            # A new head looks again at once: the call that blocked it may have settled in the meantime.
+            if queue.head is waiter:
+                waiter.turn.set()
+            else:
+                waiter.turn.clear()
+        queue = self._queues[place.meter][place.lane]
+        if queue.head is waiter and not queue.round:
+            queue.was_billed = False
+            queue.round = {
+                call_id
+                for call_id, (meters, lane) in self._in_flight.items()
+                if lane == place.lane and place.meter in meters
+            }
         return True
 
     def leave(self, waiter: Waiter) -> None:
-        if waiter.meter is None:
+        if waiter.place is None:
             return
-        meter, was_head = waiter.meter, self._is_head(waiter)
-        waiter.meter = None
-        del self.waiting[meter][waiter]
+        (meter, lane), waiter.place = waiter.place, None
+        lanes = self._queues[meter]
+        was_head = lanes[lane].head is waiter
+        del lanes[lane].waiters[waiter]
         self._people[waiter.person] -= 1
         if not self._people[waiter.person]:
             del self._people[waiter.person]
-        if not self.waiting[meter]:
-            del self.waiting[meter]
+        if not lanes[lane].waiters:
+            del lanes[lane]
+            if not lanes:
+                del self._queues[meter]
         elif was_head:
-            self.wake([meter])
+            lanes[lane].head.turn.set()
+
+    def ease(self, waiter: Waiter, waited: float) -> int:
+        """How often the guessed part of the waiter's hold may be halved, after `waited` seconds."""
+        rounds = self._queues[waiter.place.meter][waiter.place.lane].rounds if waiter.place else 0
+        return min(rounds, int(waited // _SECONDS_A_STEP), MOST_EASE)
+
+    def started(self, call_id: str, meters: Sequence[Meter], lane: int) -> None:
+        self._in_flight[call_id] = meters, lane
+
+    def ended(self, call_id: str, *, was_billed: bool) -> None:
+        meters, lane = self._in_flight.pop(call_id, ((), 0))
+        for meter in meters if self._queues else ():
+            queue = self._queues.get(meter, {}).get(lane)
+            if queue and call_id in queue.round:
+                queue.round.remove(call_id)
+                queue.was_billed |= was_billed
+                queue.rounds += queue.was_billed and not queue.round
 
     def wake(self, meters: Iterable[Meter]) -> None:
-        if self.waiting:
+        if self._queues:
             for meter in meters:
-                if queue := self.waiting.get(meter):
-                    next(iter(queue)).turn.set()
+                for queue in self._queues.get(meter, {}).values():
+                    queue.head.turn.set()
 
     def wake_all(self) -> None:
-        self.wake(self.waiting)
+        self.wake(self._queues)

@@ -13,6 +13,7 @@ from .rates import Observe
 BudgetScope = Literal["global", "group", "member", "user", "private"]
 Action = Literal["stop_llm", "fallback_provider"]
 
+_OUTPUT_ALLOWANCE = 64_000
 _LARGEST_COST = 10**9
 _TOO_COSTLY = Text("{value} is too large for a sum of money", "{value} 作为金额太大了")
 _NO_PATTERNS = Text(
@@ -174,7 +175,7 @@ class ObservedLimits(Section):
     unattributed_daily_token_limit: Annotated[Switch, About("Unattributed limit", "未归属上限")] = False
 
 
-class Admission(Section):
+class Waiting(Section):
     wait_seconds: Annotated[
         Count,
         About(
@@ -191,7 +192,16 @@ class Admission(Section):
         About(
             "Output allowance",
             "输出预留",
-            "Tokens held for a call that sets no output cap. Grows to the largest output seen.",
-            "为未设置输出上限的调用预留的 token，会自动增长到出现过的最大输出。",
+            "Tokens held for the answer to a call that sets no output cap. Less lets more calls run at "
+            "once near a limit, but a burst of longer answers can then pass it. 8192, the old "
+            "default, is read as 64000.",
+            "为未设置输出上限的调用的回答预留的 token。调低后接近上限时可同时进行更多调用，"
+            "但一批更长的回答可能超出上限。旧的默认值 8192 按 64000 处理。",
         ),
-    ] = 8192
+    ] = _OUTPUT_ALLOWANCE
+
+    @field_validator("output_allowance")
+    @classmethod
+    def _leave_old_default(cls, value: int) -> int:
+        """AstrBot writes defaults into the settings it saves, so 0.1.0's is there as if it were chosen."""
+        return _OUTPUT_ALLOWANCE if value == 8192 else value

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from ..common.text import BotweirError, Language, Text
 from . import typed
 from .address import Address, need_client
-from .budgets import Admission, BudgetRow, GroupRow, ObservedLimits, OverLimitPolicy, PriceRow
+from .budgets import BudgetRow, GroupRow, ObservedLimits, OverLimitPolicy, PriceRow, Waiting
 from .fields import (
     ROW_COUNT,
     ROWS,
@@ -267,7 +267,7 @@ class Settings(Section):
         AfterValidator(_one_row_a_model),
         About("Prices", "价格", "Per million tokens.", "每百万 token 的价格。"),
     ] = ()
-    admission: Annotated[Admission, About("Waiting near a limit", "接近上限时的排队")] = Admission()
+    admission: Annotated[Waiting, About("Waiting near a limit", "接近上限时的排队")] = Waiting()
     commands: Annotated[tuple[CommandRow, ...], ROW_COUNT, ROWS, About("Command limits", "指令限流")] = ()
     cooldown_message: Annotated[
         Message,

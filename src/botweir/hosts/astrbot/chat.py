@@ -37,7 +37,7 @@ class Chat:
 
     async def refuse_call(self, turn: turns.Turn, refused: Refused) -> None:
         if turn.addressed:
-            await _say(turn.event, await self._weir.admission.notice(refused))
+            await _say(turn.event, await self._weir.refusals.notice(refused))
 
 
 async def _say(event: Any, text: str | None) -> None:

@@ -109,4 +109,4 @@ class Calls:
         # The next matcher may be one that calls a model unmetered.
         matcher.stop_propagation()  # type: ignore[no-untyped-call]
         if matcher.temp or trigger_of(type(matcher)).names or event.is_tome() or names_the_bot(bot, event):
-            await say(bot, event, await self._weir.admission.notice(refused))
+            await say(bot, event, await self._weir.refusals.notice(refused))

@@ -5,15 +5,12 @@ from collections import OrderedDict
 from ....budget.refusal import BUSY
 from ....caller import Caller
 from ....guard.metering import MeteredCall
-from ....llm.size import estimate, size_of
-from ....llm.usage import Usage
+from ....llm.size import measure
 from ....weir import Weir
-from .asks import LARGEST_COUNT, Ask
+from .asks import Ask
 from .errors import busy
 from .upstreams import Upstream, Upstreams
 
-# Held for input that the request does not show, where its size is unknown.
-_UNSEEN_TOKENS = 200_000
 _REMEMBERED_RESPONSES = 10_000
 
 
@@ -32,21 +29,17 @@ class Holds:
         trimmed = weir.trim(caller, ask.history, {**body, key: None}) if key else None
         if key and trimmed and trimmed.saved:
             body[key] = trimmed.messages
-        size = trimmed.size if trimmed else size_of(body)
         stored = ask.stored_history
         known = self._sizes.get(stored, 0)
-        unseen = known + (_UNSEEN_TOKENS if ask.fetches_input or (stored and not known) else 0)
+        unseen = ask.fetches_input or bool(stored and not known)
         call = await weir.meter(
             caller,
             ask.model,
-            max_output=self._max_output(ask),
             purpose=ask.purpose,
-            size=size + unseen,
+            size=measure(body, known=known, unseen=unseen, max_output=ask.max_output, choices=ask.choices),
             trimmed=trimmed.saved if trimmed else 0,
             fallback=self._can_move(ask),
         ).__aenter__()
-        if unseen:
-            call.report(Usage(estimate(size) + known), final=False)  # a ceiling is no estimate
         if not call.fallback:
             return call, None
         provider = self._fallback()
@@ -60,12 +53,6 @@ class Holds:
         self._sizes[response_id] = tokens
         if len(self._sizes) > _REMEMBERED_RESPONSES:
             self._sizes.popitem(last=False)
-
-    def _max_output(self, ask: Ask) -> int | None:
-        if ask.choices == 1:
-            return ask.max_output
-        each = ask.max_output or self._weir.settings.admission.output_allowance
-        return min(each * ask.choices, LARGEST_COUNT)
 
     def _can_move(self, ask: Ask) -> bool:
         if ask.history_key is None:

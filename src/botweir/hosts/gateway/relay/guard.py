@@ -187,7 +187,7 @@ class Guard:
             await self._say_why(account, refused)
 
     async def _say_why(self, account: Account, refused: Refused) -> None:
-        if account.send_queues and (notice := await self.weir.admission.notice(refused)):
+        if account.send_queues and (notice := await self.weir.refusals.notice(refused)):
             await account.say(refused.caller, notice)
 
 

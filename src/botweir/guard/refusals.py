@@ -1,0 +1,85 @@
+"""What follows when a budget stops a call or moves it: the line in Activity, and the word in chat."""
+
+from collections.abc import Callable, Sequence
+
+from ..budget.meters import Call
+from ..budget.refusal import Reason, Refused
+from ..budget.rules import PERSONAL
+from ..budget.verdict import Reading
+from ..caller import Caller
+from ..common.text import Text
+from .core import Core
+
+_NOTICE_EVERY_MS = 60_000
+_UNPRICED = Text(
+    "The model {model!r} has no price. A money budget cannot count its calls, and stops those that it is "
+    "enforced on. Add a row to prices (0 if it is free).",
+    "模型 {model!r} 没有价格，金额额度无法计量它的调用，受该额度限制的调用会被拦下。"
+    "请在 prices 中添加一行（免费则填 0）。",
+)
+
+
+class Refusals:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        # Told of each stopped call: a lowered limit or an import stops a group with no call settling.
+        self.listeners: list[Callable[[Caller, Sequence[Reading]], None]] = []
+
+    async def notice(self, refused: Refused) -> str | None:
+        """What to say, if anything, to someone who addressed the bot and was refused."""
+        is_busy, caller = refused.reason == "busy", refused.caller
+        # A member's own limit is silent, so that it cannot be used to make the bot flood the group.
+        is_silent = refused.reason == "spent" and caller.in_group and refused.reading.budget.scope in PERSONAL
+        if is_silent or not (is_busy or self._core.settings.send_block_message):
+            return None
+        key = f"{'busy' if is_busy else 'stop'}/{caller.chat}"
+        return refused.message if await self._core.once.first(key, _NOTICE_EVERY_MS) else None
+
+    def report_unpriced(self, model: str) -> None:
+        self._core.problems.report(f"unpriced/{model}", _UNPRICED.format(model=model), urgent=True)
+
+    def observe(self, call: Call, readings: Sequence[Reading]) -> None:
+        """Judge a settled call by what settled before it: at admission, all of a burst looks innocent."""
+        for budget, level in readings:
+            if budget.mode == "observed":
+                before = Reading(budget, level._replace(used=level.used - call.amount(budget.meter.unit)))
+                if before.state != "normal":
+                    self.note_passage(call, before, None)
+
+    def note_passage(self, caller: Call | Caller, reading: Reading, fallback_model: str | None) -> None:
+        budget, is_stopped = reading.budget, reading.state == "stopped"
+        self._core.activity.add(
+            "spent" if is_stopped else "fallback",
+            budget.rule,
+            caller.account,
+            caller.user if is_stopped else "",  # a switch is one line for the whole group
+            until=budget.meter.end if budget.limit else 0,
+            observed=budget.mode == "observed",
+            detail={**_figures(reading), "model": fallback_model},
+        )
+
+    def record(self, reason: Reason, caller: Caller, reading: Reading, **detail: object) -> Refused:
+        refused = Refused(reason, caller, reading, self._core.rules)
+        self._core.activity.add(
+            reason,
+            reading.budget.rule,
+            caller.account,
+            caller.user,
+            until=refused.until,
+            detail=_figures(reading) | detail,
+        )
+        if reason == "spent":
+            for listener in self.listeners:
+                listener(caller, [reading])
+        return refused
+
+
+def _figures(reading: Reading) -> dict[str, object]:
+    budget = reading.budget
+    return {
+        "scope": budget.scope,
+        "period": budget.period,
+        "unit": budget.meter.unit,
+        "used": reading.level.used,
+        "limit": reading.hard if reading.state == "stopped" else reading.limit,
+    }
