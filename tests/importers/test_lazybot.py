@@ -60,12 +60,18 @@ def test_ways_of_writing_one_value(read, monkeypatch, text):
 
 
 def test_relaxed_names_and_switches(read):
-    offer = read("shiro.limiter: {await-task: off, enable: no, enabled: yes}")
-    assert offer.values == {
-        "event_limit": {"await_task": False, "enabled": False},
-        "send_limit": {"enabled": False},
+    found = read("shiro.limiter: {await-task: off, enable: on, enabled: no}")
+    assert found.values == {
+        "event_limit": {"await_task": False, "enabled": True},
+        "send_limit": {"enabled": True},
     }
-    assert "shiro.limiter.enabled" in offer.notes[0].en
+    assert "shiro.limiter.enabled" in found.notes[0].en
+
+
+def test_a_limiter_that_was_off_switches_none_of_ours_off(read):
+    found = read("rate-limit: {capacity: 7}\nshiro.limiter: {enable: no, rate: 900}")
+    assert found.values == {"http_limit": {"capacity": 7}}
+    assert "event_limit, send_limit" in found.notes[0].en
 
 
 def test_the_active_profiles_own_file_wins(read):

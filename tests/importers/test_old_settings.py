@@ -69,19 +69,29 @@ async def test_an_unlisted_group_keeps_only_its_remark(bot, said):
         assert "no effect and are left out: 9" in await said(weir)
 
 
-async def test_an_empty_list_limits_no_group_and_no_member(bot, said):
-    config = {"limited_groups": [], "daily_token_limit": 500, "user_daily_token_limit": 500}
-    old_plugin(bot.data, config, group_limits={"1": 100})
+@pytest.mark.parametrize(
+    ("config", "own"),
+    [
+        ({"limited_groups": [], "daily_token_limit": 500, "user_daily_token_limit": 500}, 100),
+        ({"daily_token_limit": 500}, 100),
+        (LISTED | {"enabled": False}, 100),
+        (LISTED | {"daily_token_limit": 0}, 0),
+        (None, 0),
+    ],
+)
+async def test_an_old_plugin_that_limited_nothing_leaves_our_defaults(bot, said, config, own):
+    old_plugin(bot.data, config, group_limits={"1": own}, group_remarks={"1": "kept"})
     async with bot.running() as weir:
-        assert [await spend(weir, Caller(1, 7), 2_000_000) for _ in range(2)] == ["main", "main"]
-        assert "limited no group" in await said(weir)
+        assert (limits(weir, 1, 9), weir.rules.group("1").remark) == ([1_000_000] * 2, "kept")
+        assert list(bot.host.saved) == ["groups"]
+        assert "limited nothing" in await said(weir)
 
 
-async def test_an_empty_list_does_not_lift_the_limit_of_groups_chosen_in_botweir(bot):
+async def test_an_import_does_not_lift_the_limit_of_groups_chosen_in_botweir(bot):
     bot.settings["limited_groups"] = ["4"]
-    old_plugin(bot.data, {"limited_groups": [], "daily_token_limit": 500})
+    old_plugin(bot.data, LISTED | {"daily_token_limit": 0, "user_daily_token_limit": 500})
     async with bot.running() as weir:
-        assert limits(weir, 4, 5) == [500, None]
+        assert limits(weir, 4, 5) == [1_000_000, None]
 
 
 @pytest.mark.parametrize("limit", [0, -3, None])

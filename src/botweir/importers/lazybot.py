@@ -32,6 +32,10 @@ _IGNORED = Text(
     "Lazybot does not read these keys, so they are left out: {keys}",
     "Lazybot 不会读取以下配置项，未导入：{keys}",
 )
+_OFF = Text(
+    "Lazybot had these limits switched off, so botweir's own stay as they are: {sections}",
+    "Lazybot 没有启用以下限流，botweir 自己的配置保持不变：{sections}",
+)
 _PER_CHAT = Text(
     "Shiro has one bucket for the whole bot. botweir has one per chat, unless event_limit.scope is global.",
     "Shiro 整个机器人共用一个令牌桶；botweir 每个会话各用一个，除非把 event_limit.scope 设为 global。",
@@ -60,6 +64,9 @@ def read(path: Path, profiles: str | None = None) -> Offer:
     if not values:
         raise Damaged(path, _NO_BLOCKS)
     notes = [_PER_CHAT, _COMMANDS] if "event_limit" in values else [_COMMANDS]
+    if off := [section for section, keys in values.items() if keys.get("enabled") is False]:
+        values = {section: keys for section, keys in values.items() if section not in off}
+        notes.insert(0, _OFF.format(sections=listed(off)))
     if ignored := [item.key[:100] for name, item in properties.items() if name not in _KEYS]:
         notes.insert(0, _IGNORED.format(keys=listed(ignored)))
     return Offer(_SOURCE, values, notes)

@@ -16,15 +16,10 @@ from .sessions import ADAPTERS
 NO_LIMIT = -1
 
 _NO_KEYS = Text("it holds none of the old plugin's settings", "其中没有旧插件的任何配置项")
-_SWITCHED_OFF = Text(
-    "The old plugin had enabled: false. In botweir that also switches off the flood and command limits.",
-    "旧插件的 enabled 为 false。在 botweir 中，它同时也会关闭刷屏和指令限流。",
-)
-_NO_GROUP = Text(
-    "The old plugin's group list was empty, so it limited no group. Here an empty list means every group, "
-    "so its daily_token_limit ({limit}) and user_daily_token_limit ({member}) are read as -1, no limit.",
-    "旧插件的群列表为空，即不限制任何群。botweir 中空列表表示所有群，"
-    "因此它的 daily_token_limit（{limit}）和 user_daily_token_limit（{member}）按 -1（不限）导入。",
+_NO_LIMITS = Text(
+    "The old plugin limited nothing: it was switched off, listed no group or set no limit. "
+    "Only its remarks are imported, and botweir's own limits apply.",
+    "旧插件没有限制任何用量（未启用、群列表为空或未设上限），因此只导入群备注，botweir 自己的限制照常生效。",
 )
 _DORMANT = Text(
     "These groups were not in the old plugin's list, so their options had no effect and are left out: "
@@ -102,6 +97,9 @@ def read(folder: Folder, current: Settings) -> Offer | None:
         reading.config(folder.config, has_own_list=bool(current.limited_groups))
     if folder.limits:
         reading.limits(folder.limits)
+    if (folder.config or folder.limits) and not reading.limits_anything():
+        reading = _Reading()
+        reading.notes.append(_NO_LIMITS)
     if folder.remarks:
         reading.remarks(folder.remarks)
     if reading.unknown:
@@ -117,6 +115,7 @@ class _Reading:
         self.notes: list[Text] = []
         self.unknown: set[str] = set()
         self._rows: dict[str, dict[str, Any]] = {}
+        self._limits_every_group = False  # of those in its list
 
     def config(self, path: Path, *, has_own_list: bool) -> None:
         values = self._known(path, "", read_json(path), _CONFIG)
@@ -128,14 +127,17 @@ class _Reading:
             values["block_message"] = message
         settings = _checked(path, values)
         self.values = {"limited_groups": []} | settings.model_dump(mode="json", exclude_unset=True)
-        if not settings.enabled:
-            self.notes.append(_SWITCHED_OFF)
-        # Under the operator's own list, these two would lift the limits of the groups that they chose.
-        if not settings.limited_groups and not has_own_list:
-            self.values |= {"daily_token_limit": NO_LIMIT, "user_daily_token_limit": NO_LIMIT}
-            self.notes.append(
-                _NO_GROUP.format(limit=settings.daily_token_limit, member=settings.user_daily_token_limit)
-            )
+        self._limits_every_group = {settings.daily_token_limit, settings.user_daily_token_limit} != {NO_LIMIT}
+        # It would lift the limit of the groups that the operator chose in botweir.
+        if has_own_list and settings.daily_token_limit == NO_LIMIT:
+            del self.values["daily_token_limit"]
+
+    def limits_anything(self) -> bool:
+        values = self.values
+        if not values.get("enabled", True) or values.get("limited_groups") == []:
+            return False
+        own = [value for row in self._rows.values() for value in row.values()]
+        return self._limits_every_group or any(value != NO_LIMIT for value in own)
 
     def limits(self, path: Path) -> None:
         entries, dormant = read_json(path), []

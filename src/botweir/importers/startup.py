@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..common.problems import log
 from ..common.text import BotweirError, Text
+from ..settings import last_good
 from ..weir import Weir
 from . import old_history, old_settings
 from .files import Folder
@@ -15,7 +16,6 @@ from .takeover import Takeover, find_usage
 
 _FIRST_RETRY_SECONDS = 1
 _LAST_RETRY_SECONDS = 60
-_FORM_PROBLEM = "settings"
 
 _WILL_RETRY = Text("{error} (botweir will try again.)", "{error}（botweir 稍后会重试。）")
 _MEND_FORM = Text(
@@ -74,7 +74,7 @@ class Startup:
         weir = self._weir
         if offer := await asyncio.to_thread(old_settings.read, folder, weir.settings):
             # A value with a mistake is not in force, and would be taken for one that was never set.
-            if _FORM_PROBLEM in weir.problems.current:
+            if last_good.PROBLEM in weir.problems.current:
                 raise BotweirError(_MEND_FORM)
             await take(weir, [offer], set_keys(weir.settings, written=False))
         takeover.settings_taken(offer)
