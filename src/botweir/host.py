@@ -31,6 +31,10 @@ class Host:
     # Shown once calls arrive that name no caller.
     unattributed_hint: Text | None = None
 
+    def timezone(self) -> str:
+        """The host's own zone, for when `timezone` is empty. Empty: the system's."""
+        return ""
+
     def fallback_model(self, provider_id: str) -> str | None:
         """The model behind `fallback_provider_id`. None: there is no such provider."""
         return provider_id or None

@@ -64,6 +64,7 @@ class Weir(Core):
         self.alerts = Alerts(self)
         self.metering.listeners += self.refusals.observe, self.alerts.watch
         self.refusals.listeners.append(self.alerts.watch)
+        self.metering.listeners.append(lambda call, _: self.note_spend(call.at))
         self._store_url = self.settings.store
         self._shared_settings = shared_settings.SharedSettings(self.store)
         self._saving = asyncio.Lock()
@@ -78,18 +79,17 @@ class Weir(Core):
 
     async def open(self) -> None:
         await self.store.open()
-        # A shared ledger's latest call may come from a node whose clock runs ahead.
-        if not self.store.shared and (span := await self.store.reports.span()):
-            self.clock.resume(span[1])
+        await self._resume_periods()
         await self.admission.margins.sync()
         self.alerts.outbox.load()
         self.admission.closed = False
         chores: list[tuple[float, Callable[[], Awaitable[None]]]] = [
             (1, self._tick),
+            (1, self._sync_periods),
             (1, self.alerts.deliver),
             (HOLD_LIFE_MS / 3000, self.metering.renew),
             (10, self.admission.margins.sync),
-            (600, self.purge),
+            (600, self._purge_safely),
         ]
         if self.store.shared:
             chores.append((1, self._take_shared_settings))
@@ -107,6 +107,8 @@ class Weir(Core):
         await asyncio.wait(chores)
         self.activity.flush()
         await self.admission.margins.sync()
+        self.clock.save()
+        await self.periods.sync()
         await self.store.close()
 
     def meter(
@@ -194,20 +196,15 @@ class Weir(Core):
         # Nothing announces that a hold has lapsed or that a new period has begun.
         self.admission.queues.wake_all()
 
-    async def purge(self) -> None:
-        """Drop detail that is past its time."""
-        now, calendar = self.clock.now(), self.rules.calendar
+    async def _purge_safely(self) -> None:
+        await self.purge(self.clock.trusted())
+
+    async def purge(self, now: int | None = None) -> None:
+        """Drop detail that is past its time. People's totals stay for as long as a budget may count them."""
+        now = self.clock.now() if now is None else now
         calls_before = now - self.settings.detail_hours * HOUR_MS
-        # People's totals outlive the detail for as long as a budget still counts them. The two days
-        # more allow for a change of zone or reset time.
-        periods = {
-            row.period for row in self.settings.budgets if row.users or row.scope not in ("global", "group")
-        }
-        counted_from = (
-            min(calendar.window(period, now - 48 * HOUR_MS).start for period in periods) if periods else now
-        )
-        today = calendar.window("day", now).start
-        await self.store.purge(Retention(calls_before, min(calls_before, counted_from, today)))
+        counted_from = self.periods.counted_from(self.rules.calendar, now)
+        await self.store.purge(Retention(calls_before, min(calls_before, counted_from)))
 
 
 async def _repeat(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:

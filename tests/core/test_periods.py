@@ -1,3 +1,4 @@
+import random
 from datetime import date, datetime, timedelta
 
 import pytest
@@ -44,21 +45,34 @@ def test_weeks_and_months_turn_over_at_the_reset_time():
 
 
 @pytest.mark.parametrize("change", [{"refresh_time": "04:17"}, {"timezone": "Asia/Kathmandu"}])
-async def test_a_new_reset_time_is_recounted_from_the_ledger(start, change):
+async def test_a_new_reset_time_keeps_the_count(start, change):
     weir = await start(daily_token_limit=1000)
     await spend(weir)
     weir.configure({"timezone": "UTC", "daily_token_limit": 1000, **change})
     assert await spend(weir) == "spent"
 
 
-async def test_a_recount_takes_exactly_the_calls_of_the_new_period(start, clock):
+async def test_a_new_reset_time_applies_at_once_while_nothing_is_spent(start):
     weir = await start()
-    for tokens in (100, 200):
-        await spend(weir, tokens=tokens)
-        clock.advance(1200)
     weir.configure({"timezone": "UTC", "refresh_time": "12:10"})
     [reading] = await weir.admission.readings(Caller(1, 7))
-    assert reading.level.used == 200
+    assert reading.budget.meter.end == ms("2027-03-10T12:10Z")
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_periods_follow_one_another_through_any_changes(seed):
+    rng, begun, now = random.Random(seed), {"day": [], "week": [], "month": []}, ms("2027-02-25T00:00Z")
+    for _ in range(60):
+        zone = rng.choice(("UTC", "Asia/Shanghai", "America/New_York", "Pacific/Kiritimati"))
+        calendar = Calendar(zone, f"{rng.randrange(24):02}:{rng.choice((0, 15)):02}", begun)
+        now += rng.randrange(14 * HOUR_MS)
+        for (period, windows), days in zip(begun.items(), (1, 7, 28), strict=True):
+            window = calendar.window(period, now)
+            assert window.start <= now < window.end
+            if window not in windows:
+                assert not windows or window.start == windows[-1].end
+                assert 0.6 < (window.end - window.start) / (days * 24 * HOUR_MS) < 1.9
+                windows.append(window)
 
 
 async def test_a_call_settles_into_the_period_in_which_it_started(start, clock):

@@ -104,6 +104,11 @@ async def test_a_limit_set_on_the_page_binds_the_bot_and_a_grant_lifts_it(gatewa
     await expect(page.get_by_text("500 tokens more on the group's daily limit")).to_be_visible()
     assert await is_served(gateway, 10)
 
+    await button(page, "Adjust").click()
+    await button(page, "Take back").click()
+    await expect(page.get_by_text("500 tokens taken back from the group's daily limit")).to_be_visible()
+    await expect(page.get_by_text("incl. 500 granted")).to_have_count(0)
+
 
 async def test_the_context_cap_is_live_and_an_error_outranks_its_warning(visit):
     page = await visit("group?id=20")

@@ -1,5 +1,7 @@
 """Budget days, weeks and months, which all turn over at the reset time."""
 
+from collections.abc import Collection
+from copy import copy
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -16,28 +18,65 @@ class Window(NamedTuple):
     start: int
     end: int
 
+    @classmethod
+    def overlap(cls, windows: Collection["Window"]) -> "Window":
+        return cls(max(window.start for window in windows), min(window.end for window in windows))
+
+
+# The latest periods of each kind in which something was spent.
+Begun = dict[Period, list[Window]]
+
 
 class Calendar:
-    def __init__(self, timezone: str, refresh_time: str) -> None:
+    """A period that has begun runs to its end, so a new zone or reset time gives no fresh allowance."""
+
+    def __init__(self, timezone: str, refresh_time: str, begun: Begun | None = None) -> None:
         self.zone: tzinfo = ZoneInfo(timezone) if timezone else tzlocal.get_localzone()
         self._reset = time.fromisoformat(refresh_time)
+        self._begun = {} if begun is None else begun
         self._latest: dict[Period, Window] = {}
+
+    def copy(self) -> "Calendar":
+        """For going through the past: each remembers one period, and live calls need that to be today."""
+        other = copy(self)
+        other._latest = {}
+        return other
 
     def window(self, period: Period, at: int) -> Window:
         """The period that holds `at`."""
         window = self._latest.get(period)
         if window is None or not window.start <= at < window.end:
-            first = self.day_of(at)
-            if period == "day":
-                following = first + timedelta(days=1)
-            elif period == "week":
-                first -= timedelta(days=first.weekday())
-                following = first + timedelta(days=7)
-            else:
-                first = first.replace(day=1)
-                following = (first + timedelta(days=31)).replace(day=1)
-            window = self._latest[period] = Window(self.start_of(first), self.start_of(following))
+            window = self._latest[period] = self._find(period, at)
         return window
+
+    def _find(self, period: Period, at: int) -> Window:
+        begun = self._begun.get(period, ())
+        last = max((window for window in begun if window.start <= at), default=None)
+        if last and at < last.end:
+            return last
+        start, end = self._scheduled(period, at)
+        if last and at < (following := self._following(period, last)).end:
+            start, end = following
+        return Window(start, min([end, *(window.start for window in begun if window.start > at)]))
+
+    def _following(self, period: Period, last: Window) -> Window:
+        """Leads over to the schedule. Much shorter than usual, it would be an extra allowance."""
+        start, end = self._scheduled(period, last.end)
+        if 3 * (end - last.end) < 2 * (end - start):
+            end = self._scheduled(period, end).end
+        return Window(last.end, end)
+
+    def _scheduled(self, period: Period, at: int) -> Window:
+        first = self.day_of(at)
+        if period == "day":
+            following = first + timedelta(days=1)
+        elif period == "week":
+            first -= timedelta(days=first.weekday())
+            following = first + timedelta(days=7)
+        else:
+            first = first.replace(day=1)
+            following = (first + timedelta(days=31)).replace(day=1)
+        return Window(self.start_of(first), self.start_of(following))
 
     def day_of(self, at: int) -> date:
         """The date on which the budget day that holds `at` began."""

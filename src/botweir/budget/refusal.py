@@ -22,6 +22,7 @@ _SPENT = Text(
     "{whose}{period}的 LLM 额度{label}已用完（{used}/{limit} {unit}），将于 {reset} 恢复。",
 )
 _SWITCHED_OFF = Text("{whose} LLM allowance{label} is set to zero.", "{whose}的 LLM 额度{label}已被设为 0。")
+_TIMES = ("refresh_time", "window_end")  # an operator's message with one of these promises an end
 _WHOSE: dict[Scope, Text] = {
     "global": Text("The bot's", "机器人"),
     "group": Text("This group's", "本群"),
@@ -33,25 +34,30 @@ _WHOSE: dict[Scope, Text] = {
 
 
 class Refused(BotweirError):
-    """`reason` is "busy" when trying again soon may work; otherwise nothing changes before `until`."""
+    """`reason` is "busy" when trying again soon may work; otherwise nothing changes before `until`.
+
+    `until` is 0 when the refusal has no set end, as under a limit of 0.
+    """
 
     def __init__(self, reason: Reason, caller: Caller, reading: Reading, rules: Rules) -> None:
         super().__init__(_explain(reason, reading, rules))
         self.reason = reason
         self.caller = caller
         self.reading = reading
-        self.until = reading.budget.meter.end if reason in ("spent", "no_fallback") else 0
+        is_spent = reason in ("spent", "no_fallback")
+        self.until = reading.budget.meter.end if is_spent and reading.budget.limit else 0
         # For chat: in the chosen language, or in the operator's own words.
         self.message = self.text.pick(rules.settings.language)
-        if self.until and reading.budget.rule == GROUP_RULE and rules.settings.block_message:
+        own_words = rules.settings.block_message if is_spent and reading.budget.rule == GROUP_RULE else ""
+        if own_words and (self.until or not any(name in own_words for name in _TIMES)):
             self.message = fill(
-                rules.settings.block_message,
+                own_words,
                 group_id=caller.account,
                 used=reading.level.used,
                 limit=_limit(reason, reading),
                 refresh_time=rules.settings.refresh_time,
                 window_start=rules.calendar.show(reading.budget.meter.start),
-                window_end=rules.calendar.show(self.until),
+                window_end=rules.calendar.show(reading.budget.meter.end),
             )
 
 

@@ -1,14 +1,16 @@
 """Which budgets cover a caller: the daily limits and `budgets` rows, as one kind of thing."""
 
+from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 from itertools import count
 from typing import NamedTuple
 
 from ..caller import PRIVATE, UNATTRIBUTED, Caller, is_group
+from ..common.units import Period
 from ..settings.budgets import BudgetRow, GroupRow
 from ..settings.model import Settings
 from .meters import NANO, Meter
-from .periods import Calendar
+from .periods import Calendar, Window
 from .prices import Prices
 from .verdict import Budget, Mode, Scope
 
@@ -24,6 +26,7 @@ _MOST_REMEMBERED = 4096
 
 
 class _Row(NamedTuple):
+    place: tuple[bool, int]  # pools come first, so that they are numbered alike for every caller
     rule: str
     row: BudgetRow
     models: tuple[str, ...]
@@ -33,7 +36,7 @@ class _Row(NamedTuple):
     def of(cls, index: int, row: BudgetRow) -> "_Row":
         models = tuple(sorted({model.lower() for model in row.models}))
         limit = int(row.limit * NANO if row.unit == "cost" else row.limit)
-        return cls(row.name or f"budgets[{index}]", row, models, limit)
+        return cls((row.scope != "global", index), row.name or f"budgets[{index}]", row, models, limit)
 
     def covers(self, caller: Caller, model: str | None) -> bool:
         """Given that the row names this user, or names none."""
@@ -54,9 +57,9 @@ class _Row(NamedTuple):
 class Rules:
     """Settings, indexed for decisions. Replaced whole when they change."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, calendar: Calendar | None = None) -> None:
         self.settings = settings
-        self.calendar = Calendar(settings.timezone, settings.refresh_time)
+        self.calendar = calendar or Calendar(settings.timezone, settings.refresh_time)
         self.prices = Prices(settings)
         self._groups = {row.group_id: row for row in settings.groups}
         self._list_numbers = count()
@@ -65,6 +68,8 @@ class Rules:
         self._admins = self._id_list(settings.admins)
         self._exempt = self._id_list(settings.exempt_users)
         self._found: dict[tuple[object, ...], Sequence[Budget]] = {}
+        self._found_within = Window(0, 0)
+        self._periods: set[Period] = {"day", *(row.period for row in settings.budgets)}
         self._rows = [_Row.of(index, row) for index, row in enumerate(settings.budgets)]
         self._names = frozenset(row.name for row in settings.budgets)
         # Filed under whom they name, so that a row for each of many groups costs a call nothing.
@@ -121,8 +126,10 @@ class Rules:
 
     def budgets(self, caller: Caller, now: int, model: str | None = None) -> Sequence[Budget]:
         """All that cover this caller, narrowest first; given a model, only those that count it."""
-        day = self.calendar.window("day", now).start  # weeks and months turn over with a day
-        key = (day, caller.account, caller.user, caller.platform, caller.is_admin, caller.role, model)
+        if not self._found_within.start <= now < self._found_within.end:
+            self._found_within = Window.overlap([self.calendar.window(p, now) for p in self._periods])
+            self._found.clear()
+        key = (caller.account, caller.user, caller.platform, caller.is_admin, caller.role, model)
         found = self._found.get(key)
         if found is None:
             if len(self._found) >= _MOST_REMEMBERED:
@@ -140,7 +147,8 @@ class Rules:
         if self._rows:
             keys = [("", caller.user), (caller.account, ""), (_bare(caller.account), ""), ("", "")]
             rows = {id(row): row for key in keys for row in self._rows_for.get(key, ())}
-            found += (self._from_row(row, caller, now) for row in rows.values() if row.covers(caller, model))
+            covering = sorted(row for row in rows.values() if row.covers(caller, model))
+            found += self._from_rows(covering, caller, now)
             found.sort(key=lambda budget: _NARROWEST_FIRST.index(budget.scope))
         if self.is_exempt(caller):
             return [budget._replace(mode="exempt") for budget in found]
@@ -153,7 +161,7 @@ class Rules:
 
     def pools(self, now: int) -> list[Budget]:
         """The budgets of global scope, which belong to no one caller."""
-        return [self._from_row(row, Caller(), now) for row in self._rows if row.row.scope == "global"]
+        return self._from_rows([row for row in self._rows if row.row.scope == "global"], Caller(), now)
 
     def is_exempt(self, caller: Caller) -> bool:
         roles = self.settings.exempt_roles
@@ -194,16 +202,31 @@ class Rules:
         if limit < 0:
             return None
         meter = Meter((account,), (user,) if user else (), (), "tokens", *self.calendar.window("day", now))
-        return Budget(
-            rule, scope, "day", meter, limit, limit, self._mode(getattr(self.settings.observe, rule))
-        )
+        mode = self._mode(getattr(self.settings.observe, rule))
+        return Budget(rule, scope, "day", _apart(meter, 0, limit), limit, limit, mode)
 
-    def _from_row(self, indexed: _Row, caller: Caller, now: int) -> Budget:
-        rule, row, models, limit = indexed
-        accounts = (caller.account,) if row.scope in ("group", "member", "private") else row.groups
-        users = (caller.user,) if row.scope in PERSONAL else row.users
-        meter = Meter(accounts, users, models, row.unit, *self.calendar.window(row.period, now))
-        return Budget(rule, row.scope, row.period, meter, limit, limit, self._mode(row.observe))
+    def _from_rows(self, rows: Sequence[_Row], caller: Caller, now: int) -> list[Budget]:
+        budgets, seen = [], Counter[Meter]()
+        for _, rule, row, models, limit in rows:
+            accounts = (caller.account,) if row.scope in ("group", "member", "private") else row.groups
+            users = (caller.user,) if row.scope in PERSONAL else row.users
+            meter = Meter(accounts, users, models, row.unit, *self.calendar.window(row.period, now))
+            # The first twin of such a meter is left to the daily limit, also while there is none.
+            is_like_daily = (row.period, row.unit, models, len(accounts)) == ("day", "tokens", (), 1)
+            own = _apart(meter, seen[meter] + is_like_daily, limit)
+            seen[meter] += 1
+            budgets.append(Budget(rule, row.scope, row.period, own, limit, limit, self._mode(row.observe)))
+        return budgets
+
+
+def _apart(meter: Meter, twin: int, limit: int) -> Meter:
+    """Each budget has a meter, and so grants, of its own. A limit of 0 gets one that is never granted on."""
+    return meter._replace(twin=twin if limit else ~twin)
+
+
+def with_grants(budget: Budget) -> Budget:
+    """On the meter that has its grants, even while a limit of 0 sets them aside."""
+    return budget if budget.limit else budget._replace(meter=budget.meter._replace(twin=~budget.meter.twin))
 
 
 def _bare(account: str) -> str:

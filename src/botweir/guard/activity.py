@@ -19,7 +19,7 @@ Refusal = Literal[
     "no_fallback",
     "unpriced",
 ]
-Kind = Refusal | Literal["fallback", "grant", "reset", "import"]
+Kind = Refusal | Literal["fallback", "grant", "reset", "revoke", "import"]
 
 REFUSALS = frozenset(get_args(Refusal))
 # Added to a refusal's kind when the rule only observes.

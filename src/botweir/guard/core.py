@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from ..budget.periods import Calendar
 from ..budget.rules import Rules
 from ..budget.verdict import Budget, Reading
 from ..common.problems import Problems
@@ -13,23 +14,40 @@ from ..store.connect import make_store
 from .activity import Activity
 from .clock import Clock
 from .once import Once
+from .periods import Periods
 
 
 class Core:
     def __init__(self, settings: Settings, data_dir: Path, host: Host, wall_ns: Callable[[], int]) -> None:
-        self._adopt(settings)
         self.data_dir = data_dir
         self.host = host
         self.problems = Problems()
         self.progress: dict[str, tuple[Text, int, int]] = {}  # background work: what, done, total
-        self.clock = Clock(wall_ns, self.problems)
+        self.clock = Clock(wall_ns, self.problems, data_dir)
         self.store = make_store(settings.store, data_dir, self.problems, self.clock.wall)
         self.activity = Activity(self.store, self.clock.now)
         self.once = Once(self.store, self.clock.wall)
+        self.periods = Periods(self.store)
+        self._adopt(settings)
 
     def _adopt(self, settings: Settings) -> None:
-        self.rules = Rules(settings)
+        self._zone = settings.timezone or self.host.timezone()
+        self.rules = Rules(settings, Calendar(self._zone, settings.refresh_time, self.periods.begun))
         self.settings = settings
+
+    async def _resume_periods(self) -> None:
+        self.clock.open()
+        await self.periods.open(self.rules.calendar.copy())
+        self._adopt(self.settings)
+
+    async def _sync_periods(self) -> None:
+        if await self.periods.sync() or self._zone != (self.settings.timezone or self.host.timezone()):
+            self._adopt(self.settings)
+
+    def note_spend(self, at: int) -> None:
+        """From here on, no change of clock, zone or reset time begins the periods that hold `at` afresh."""
+        self.clock.note_spend(at)
+        self.periods.begin(self.rules.calendar, at)
 
     async def read(self, budgets: Sequence[Budget]) -> list[Reading]:
         levels = await self.store.levels([budget.meter for budget in budgets]) if budgets else []

@@ -1,10 +1,10 @@
-"""Extra allowance for the current period. Neither a grant nor a reset touches the ledger."""
+"""Extra allowance for the current period. No grant, reset or taking back touches the ledger."""
 
 import asyncio
 from collections.abc import Sequence
 from typing import Literal
 
-from ..budget.rules import PERSONAL
+from ..budget.rules import PERSONAL, with_grants
 from ..budget.verdict import Budget, Reading
 from ..caller import Caller
 from ..common.text import BotweirError, Text
@@ -13,6 +13,10 @@ from .core import Core
 
 _NOTHING = Text("No such limit applies there.", "该对象没有对应的额度。")
 _NOT_POSITIVE = Text("A grant must be above zero.", "追加的额度必须大于 0。")
+_SWITCHED_OFF = Text(
+    "That limit is 0, which allows nothing. Raise the limit first.", "该上限为 0，即完全禁用。请先调高上限。"
+)
+_NO_GRANT = Text("Nothing has been granted there in this period.", "本周期内没有可撤回的追加额度。")
 
 
 class Grants:
@@ -23,7 +27,7 @@ class Grants:
 
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._resetting = asyncio.Lock()  # or a double click would grant the same spend twice
+        self._reading = asyncio.Lock()  # or a double click would act twice on one reading
 
     async def grant(
         self, target: Caller, amount: int, *, unit: Unit = "tokens", rule: str = "", by: str = ""
@@ -31,15 +35,29 @@ class Grants:
         """Raise the target's own budgets in `unit`. Money is in billionths."""
         if amount <= 0:
             raise BotweirError(_NOT_POSITIVE)
-        readings = await self._core.read([b for b in self.budgets(target, rule) if b.meter.unit == unit])
-        return await self._add("grant", target, readings, [amount] * len(readings), by)
+        budgets = _raisable([budget for budget in self.budgets(target, rule) if budget.meter.unit == unit])
+        await self._add("grant", target, [(budget, amount) for budget in budgets], by)
+        return await self._core.read(budgets)
 
     async def reset(self, target: Caller, *, rule: str = "", by: str = "") -> list[Reading]:
         """Give the target's own budgets their whole allowance again."""
-        async with self._resetting:
-            readings = await self._core.read(self.budgets(target, rule))
-            amounts = [max(0, reading.level.used - reading.level.granted) for reading in readings]
-            return await self._add("reset", target, readings, amounts, by)
+        async with self._reading:
+            budgets = _raisable(self.budgets(target, rule))
+            readings = await self._core.read(budgets)
+            amounts = [(budget, max(0, level.used - level.granted)) for budget, level in readings]
+            await self._add("reset", target, amounts, by)
+            return await self._core.read(budgets)
+
+    async def revoke(self, target: Caller, *, rule: str = "", by: str = "") -> list[Reading]:
+        """Take back all that this period's grants and resets added to the target's own budgets."""
+        async with self._reading:
+            budgets = self.budgets(target, rule)
+            readings = await self._core.read([with_grants(budget) for budget in budgets])
+            amounts = [(budget, -level.granted) for budget, level in readings if level.granted]
+            if not amounts:
+                raise BotweirError(_NO_GRANT)
+            await self._add("revoke", target, amounts, by)
+            return await self._core.read(budgets)
 
     def budgets(self, target: Caller, rule: str = "") -> list[Budget]:
         rules, now = self._core.rules, self._core.clock.now()
@@ -52,18 +70,23 @@ class Grants:
 
     async def _add(
         self,
-        kind: Literal["grant", "reset"],
+        kind: Literal["grant", "reset", "revoke"],
         target: Caller,
-        readings: Sequence[Reading],
-        amounts: Sequence[int],
+        amounts: Sequence[tuple[Budget, int]],
         by: str,
-    ) -> list[Reading]:
-        if not readings:
-            raise BotweirError(_NOTHING)
-        for (budget, _), amount in zip(readings, amounts, strict=True):
-            await self._core.store.grant(budget.meter, amount)
+    ) -> None:
+        core = self._core
+        core.note_spend(core.clock.now())
+        for budget, amount in amounts:
+            await core.store.grant(budget.meter, amount)
             who = ("", "") if budget.scope == "global" else (target.account, target.user)
-            self._core.activity.add_alone(
-                kind, budget.rule, *who, until=budget.meter.end, amount=amount, unit=budget.meter.unit, by=by
+            until = 0 if kind == "revoke" else budget.meter.end
+            core.activity.add_alone(
+                kind, budget.rule, *who, until=until, amount=abs(amount), unit=budget.meter.unit, by=by
             )
-        return await self._core.read([reading.budget for reading in readings])
+
+
+def _raisable(budgets: Sequence[Budget]) -> list[Budget]:
+    if raisable := [budget for budget in budgets if budget.limit]:
+        return raisable
+    raise BotweirError(_SWITCHED_OFF if budgets else _NOTHING)

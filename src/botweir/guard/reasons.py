@@ -38,6 +38,7 @@ _KINDS = {
     "fallback": Text("Moved to the fallback model by {rule}: {level}", "已达到{rule}，改用回退模型：{level}"),
     "grant": Text("{amount} {unit} more on {rule}", "为{rule}追加 {amount} {unit}"),
     "reset": Text("A whole allowance again on {rule}", "已恢复{rule}的全部额度"),
+    "revoke": Text("{amount} {unit} taken back from {rule}", "已撤回为{rule}追加的 {amount} {unit}"),
     "import": Text("{en}", "{zh}"),
 }
 _LEVEL = Text("{used}/{limit} {unit} {period}", "{period} {used}/{limit} {unit}")

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 
 from ..budget.meters import Call, Purpose
-from ..budget.periods import HOUR_MS, Calendar
+from ..budget.periods import HOUR_MS
 from ..common.problems import log
 from ..common.text import Text
 from ..llm.usage import Usage
@@ -76,8 +76,7 @@ class Backfill:
         self._statistics = statistics
         self._history = history
         settings = weir.settings
-        # Its own calendar, since the weir's remembers just one day, and live calls need that to be today.
-        self._calendar = Calendar(settings.timezone, settings.refresh_time)
+        self._calendar = weir.rules.calendar.copy()
         self._today = self._calendar.window("day", record.since).start
         self._caller = lru_cache(10_000)(
             partial(caller_of, adapters=adapters, match_unique_session=settings.match_unique_session)

@@ -97,6 +97,8 @@ export const en = {
   grant: "Grant",
   grantHelp: (time: string) => `It lasts until ${time}. The limit itself stays as it is.`,
   reset: "Reset",
+  revoke: "Take back",
+  revokeHelp: "Or take back all that grants and resets have added in this period.",
   resetHelp: "Or give the whole allowance again. History keeps what was spent.",
 
   range: "Range",

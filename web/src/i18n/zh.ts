@@ -98,6 +98,8 @@ export const zh: typeof en = {
   grant: "追加",
   grantHelp: (time) => `有效期至 ${time}，不改变上限设置。`,
   reset: "重置",
+  revoke: "撤回",
+  revokeHelp: "或撤回本周期内追加和重置的全部额度。",
   resetHelp: "或恢复全部额度。已产生的用量仍保留在历史中。",
 
   range: "时间范围",

@@ -14,7 +14,7 @@ interface Owner {
   now: number;
 }
 
-/** Budgets that can be topped up or reset. */
+/** Budgets that can be topped up, reset, or put back to their limits. */
 export function Budgets({ budgets, ...owner }: Owner & { budgets: Budget[] }) {
   const [chosen, setChosen] = useState(-1);
   const adjusted = budgets[chosen];
@@ -93,6 +93,15 @@ function Adjust({ budget, target, title, now, onClose }: Owner & { budget: Budge
             {t.reset}
           </button>
         </div>
+        {/* A limit of 0 sets grants aside; they would count again once it is raised. */}
+        {(Number(budget.granted) > 0 || Number(budget.limit) === 0) && (
+          <div class="line">
+            <p class="help">{t.revokeHelp}</p>
+            <button type="button" disabled={isBusy} onClick={() => send("revoke", {})}>
+              {t.revoke}
+            </button>
+          </div>
+        )}
       </form>
     </Dialog>
   );

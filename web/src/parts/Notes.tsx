@@ -4,7 +4,7 @@ import { t } from "../i18n";
 import { link } from "../route";
 import { LongList } from "./Controls";
 
-const CHANGES = ["fallback", "grant", "reset", "import"];
+const CHANGES = ["fallback", "grant", "reset", "revoke", "import"];
 
 function tone(note: Note) {
   if (note.observed) return "hollow";

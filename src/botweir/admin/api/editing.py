@@ -141,6 +141,12 @@ async def reset(weir: Weir, params: Params) -> Json:
     return _granted(weir, await weir.grants.reset(target, rule=rule, by=_BY))
 
 
+async def revoke(weir: Weir, params: Params) -> Json:
+    params.only("group_id", "user_id", "rule")
+    target, rule = _target(weir, params)
+    return _granted(weir, await weir.grants.revoke(target, rule=rule, by=_BY))
+
+
 def _target(weir: Weir, params: Params) -> tuple[Caller, str]:
     user, rule = params.text("user_id"), params.text("rule")
     return caller_of(weir, params.text("group_id", required=not (user or rule)), user), rule

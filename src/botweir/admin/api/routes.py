@@ -32,6 +32,7 @@ _VIEWS: dict[tuple[str, str], Callable[[Weir, Params], Awaitable[Json]]] = {
     ("POST", "group"): editing.change_group,
     ("POST", "grant"): editing.grant,
     ("POST", "reset"): editing.reset,
+    ("POST", "revoke"): editing.revoke,
 }
 
 

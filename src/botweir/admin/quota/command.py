@@ -1,7 +1,7 @@
 """The `/quota` command. It calls no model."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from itertools import chain
+from functools import partial
 from typing import Any
 
 from ...budget.amounts import PERIODS, duration
@@ -41,6 +41,7 @@ _HELP = Text(
     "/quota set 2M: this group's daily limit (-1: none; default: the global one)\n"
     "/quota grant 50k [@member]: extra allowance for this period (or 5CNY, 20calls)\n"
     "/quota reset [@member]: a whole allowance again\n"
+    "/quota revoke [@member]: take back this period's grants and resets\n"
     "Add group=123456 for another group, or global for the whole bot.",
     "/quota：查看用量\n"
     "机器人管理员：\n"
@@ -50,6 +51,7 @@ _HELP = Text(
     "/quota set 200万：设置本群每日上限（-1 不限，default 沿用全局）\n"
     "/quota grant 5万 [@成员]：追加本周期额度（也可写 5元、20次）\n"
     "/quota reset [@成员]：恢复全部额度\n"
+    "/quota revoke [@成员]：撤回本周期追加和重置的额度\n"
     "加上 group=123456 可指定其他群，加上“全局”可指定机器人整体。",
 )
 _ADMINS_ONLY = Text("Only the bot's admins can do that.", "只有机器人管理员可以这样做。")
@@ -80,6 +82,7 @@ _LINE = Text("{who}: {level}", "{who}：{level}")
 _UNLIMITED = Text("{who}: {period} {spend}", "{who}：{period} {spend}")
 _EXEMPT = Text("No limit applies to you.", "你不受额度限制。")
 _RESETS = Text("Resets at {time} (in {wait}).", "{time} 刷新（还有 {wait}）。")
+_NO_RESET = Text("A limit of 0 stays until an admin raises it.", "上限为 0 时不会自动恢复，需由管理员调高。")
 _TOP = Text("Top spenders today", "今日用量排行")
 _NO_SPEND = Text("Nothing has been spent today.", "今天还没有用量。")
 _NO_REFUSAL = Text("Nothing was refused there lately.", "最近没有拦截记录。")
@@ -150,7 +153,10 @@ async def _status(weir: Weir, caller: Caller, whose: Mapping[Scope, Text], for_a
         lines += unlimited("group", group.get(caller.account, Totals()))
     if weir.rules.is_exempt(caller):
         lines.append(_EXEMPT)
-    reset = max((r.budget.meter.end for r in shown if r.state == "stopped"), default=today.end)
+    stops = [r.budget for r in shown if r.state == "stopped" and r.budget.mode == "enforced"]
+    if any(not (budget.limit or budget.meter.models) for budget in stops):
+        return wording.lines([*lines, _NO_RESET])
+    reset = max((budget.meter.end for budget in stops if budget.limit), default=today.end)
     wait = duration(-(-(reset - now) // 60_000) * 60)
     return wording.lines([*lines, _RESETS.format(time=calendar.show(reset), wait=wait)])
 
@@ -209,18 +215,34 @@ async def _set(weir: Weir, caller: Caller, arguments: Arguments) -> Text:
 
 async def _grant(weir: Weir, caller: Caller, arguments: Arguments) -> Text:
     amount, unit = arguments.take_amount(weir.settings.currency)
-    target, rules = await _recipient(weir, arguments, unit)
-    readings = [await weir.grants.grant(target, amount, unit=unit, rule=r, by=caller.user) for r in rules]
-    return _granted(weir, target, readings)
+    return await _adjust(
+        weir, arguments, partial(weir.grants.grant, amount=amount, unit=unit, by=caller.user), unit
+    )
 
 
 async def _reset(weir: Weir, caller: Caller, arguments: Arguments) -> Text:
-    target, rules = await _recipient(weir, arguments, None)
-    return _granted(weir, target, [await weir.grants.reset(target, rule=r, by=caller.user) for r in rules])
+    return await _adjust(weir, arguments, partial(weir.grants.reset, by=caller.user))
+
+
+async def _revoke(weir: Weir, caller: Caller, arguments: Arguments) -> Text:
+    return await _adjust(weir, arguments, partial(weir.grants.revoke, by=caller.user))
+
+
+async def _adjust(
+    weir: Weir, arguments: Arguments, act: Callable[..., Awaitable[list[Reading]]], unit: Unit | None = None
+) -> Text:
+    target, rules = await _recipient(weir, arguments, unit)
+    readings, refusals = [], []
+    for rule in rules:
+        try:
+            readings += await act(target, rule=rule)
+        except BotweirError as error:  # of the whole bot's budgets, the others may still take it
+            refusals.append(error.text)
+    return _granted(weir, target, readings) if readings else refusals[0]
 
 
 async def _recipient(weir: Weir, arguments: Arguments, unit: Unit | None) -> tuple[Caller, Collection[str]]:
-    """Whom a grant or reset is for, and under which rules; "" is all of their own."""
+    """Whom a grant is for, and under which rules; "" is all of their own."""
     now = weir.clock.now()
     if arguments.is_whole_bot:
         arguments.finish()
@@ -238,13 +260,13 @@ async def _recipient(weir: Weir, arguments: Arguments, unit: Unit | None) -> tup
     return target, [""]
 
 
-def _granted(weir: Weir, target: Caller, readings: Sequence[Sequence[Reading]]) -> Text:
+def _granted(weir: Weir, target: Caller, readings: Sequence[Reading]) -> Text:
     def line(reading: Reading) -> Text:
         account = "" if reading.budget.scope == "global" else target.account
         who = target.user or wording.account_name(weir, account)
         return _LINE.format(who=who, level=wording.level(weir, reading))
 
-    return wording.lines([_DONE, *map(line, chain(*readings))])
+    return wording.lines([_DONE, *map(line, readings)])
 
 
 _ACTIONS: dict[str, Callable[[Weir, Caller, Arguments], Awaitable[Text]]] = {
@@ -253,4 +275,5 @@ _ACTIONS: dict[str, Callable[[Weir, Caller, Arguments], Awaitable[Text]]] = {
     **dict.fromkeys(("set", "设置"), _set),
     **dict.fromkeys(("grant", "追加"), _grant),
     **dict.fromkeys(("reset", "重置"), _reset),
+    **dict.fromkeys(("revoke", "撤回"), _revoke),
 }

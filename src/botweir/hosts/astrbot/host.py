@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from astrbot.api.event import MessageChain
 from astrbot.core.star.star_handler import star_handlers_registry
@@ -36,6 +37,12 @@ class AstrBotHost(Host):
         self._form = form
         self._settings = settings
         self._admins_platforms: dict[str, str] = {}
+
+    def timezone(self) -> str:
+        try:
+            return ZoneInfo(self.context.get_config().get("timezone") or "").key
+        except (KeyError, OSError, TypeError, ValueError):  # AstrBot takes any text
+            return ""
 
     def fallback_provider(self) -> Any:
         return self._provider(self._settings().over_limit_policy.fallback_provider_id)

@@ -1,0 +1,3 @@
+from tests.store.conftest import patience, redis_server
+
+__all__ = ["patience", "redis_server"]
