@@ -1,10 +1,15 @@
 """AstrBot binds only what this file defines. The work is done in src/botweir/hosts/astrbot/."""
 
+from pathlib import Path
+
 from astrbot.api import AstrBotConfig
 from astrbot.api.event import AstrMessageEvent, filter
 from astrbot.api.star import Context, Star
 
 from .src.botweir.hosts.astrbot import lifecycle
+from .src.botweir.hosts.astrbot.config_file import ConfigFile
+
+_config_file = ConfigFile(Path(__file__).parent)
 
 
 class Botweir(Star):
@@ -14,6 +19,7 @@ class Botweir(Star):
 
     async def initialize(self) -> None:
         self.plugin = await lifecycle.start(self.context, self.config)
+        _config_file.report(self.plugin.weir.problems)
 
     async def terminate(self) -> None:
         await lifecycle.stop()

@@ -11,9 +11,9 @@ from ...common.text import BotweirError, Text
 from ...settings.last_good import LastGood, lay_over, without_mistakes
 from ...settings.model import Settings
 from ...settings.parse import dump, parse
+from .config_file import LAST_GOOD
 from .schema import to_form
 
-_COPY_NAME = "last-good-settings.json"
 _NOT_SAVED = Text("AstrBot could not save the settings: {error}", "AstrBot 无法保存配置：{error}")
 _NOT_JSON = Text("This is not JSON.", "不是有效的 JSON。")
 
@@ -21,7 +21,7 @@ _NOT_JSON = Text("This is not JSON.", "不是有效的 JSON。")
 class Form:
     def __init__(self, config: Any, data_dir: Path, on_saved: Callable[[], object]) -> None:
         self.config = config
-        self._good = LastGood(data_dir / _COPY_NAME)
+        self._good = LastGood(data_dir / LAST_GOOD)
         self._on_saved = on_saved
 
     def start(self) -> Settings:

@@ -14,6 +14,7 @@ from ...rate.decorator import set_guard
 from ...weir import Weir
 from .agents import Agents
 from .chat import Chat
+from .config_file import PLUGIN
 from .events import Events
 from .form import Form
 from .history import keep_history
@@ -22,7 +23,7 @@ from .patches import Hook, Patches
 from .providers import MANAGER, Providers
 from .sending import Sending
 from .switchover import Switchover
-from .web import PLUGIN, Routes
+from .web import Routes
 
 _PLATFORMS = "astrbot.core.platform.manager:PlatformManager"
 _NOT_CLOSED = Text("botweir ends as it would in a crash", "botweir 将按崩溃的方式退出")

@@ -6,9 +6,8 @@ from typing import Any
 from ...admin.api.routes import AdminApi
 from ...common.text import Text
 from ...weir import Weir
+from .config_file import PLUGIN
 from .patches import Patches, internal
-
-PLUGIN = "astrbot_plugin_botweir"
 
 _NO_PAGE = Text("the dashboard does not work", "仪表盘无法使用")
 _STALE = Text("the dashboard may need a restart of AstrBot", "仪表盘可能要重启 AstrBot 后才能使用")
