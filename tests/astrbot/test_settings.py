@@ -15,7 +15,7 @@ RIG = {"config": {"timezone": "Asia/Shanghai"}}  # the process runs in UTC
 async def test_an_empty_timezone_follows_astrbots(rig, group):
     await rig.tell(group, 1, "hi")
     assert (await rig.admin("status"))["timezone"] == "Asia/Shanghai"
-    end = (await rig.admin("usage"))["window"]["end"]
+    end = (await rig.admin("usage"))["window_end"]
     assert f"{datetime.fromtimestamp(end / 1000, ZoneInfo('Asia/Shanghai')):%H:%M}" == "00:00"
 
 

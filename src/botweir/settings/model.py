@@ -111,11 +111,19 @@ class Settings(Section):
         About(
             "Time zone",
             "时区",
-            "Such as Asia/Shanghai. Empty: the host's.",
-            "如 Asia/Shanghai。留空则用本机时区。",
+            "Such as Asia/Shanghai. Empty: AstrBot's own, or else this machine's.",
+            "如 Asia/Shanghai。留空则跟随 AstrBot 的时区设置，没有时用本机时区。",
         ),
     ] = ""
-    refresh_time: Annotated[TimeOfDay, About("Reset time", "刷新时间", "HH:MM", "HH:MM")] = "00:00"
+    refresh_time: Annotated[
+        TimeOfDay,
+        About(
+            "Reset time",
+            "刷新时间",
+            "HH:MM. If today has spend already, a new time applies once today has ended.",
+            "HH:MM。如果今天已有用量，新的时间从今天结束后开始生效。",
+        ),
+    ] = "00:00"
     limited_groups: Annotated[
         ChatIds,
         About(
@@ -319,8 +327,8 @@ class Settings(Section):
         About(
             "Keep call detail (hours)",
             "明细保留时长（小时）",
-            "Single calls and members' totals. Hourly group totals stay.",
-            "单次调用和成员用量的保留时长。各群的每小时合计永久保留。",
+            "Single calls. Members' totals last through the week and month. Group totals stay.",
+            "单次调用的保留时长。成员用量至少保留到本周和本月结束，各群的合计永久保留。",
         ),
     ] = 48
     store: Annotated[

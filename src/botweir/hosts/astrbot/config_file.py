@@ -45,6 +45,6 @@ class ConfigFile:
 
 def _error(path: Path) -> str:
     try:
-        return "" if isinstance(json.loads(path.read_text("utf-8-sig")), dict) else "{…}"
+        return "" if isinstance(json.loads(path.read_text("utf-8-sig")), dict) else "Expecting { }"
     except ValueError as error:
         return str(error)
