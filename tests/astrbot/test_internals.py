@@ -28,3 +28,56 @@ async def test_the_operator_is_told_what_no_longer_works():
         for problem in (gone, bypassed):
             assert problem["message"] in rig.log()
         await rig.until(lambda: bypassed["message"] in "".join(rig.qq.heard(None, ADMIN)))
+
+
+# The next release: names are gone, parameters are new or have moved, and an attribute has another name.
+NEXT_RELEASE = """
+import sys, astrbot.core.core_lifecycle, astrbot.dashboard.server
+for name, module in list(sys.modules.items()):
+    if name.startswith("astrbot.") and hasattr(module, "VERSION"):
+        module.VERSION = "4.30.0"
+
+from astrbot.core.agent.context.manager import ContextManager
+from astrbot.core.pipeline.preprocess_stage.stage import PreProcessStage
+from astrbot.core.pipeline.waking_check.stage import WakingCheckStage
+from astrbot.core.star.star_manager import PluginManager
+
+del PluginManager.uninstall_plugin
+
+async def compress(self, strategy, messages, prev_tokens): ...
+ContextManager._run_compression = compress
+
+wake = WakingCheckStage.process
+async def process(self, event, *, trace):
+    await wake(self, event)
+WakingCheckStage.process = process
+
+initialize = WakingCheckStage.initialize
+async def initialize_with_trace(self, ctx):
+    await initialize(self, ctx)
+    self.process = lambda event: type(self).process(self, event, trace=1)
+WakingCheckStage.initialize = initialize_with_trace
+
+prepare = PreProcessStage.initialize
+async def initialize_without_ctx(self, ctx):
+    await prepare(self, ctx)
+    self.pipeline = vars(self).pop("ctx")
+PreProcessStage.initialize = initialize_without_ctx
+"""
+
+
+async def test_a_later_astrbot_loads_it_and_all_that_still_fits_is_enforced():
+    settings = {"language": "en", "daily_token_limit": "2K", "block_message": "stop"}
+    async with Rig({BOTWEIR: settings, PROBE: None}, prelude=NEXT_RELEASE) as rig:
+        assert (await rig.api("/api/stat/version"))["data"]["version"] == "4.30.0"
+        assert [await rig.tell(1, 1, "hi") for _ in range(3)] == [["ok"], ["ok"], ["stop"]]
+        assert rig.llm.billed() == 2000
+        problems = (await rig.problems()).values()
+        causes = (
+            "has no PluginManager.uninstall",
+            "changed ContextManager._run",
+            "failed at PreProcessStage",
+        )
+        assert [sum(cause in text for text in problems) for cause in causes] == [1, 1, 1]
+        assert len(problems) == 3
+        await rig.until(lambda: all(text in "".join(rig.qq.heard(None, ADMIN)) for text in problems))

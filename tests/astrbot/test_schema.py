@@ -18,7 +18,7 @@ def test_generated_file_matches_the_model(path):
 def test_metadata_has_the_version_of_the_package_and_the_oldest_tested_astrbot():
     metadata = dict(re.findall(r"^(\w+): (.*)", (ROOT / "metadata.yaml").read_text("utf-8"), re.MULTILINE))
     assert metadata["version"] == tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
-    assert f">={OLDEST}," in metadata["astrbot_version"]
+    assert metadata["astrbot_version"] == f'">={OLDEST}"', "an upper bound would switch every limit off"
 
 
 def test_an_untouched_form_gives_the_defaults():

@@ -16,7 +16,7 @@ _missing: dict[str, Text] = {}
 
 
 def internal(path: str, loss: Text) -> Any:
-    """Import `module:name` as a module loads. If AstrBot has none: None, and the admins hear of the loss."""
+    """Import `module:name` before the plugin opens. None: it is gone, and the admins will hear so."""
     try:
         return pkgutil.resolve_name(path)
     except (ImportError, AttributeError):
@@ -27,5 +27,7 @@ def internal(path: str, loss: Text) -> Any:
 class Patches(Wrappers):
     def __init__(self, problems: Problems) -> None:
         super().__init__("AstrBot", problems)
+
+    def report_missing_internals(self) -> None:
         for path, loss in _missing.items():
             self.report_missing(path, loss)

@@ -70,6 +70,7 @@ class Plugin:
             with self.patches.attempt(f"{type(part).__name__}.install", loss):
                 part.install()
         keep_history(self.patches)
+        self.patches.report_missing_internals()
         set_guard(self._events.may_run)
         try:
             if after:
