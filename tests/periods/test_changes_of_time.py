@@ -1,5 +1,6 @@
 """No change of clock, zone or reset time gives a fresh allowance, loses data or stops a group for longer."""
 
+import shutil
 from contextlib import AsyncExitStack
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from botweir import Caller, Weir
 from botweir.budget.meters import Call
 from botweir.testing import ManualClock
+from tests.support.qq import until
 from tests.support.weirs import RecordingHost, spend
 
 HOUR, DAY = 3600, 86_400
@@ -192,3 +194,25 @@ async def test_peoples_totals_go_once_their_month_is_over(bot):
         await spend(weir, Caller(1, 8))
     await weir.purge()
     assert set(await weir.store.reports.totals("user", 0, weir.clock.now() + 1, "1")) == {"8"}
+
+
+async def test_a_notice_given_on_a_wrong_clock_silences_no_later_one(tmp_path):
+    clock = ManualClock()
+    async with Weir({}, tmp_path, clock=clock) as weir:
+        assert await weir.once.first("stop", 60_000)
+        clock.advance(-5 * DAY)
+        assert [await weir.once.first("stop", 60_000) for _ in range(2)] == [True, False]
+
+
+async def test_the_clock_and_the_periods_are_kept_without_a_clean_stop(tmp_path):
+    bot = Bot(tmp_path / "running", "")
+    weir = await bot.start()
+    await spend(weir)
+    await until((weir.data_dir / "clock.json").exists)
+    await weir.store.reports.span()  # waits for the ledger's writes
+    crashed = Bot(shutil.copytree(weir.data_dir, tmp_path / "crashed"), "")
+    await bot.stop()
+    crashed.clock.advance(-3 * DAY)
+    await crashed.start(refresh_time="12:31")
+    assert await crashed.served() == 0
+    await crashed.stop()

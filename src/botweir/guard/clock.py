@@ -1,5 +1,6 @@
 """The time by which periods are chosen, and how far it can be trusted."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -100,8 +101,12 @@ class Clock:
             self._problems.report("clock", _JUMPED.format(gap=duration(drift / 1000)))
         elif wall - self._jumped > _SHOWN_MS:
             self._problems.clear("clock")
-        if behind or abs(self._memory.spent_at - self._saved.spent_at) > _SAVE_EVERY_MS:
-            self.save()
+
+    async def keep(self) -> None:
+        """Save now and then, on a thread, since the disk may stall."""
+        moved = abs(self._memory.spent_at - self._saved.spent_at)
+        if moved > _SAVE_EVERY_MS or self._memory.behind_since != self._saved.behind_since:
+            await asyncio.to_thread(self.save)
 
     def save(self) -> None:
         if self._memory != self._saved:

@@ -43,6 +43,7 @@ class Core:
     async def _sync_periods(self) -> None:
         if await self.periods.sync() or self._zone != (self.settings.timezone or self.host.timezone()):
             self._adopt(self.settings)
+        await self.clock.keep()
 
     def note_spend(self, at: int) -> None:
         """From here on, no change of clock, zone or reset time begins the periods that hold `at` afresh."""

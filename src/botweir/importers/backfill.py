@@ -130,6 +130,11 @@ class Backfill:
         finally:
             self._weir.progress.pop(_PROGRESS, None)
 
+    async def _book_batch(self, batch_id: str, calls: Sequence[Call]) -> None:
+        await self._weir.store.book(batch_id, calls)
+        if any(call.at >= self._today for call in calls):
+            self._weir.note_spend(self._record.since)
+
     async def _book_runs(self, statistics: Statistics, selection: Selection, batch: str) -> None:
         self._weir.progress[_PROGRESS] = _READING, 0, selection.ids[1] - selection.ids[0] + 1
         pages = await asyncio.to_thread(statistics.pages, selection)
@@ -141,7 +146,7 @@ class Backfill:
                 calls = await asyncio.to_thread(
                     lambda page: list(self._calls(statistics, selection, page)), page
                 )
-                await self._weir.store.book(f"{batch}/{page}", calls)
+                await self._book_batch(f"{batch}/{page}", calls)
                 done += new
                 if done % _LOG_EVERY < new:
                     log.info("%s", _SO_FAR.format(work=_READING, done=done, total=total))
@@ -167,7 +172,7 @@ class Backfill:
         stretches = await asyncio.to_thread(self._stretches, within)
         for done, stretch in enumerate(sorted(stretches, reverse=True)):
             self._weir.progress[_PROGRESS] = _READING_HISTORY, done, len(stretches)
-            await self._weir.store.book(f"import/{self._record.id}/history/{stretch}", stretches[stretch])
+            await self._book_batch(f"import/{self._record.id}/history/{stretch}", stretches[stretch])
             self.tally.history_tokens += sum(call.input for call in stretches[stretch])
 
     def _stretches(self, within: Span) -> Mapping[int, Sequence[Call]]:
