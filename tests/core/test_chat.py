@@ -175,7 +175,7 @@ async def test_an_alert_on_its_way_at_a_restart_is_not_said_again(start):
         await asyncio.sleep(0.1)
         return True
 
-    weir.host.tell_admins = tell_slowly
+    weir.host.tell = tell_slowly
     await spend(weir)
     await sending.wait()
     weir = await start(daily_token_limit=1000)

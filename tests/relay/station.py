@@ -87,8 +87,10 @@ def like_qq(call):
 
 
 class _Host(Host):
-    async def tell_admins(self, message):
-        return await self.relay.tell_admins(message)
+    has_chat = True
+
+    def ways_to(self, admin):
+        return self.relay.ways_to(admin)
 
 
 class Station:

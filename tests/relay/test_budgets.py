@@ -6,6 +6,7 @@ import pytest
 
 from botweir import Refused
 from botweir.common.recent import Recent
+from botweir.common.text import Text
 from tests.relay.station import ADMIN, GROUP, USER, at, event, like_qq, passed, quote, send, text
 from tests.support.qq import BOT_ID, until
 
@@ -181,14 +182,16 @@ async def test_alerts_reach_the_admins_in_private(station):
 
 
 async def test_an_alert_tries_each_account_and_a_failure_is_shown(station):
-    assert not await station.relay.tell_admins("nobody is connected")
     (first, _), (second, _) = await station.connect(), await station.connect(20000)
     first.answer = second.answer = lambda call: {"status": "failed", "retcode": 1200}
-    assert await station.relay.tell_admins("one")
-    assert list(station.weir.problems.current) == [f"onebot/admin/{ADMIN}"]
+    problems = station.weir.problems
+    problems.report("broken", Text("help", "help"), urgent=True)
+    await until(lambda: f"alerts/{ADMIN}" in problems.current)
+    assert first.said == second.said == ["[botweir] help"]
     second.answer = like_qq
-    assert await station.relay.tell_admins("two")
-    assert (second.said, station.weir.problems.current) == (["one", "two"], {})
+    station.configure(admins=[USER])
+    await until(lambda: second.said[1:])
+    assert (second.got[-1]["params"]["user_id"], list(problems.current)) == (USER, ["broken"])
 
 
 async def test_callers_get_the_names_and_roles_seen_in_chat(station):

@@ -217,7 +217,7 @@ async def test_a_peer_refused_after_the_upgrade_gets_nothing_and_takes_nothing(s
     await peer.post(HEARTBEAT, *(frame | {"group_name": "made up"} for frame in commands))
     await bot.post({"action": "get_login_info", "echo": "who"})
     await until(lambda: bot.frames[1:])
-    assert not await station.relay.tell_admins("an alert")
+    assert not station.relay.ways_to(str(ADMIN))
     await bot.socket.close(code=1008, message=b"unknown account")
     assert await until(lambda: peer.closed) == (1008, "unknown account")
     assert [frame["action"] for frame in peer.got] == ["get_login_info"]
@@ -233,7 +233,8 @@ async def test_a_refused_peer_does_not_take_over_a_connected_accounts_notices(st
     qq, _ = await station.connect()
     station.configure(gateway={"probation_ms": 60_000})
     peer, _ = await station.dial(headers=QQ, answer=like_qq)
-    assert await station.relay.tell_admins("an alert")
+    [tell] = station.relay.ways_to(str(ADMIN))
+    assert await tell("an alert")
     assert (qq.said, peer.frames) == (["an alert"], [])
 
 

@@ -7,6 +7,8 @@ LADDER = {"action": "fallback_provider", "fallback_provider_id": "cheap", "fallb
 
 
 class RecordingHost(Host):
+    has_chat = True
+
     def __init__(self):
         self.saved, self.told, self.online = {}, [], True
 
@@ -16,10 +18,15 @@ class RecordingHost(Host):
     async def save_settings(self, changed):
         self.saved.update(changed)
 
-    async def tell_admins(self, message):
-        if self.online:
-            self.told.append(message)
-        return self.online
+    def admins(self):
+        return ["9"]
+
+    def ways_to(self, admin):
+        return [self.tell] if self.online and admin == "9" else []
+
+    async def tell(self, message):
+        self.told.append(message)
+        return True
 
 
 async def spend(weir, caller=None, tokens=1000, model="main", during=None, **options):

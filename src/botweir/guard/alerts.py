@@ -15,16 +15,15 @@ from ..common.text import Text
 from ..store.base import Totals
 from . import wording
 from .core import Core
+from .delivery import Delivery
 from .outbox import Outbox
+from .sending import Sending
 
-_LINES_A_MESSAGE = 20
 _NAMED = 5
 _STATES = ("normal", "fallback", "stopped")
-_RETRY_MS = 15_000
 _FINISH_SECONDS = 1
 _PRICE_CHECK_MS = 600_000
-# Problems that stop a group, and so cannot wait until someone opens the dashboard.
-_URGENT = ("fallback", "unpriced/", "settings", "astrbot:")
+_STORE_SECONDS = 2
 
 _LOW = Text("{who}: {level}. That is {percent}% or more.", "{who}：{level}，已达到额度的 {percent}%。")
 _CHANGED = Text("{who}: {level}. Resets at {reset}.", "{who}：{level}。将于 {reset} 恢复。")
@@ -42,13 +41,14 @@ _SUMMARY = Text(
 
 
 class Alerts:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, sending: Sending) -> None:
         self._core = core
         self._due: dict[str, tuple[Call | Caller, Reading]] = {}
         self.outbox = Outbox(core.data_dir)
         self._collecting = asyncio.Lock()
-        self._sending = asyncio.Lock()
-        self._retry_at = 0
+        self._delivery = Delivery(core, self.outbox, sending)
+        self._delivering = asyncio.Lock()
+        self._raised: dict[str, int] = {}  # the day on which each urgent problem was last passed on
         self._price_check_at = 0
 
     def watch(self, call: Call | Caller, readings: Sequence[Reading]) -> None:
@@ -66,23 +66,40 @@ class Alerts:
                 self._due[f"alert/{budget.rule}/{tuple(budget.meter)}/{reading.state}"] = call, reading
 
     async def deliver(self) -> None:
-        await self.collect()
-        async with self._sending:
-            now = self._core.clock.now()
-            if self.outbox.texts and now >= self._retry_at:
-                await self._send(now)
+        try:
+            await self.collect()
+        finally:  # what is in the outbox may be the news of that very fault
+            if self._core.host.has_chat:
+                async with self._delivering:
+                    await self._delivery.run()
 
     async def finish(self) -> None:
         """Keep what is due, and wait for a message on its way, which the next start would say again."""
         await self.collect()
         with suppress(TimeoutError):
-            async with asyncio.timeout(_FINISH_SECONDS), self._sending:
+            async with asyncio.timeout(_FINISH_SECONDS), self._delivering:
                 pass
 
     async def collect(self) -> None:
         """Put what is due, and has not been said this period, in the outbox."""
         async with self._collecting:
+            await self._raise_problems()
             await self._collect()
+
+    async def _raise_problems(self) -> None:
+        """Each urgent problem is said once a day."""
+        core = self._core
+        if not (core.settings.alerts.enabled and core.host.has_chat):
+            return
+        today, urgent = core.rules.calendar.window("day", core.clock.now()).start, core.problems.urgent
+        raised, self._raised = self._raised, dict.fromkeys(urgent, today)
+        for key, text in urgent.items():
+            is_news = raised.get(key) != today
+            with suppress(Exception):  # the store only spares a repeat, and may itself be the problem
+                async with asyncio.timeout(_STORE_SECONDS):
+                    is_news = is_news and await core.once.first(f"alert/{key}/{today}", 2 * DAY_MS)
+            if is_news:
+                self.outbox.add(text)
 
     async def _collect(self) -> None:
         core, now = self._core, self._core.clock.now()
@@ -92,14 +109,9 @@ class Alerts:
         for call, reading in sorted(news, key=lambda item: _STATES.index(item[1].state)):
             self._post(self._alert(call, reading))
         if core.settings.alerts.enabled:
-            today = core.rules.calendar.window("day", now).start
-            for key, text in list(core.problems.current.items()):
-                is_urgent = key in core.problems.urgent or key.startswith(_URGENT)
-                if is_urgent and await core.once.first(f"alert/{key}/{today}", 2 * DAY_MS):
-                    self.outbox.add(text)
             await self._check_prices(now)
             if core.settings.alerts.daily_summary:
-                await self._summarise(today)
+                await self._summarise(core.rules.calendar.window("day", now).start)
 
     async def _news(self, now: int) -> list[tuple[Call | Caller, Reading]]:
         due, self._due = self._due, {}
@@ -111,16 +123,8 @@ class Alerts:
 
     def _post(self, text: Text) -> None:
         log.info("%s", text)
-        self.outbox.add(text)
-
-    async def _send(self, now: int) -> None:
-        batch = self.outbox.texts[:_LINES_A_MESSAGE]
-        self._retry_at = now + _RETRY_MS
-        if await self._core.host.tell_admins(
-            f"[botweir] {wording.lines(batch).pick(self._core.settings.language)}"
-        ):
-            self._retry_at = 0
-            self.outbox.remove(batch)
+        if self._core.host.has_chat:
+            self.outbox.add(text)
 
     def _alert(self, call: Call | Caller, reading: Reading) -> Text:
         core, budget = self._core, reading.budget

@@ -47,9 +47,6 @@ class _FileHost(Host):
     async def save_settings(self, changed: Mapping[str, Any]) -> None:
         await self._file.save(changed)
 
-    async def tell_admins(self, message: str) -> bool:
-        return False
-
 
 class Found(NamedTuple):
     old_plugin: Offer | None

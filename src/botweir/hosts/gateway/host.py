@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...common.text import Text
-from ...host import Choice, Host
+from ...host import Choice, Host, Tell
 
 if TYPE_CHECKING:
     from .server import Gateway
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 class GatewayHost(Host):
     name = "gateway"
+    has_chat = True
     knows_platforms = False
     lists_every_provider = True
     uses_gateway_settings = True
@@ -42,5 +43,5 @@ class GatewayHost(Host):
     async def save_settings(self, changed: Mapping[str, Any]) -> None:
         await self._gateway.file.save(changed)
 
-    async def tell_admins(self, message: str) -> bool:
-        return await self._gateway.relay.tell_admins(message)
+    def ways_to(self, admin: str) -> Sequence[Tell]:
+        return self._gateway.relay.ways_to(admin)

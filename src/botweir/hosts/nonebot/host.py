@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from nonebot import get_bots, get_driver
@@ -11,12 +12,12 @@ from nonebot.exception import AdapterException
 from ...budget.periods import DAY_MS
 from ...common.problems import log
 from ...common.text import Text
-from ...host import Choice, Host
+from ...host import Choice, Host, Tell
 from ...settings.file import SettingsFile
 from ...weir import Weir
 from ..onebot import uncancelled
 from .commands import every_matcher, trigger_of
-from .events import ONEBOT, caller_of
+from .events import ONEBOT, caller_of, short_name
 from .sending import say
 
 _LOOKUP_SECONDS = 2
@@ -25,6 +26,7 @@ _MODELS_SINCE_MS = 30 * DAY_MS
 
 class NoneBotHost(Host):
     name = "nonebot"
+    has_chat = True
     unattributed_hint = Text(
         "Some LLM calls are made outside any handler, so they share the unattributed account and its cap. "
         "To charge a group, pass caller= to meter().",
@@ -63,14 +65,20 @@ class NoneBotHost(Host):
     async def save_settings(self, changed: Mapping[str, Any]) -> None:
         await self._file.save(changed)
 
-    async def tell_admins(self, message: str) -> bool:
-        admins = {*get_driver().config.superusers, *self._weir().settings.admins}
-        numbers = {int(user) for admin in admins if (user := admin.removeprefix("onebot:")).isdecimal()}
-        told = [await _tell(number, message) for number in numbers]
-        for bot, event in list(self.admin_chats.values()):
-            if self._weir().rules.is_admin(caller_of(bot, event)):
-                told.append(await say(bot, event, message))
-        return any(told) or not admins
+    def admins(self) -> Sequence[str]:
+        """A superuser is written with the adapter's name or without, so go by those who have been met."""
+        met = [user for user, chat in self.admin_chats.items() if caller_of(*chat).is_admin]
+        names = {name for user in met for name in _spellings(*self.admin_chats[user])}
+        return [*met, *(name.removeprefix("onebot:") for name in sorted(get_driver().config.superusers - names))]
+
+    def ways_to(self, admin: str) -> Sequence[Tell]:
+        if admin in self.admin_chats:
+            return [partial(say, *self.admin_chats[admin])]
+        return [partial(_tell, bot, int(admin)) for bot in _onebots()] if admin.isdecimal() else []
+
+
+def _spellings(bot: Bot, event: Event) -> tuple[str, str]:
+    return event.get_user_id(), f"{short_name(bot.type)}:{event.get_user_id()}"
 
 
 def _onebots() -> list[Bot]:
@@ -85,15 +93,7 @@ async def _groups(bot: Bot) -> list[Choice]:
     return [Choice(str(group["group_id"]), group.get("group_name") or "") for group in groups or ()]
 
 
-async def _tell(user: int, message: str) -> bool:
-    """By the first account that can."""
-    for bot in _onebots():
-        try:
-            await bot.call_api(
-                "send_private_msg", user_id=user, message=[{"type": "text", "data": {"text": message}}]
-            )
-        except AdapterException as error:
-            log.warning("botweir could not alert %s: %r", user, error)
-        else:
-            return True
-    return False
+async def _tell(bot: Bot, user: int, text: str) -> bool:
+    message = [{"type": "text", "data": {"text": text}}]
+    await uncancelled(bot.call_api("send_private_msg", user_id=user, message=message))
+    return True

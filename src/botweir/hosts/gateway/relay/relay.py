@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 
 from aiohttp import web
 
@@ -11,7 +12,7 @@ from ....budget.refusal import Refused
 from ....caller import Caller
 from ....common.problems import log
 from ....common.text import Text
-from ....host import Choice
+from ....host import Choice, Tell
 from ....weir import Weir
 from ...onebot import identity
 from .guard import Guard
@@ -25,10 +26,6 @@ _NAMES_SECONDS = 300
 _FULL = Text("botweir cannot take another OneBot connection now.", "botweir 暂时无法接受更多 OneBot 连接。")
 _JOINED = Text("OneBot: {who} is relayed to {address}.", "OneBot：{who} 已转接到 {address}。")
 _LEFT = Text("OneBot: {who} disconnected ({code} {reason!r}).", "OneBot：{who} 已断开（{code} {reason!r}）。")
-_UNDELIVERED = Text(
-    "An alert could not be sent to admin {admin}. Is that person a friend of the bot's account?",
-    "无法向管理员 {admin} 发送提醒。请确认对方是机器人账号的好友。",
-)
 
 
 class Relay:
@@ -84,26 +81,9 @@ class Relay:
             await self._learn_names()
         return [Choice(*group) for group in self._guard.directory.group_names.all().items()]
 
-    async def tell_admins(self, message: str) -> bool:
-        """Each admin hears from the first account that can reach them. False: try again later."""
-        admins = self._weir.settings.admins
-        outcomes = await asyncio.gather(*(self._tell(admin, message) for admin in admins))
-        for admin, outcome in zip(admins, outcomes, strict=True):
-            if outcome == "sent":
-                self._weir.problems.clear(f"onebot/admin/{admin}")
-            elif outcome == "failed":
-                self._weir.problems.report(f"onebot/admin/{admin}", _UNDELIVERED.format(admin=admin))
-        return set(outcomes) != {"later"}
-
-    async def _tell(self, admin: str, message: str) -> str:
-        outcomes = []
-        for account in list(self._guard.accounts.values()):
-            if not account.send_queues:
-                continue
-            outcomes.append("sent" if await account.say(Caller(None, admin), message) else "failed")
-            if outcomes[-1] == "sent":
-                return "sent"
-        return "failed" if "failed" in outcomes else "later"
+    def ways_to(self, admin: str) -> list[Tell]:
+        accounts = self._guard.accounts.values()
+        return [partial(account.say, Caller(None, admin)) for account in accounts if account.send_queues]
 
     def _names_are_due(self) -> bool:
         is_due = time.monotonic() - self._named_at > _NAMES_SECONDS and any(
