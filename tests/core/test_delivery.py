@@ -91,7 +91,8 @@ async def test_an_urgent_problem_needs_no_store(start, monkeypatch):
 async def test_alerts_that_the_first_release_left_unsent_are_delivered(start):
     weir = await start()
     await weir.close()
-    (weir.data_dir / "unsent-alerts.json").write_text('{"version":1,"texts":[OLD]}')
+    left = '{"version":1,"texts":[{"en":"kept","zh":"保留"}]}'
+    (weir.data_dir / "unsent-alerts.json").write_text(left, "utf-8")
     weir = await start(language="en")
     await weir.alerts.deliver()
     assert weir.host.told == ["[botweir] kept"]

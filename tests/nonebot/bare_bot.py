@@ -53,12 +53,12 @@ class Adapter(adapters.Adapter):
     get_name = classmethod(lambda cls: "Paper")
 
     async def _call_api(self, bot, api, **data):
-        raise NotImplementedError
+        print(f"to {data.get('channel_id') or data['user_id']}: {data['text']}", flush=True)
 
 
 class Bot(adapters.Bot):
     async def send(self, event, message, **options):
-        print(f"to {event.channel_id or event.who}: {message}", flush=True)
+        await self.send_message(channel_id=event.channel_id, user_id=event.who, text=message)
         if event.who == "root":
             alerted.set()
 
@@ -74,6 +74,8 @@ async def talk():
     bot = Bot(Adapter(driver), "me")
     for channel, who, text in (("", "root", "hello"), ("1", "ann", "/ask"), ("1", "ann", "/ask")):
         await handle_event(bot, Event(channel_id=channel, who=who, text=text))
+    posts = [bot.send_message(channel_id="2", text="news") for _ in range(3)]
+    await asyncio.gather(*posts, return_exceptions=True)
     if "paper" in plugin.weir.settings.qq_platform_names:
         await alerted.wait()
     driver.exit()

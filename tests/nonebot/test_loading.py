@@ -36,7 +36,8 @@ def test_another_adapter_gets_budgets_and_alerts(tmp_path):
 
 
 def test_another_adapter_is_paced(tmp_path):
-    _, log = run_bare_bot(tmp_path, "send_limit: {rate: 0.001, capacity: 1}\n")
+    _, log = run_bare_bot(tmp_path, "send_limit: {rate: 0.3, capacity: 1, max_wait_seconds: 0}\n")
+    assert log.count("to 2: news") == 1, log
     assert (log.count("to 1: charged"), "botweir dropped this message" in log) == (1, True), log
 
 

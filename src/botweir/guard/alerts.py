@@ -165,10 +165,11 @@ class Alerts:
 
     async def _summarise(self, today: int) -> None:
         core, calendar = self._core, self._core.rules.calendar
-        day = calendar.day_of(today - 1)
+        start = calendar.window("day", today - 1).start
+        day = calendar.local(start).date()
         if not await core.once.first(f"summary/{day}", 3 * DAY_MS):
             return
-        accounts = await core.store.reports.totals("account", calendar.start_of(day), today)
+        accounts = await core.store.reports.totals("account", start, today)
         if accounts:
             total = Totals(*map(sum, zip(*accounts.values(), strict=True)))
             head = _SUMMARY.format(day=day, spend=wording.spend(core, total), calls=total.calls)

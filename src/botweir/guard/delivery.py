@@ -59,7 +59,7 @@ class Delivery:
         self._outbox.prune(admins)
 
     async def _serve(self, admin: str) -> None:
-        core, outbox, now = self._core, self._outbox, self._core.clock.now()
+        core, outbox, now = self._core, self._outbox, self._core.clock.wall()
         batch = outbox.unread(admin)[:_LINES_A_MESSAGE]
         if not batch:
             return
@@ -76,7 +76,7 @@ class Delivery:
         else:
             core.problems.report(_PROBLEM + admin, _REFUSED.format(admin=admin))
             if attempt.failures < len(_RETRY_MS):
-                attempt.retry_at = core.clock.now() + _RETRY_MS[attempt.failures]
+                attempt.retry_at = core.clock.wall() + _RETRY_MS[attempt.failures]
                 attempt.failures += 1
                 return
         del self._attempts[admin]
