@@ -1,6 +1,6 @@
 """What the core may ask of the program that runs it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .common.text import Text
@@ -8,6 +8,9 @@ from .common.text import Text
 # Tasks inherit the caller that started them. That suits work done just after a reply, but a plugin's
 # long-lived worker must not be charged for ever to whoever happened to wake it.
 AFTERLIFE_SECONDS = 120
+
+# Sends plain text to one admin through one account. False, or any error: it did not arrive.
+Tell = Callable[[str], Awaitable[bool]]
 
 
 class Choice(NamedTuple):
@@ -28,6 +31,8 @@ class Host:
     lists_every_provider = False
     # Whether the settings that are marked `gateway_only` take effect.
     uses_gateway_settings = False
+    # False: alerts are only logged.
+    has_chat = False
     # Shown once calls arrive that name no caller.
     unattributed_hint: Text | None = None
 
@@ -51,6 +56,10 @@ class Host:
     async def save_settings(self, changed: Mapping[str, Any]) -> None:
         """Keep these top-level keys (JSON values) in the host's own settings, or raise BotweirError."""
 
-    async def tell_admins(self, message: str) -> bool:
-        """Send plain text to the bot's admins. False: not now, try again later."""
-        return True
+    def admins(self) -> Sequence[str]:
+        """The bot's own admins, as `Caller.user` spells them. Those in the settings are added to these."""
+        return ()
+
+    def ways_to(self, admin: str) -> Sequence[Tell]:
+        """One for each connected account that may reach this admin in private."""
+        return ()

@@ -61,7 +61,7 @@ class Weir(Core):
         self.traffic = Traffic(self, loops, self.sending)
         self.cooldowns = Cooldowns(self)
         self.grants = Grants(self)
-        self.alerts = Alerts(self)
+        self.alerts = Alerts(self, self.sending)
         self.metering.listeners += self.refusals.observe, self.alerts.watch
         self.refusals.listeners.append(self.alerts.watch)
         self.metering.listeners.append(lambda call, _: self.note_spend(call.at))

@@ -2,19 +2,22 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from astrbot.api.event import MessageChain
 from astrbot.core.star.star_handler import star_handlers_registry
 
-from ...common.problems import log
-from ...host import Choice, Host
+from ...caller import qualified
+from ...host import Choice, Host, Tell
 from ...settings.model import Settings
 from ..onebot import uncancelled
 from .form import Form
+from .sending import onebot_accounts
 
 _QQ_SECONDS = 5
+_SAMPLE_ADMIN = "astrbot"  # what a new AstrBot lists
 
 
 def command_names(handler: Any) -> list[str]:
@@ -28,15 +31,22 @@ def command_names(handler: Any) -> list[str]:
     return names
 
 
+class _Met(NamedTuple):
+    user: str
+    platform: str
+    platform_id: str
+
+
 class AstrBotHost(Host):
     name = "astrbot"
+    has_chat = True
     lists_every_provider = True
 
     def __init__(self, context: Any, form: Form, settings: Callable[[], Settings]) -> None:
         self.context = context
         self._form = form
         self._settings = settings
-        self._admins_platforms: dict[str, str] = {}
+        self._met: dict[str, _Met] = {}
 
     def timezone(self) -> str:
         try:
@@ -59,13 +69,19 @@ class AstrBotHost(Host):
         return [Choice(p.provider_config["id"], p.get_model()) for p in self.context.get_all_providers()]
 
     async def groups(self) -> Sequence[Choice]:
-        calls = (uncancelled(platform.get_client().get_group_list()) for platform in self._onebots())
-        # An account that is offline has no groups to offer.
+        apis = [platform.get_client().api for platform in self._onebots()]
+        calls = (
+            uncancelled(api.get_group_list(self_id=account))
+            for api in apis
+            for account in onebot_accounts(api)
+        )
+        # An account that does not answer has no groups to offer.
         lists = await asyncio.gather(
             *(asyncio.wait_for(c, _QQ_SECONDS) for c in calls), return_exceptions=True
         )
         groups = (group for found in lists if isinstance(found, list) for group in found)
-        return [Choice(str(group["group_id"]), group.get("group_name") or "") for group in groups]
+        names = {str(group["group_id"]): group.get("group_name") or "" for group in groups}
+        return [Choice(*group) for group in names.items()]
 
     async def commands(self) -> Sequence[Choice]:
         named = ((handler, command_names(handler)) for handler in star_handlers_registry if handler.enabled)
@@ -80,36 +96,35 @@ class AstrBotHost(Host):
 
     def met_admin(self, event: Any) -> None:
         """AstrBot's list of admins does not say on which platform each one is."""
-        if event.get_platform_name() != "webchat":
-            self._admins_platforms[event.get_sender_id()] = event.get_platform_id()
+        if (platform := event.get_platform_name()) != "webchat":
+            user = event.get_sender_id()
+            self._met[qualified(user, platform)] = _Met(user, platform, event.get_platform_id())
 
-    async def tell_admins(self, message: str) -> bool:
-        admins = [*self.context.get_config()["admins_id"], *self._settings().admins, *self._admins_platforms]
-        routes = {admin: self._platforms_of(admin) for admin in map(str, admins)}
-        told = [
-            await uncancelled(self._tell(admin, platforms, message))
-            for admin, platforms in routes.items()
-            if platforms
-        ]
-        # Plugins start before platforms do.
-        return any(told) if told else bool(self.context.platform_manager.get_insts())
+    def admins(self) -> Sequence[str]:
+        """Those of the default profile, and those of other profiles who have been met."""
+        listed = [str(user) for user in self.context.get_config()["admins_id"] if user != _SAMPLE_ADMIN]
+        profiles = getattr(getattr(self.context, "astrbot_config_mgr", None), "confs", {}).values()
+        anywhere = {*listed, *(str(user) for profile in profiles for user in profile.get("admins_id", ()))}
+        met = {admin: met.user for admin, met in self._met.items() if met.user in anywhere}
+        return [*met, *(user for user in listed if user not in met.values())]
 
-    def _platforms_of(self, admin: str) -> list[str]:
-        if admin in self._admins_platforms:
-            return [self._admins_platforms[admin]]
-        return [platform.meta().id for platform in self._onebots()] if admin.isdecimal() else []
+    def ways_to(self, admin: str) -> Sequence[Tell]:
+        if (met := self._met.get(admin)) and met.platform != "aiocqhttp":
+            return [partial(self._tell_elsewhere, met)]
+        # AstrBot's own sending cannot name an account, so it fails once an adapter has two.
+        apis = [platform.get_client().api for platform in self._onebots()] if admin.isdecimal() else []
+        return [partial(_tell_on_qq, api, account, admin) for api in apis for account in onebot_accounts(api)]
 
-    async def _tell(self, admin: str, platforms: Sequence[str], message: str) -> bool:
-        for platform in platforms:
-            try:
-                if await self.context.send_message(
-                    f"{platform}:FriendMessage:{admin}", MessageChain().message(message)
-                ):
-                    return True
-            except Exception as error:  # each platform has its own errors; the next may get through
-                log.debug("botweir could not reach the admin %s on %s: %r", admin, platform, error)
-        return False
+    async def _tell_elsewhere(self, admin: _Met, text: str) -> bool:
+        session = f"{admin.platform_id}:FriendMessage:{admin.user}"
+        return bool(await self.context.send_message(session, MessageChain().message(text)))
 
     def _onebots(self) -> list[Any]:
         platforms = self.context.platform_manager.get_insts()
         return [platform for platform in platforms if platform.meta().name == "aiocqhttp"]
+
+
+async def _tell_on_qq(api: Any, account: str, admin: str, text: str) -> bool:
+    message = [{"type": "text", "data": {"text": text}}]
+    await uncancelled(api.send_private_msg(self_id=account, user_id=int(admin), message=message))
+    return True

@@ -10,7 +10,6 @@ from nonebot.adapters import Bot, Event
 from nonebot.exception import AdapterException
 
 from ...budget.periods import DAY_MS
-from ...common.problems import log
 from ...common.text import Text
 from ...host import Choice, Host, Tell
 from ...settings.file import SettingsFile
@@ -69,7 +68,10 @@ class NoneBotHost(Host):
         """A superuser is written with the adapter's name or without, so go by those who have been met."""
         met = [user for user, chat in self.admin_chats.items() if caller_of(*chat).is_admin]
         names = {name for user in met for name in _spellings(*self.admin_chats[user])}
-        return [*met, *(name.removeprefix("onebot:") for name in sorted(get_driver().config.superusers - names))]
+        return [
+            *met,
+            *(name.removeprefix("onebot:") for name in sorted(get_driver().config.superusers - names)),
+        ]
 
     def ways_to(self, admin: str) -> Sequence[Tell]:
         if admin in self.admin_chats:
