@@ -1,6 +1,7 @@
 """Paces all that AstrBot and its plugins send."""
 
-from collections.abc import AsyncIterator
+import pkgutil
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from ...caller import Caller
@@ -11,14 +12,13 @@ from ...weir import Weir
 from .. import onebot
 from ..nesting import Send
 from . import turns
-from .patches import Hook, Patches, internal
+from .patches import Hook, Patches
 
 _EVENT = "astrbot.core.platform.astr_message_event:AstrMessageEvent"
 _PLATFORM = "astrbot.core.platform.platform:Platform"
 # OneBot is paced in its client, the WebUI has no rate to keep, and a job sends through a platform.
 _LEFT_ALONE = ("aiocqhttp", "webchat", "cron")
 _NO_PACING = Text("messages are not paced and loops are not broken", "发送限速和互聊熔断失效")
-_PLATFORM_KINDS = internal("astrbot.core.platform.register:platform_cls_map", _NO_PACING)
 
 
 def onebot_accounts(api: Any) -> list[str]:
@@ -38,9 +38,9 @@ class Sending:
         wrap("aiocqhttp.api_impl:UnifiedApi", "call_action", self._call_onebot, _NO_PACING)
         # Every other platform sends by methods of its own classes, which may be loaded at any time.
         wrap(_EVENT, "__init__", self._new_event, _NO_PACING)
-        wrap(_PLATFORM, "__init__", self._new_platform, _NO_PACING)
-        for kind in (_PLATFORM_KINDS or {}).values():
-            self._pace(kind, send_by_session=self._send_by_session)
+        if wrap(_PLATFORM, "__init__", self._new_platform, _NO_PACING):
+            for kind in _descendants(pkgutil.resolve_name(_PLATFORM)):
+                self._pace(kind, send_by_session=self._send_by_session)
 
     def _new_event(self, original: Hook, event: Any, *args: Any, **kwargs: Any) -> None:
         original(event, *args, **kwargs)
@@ -93,6 +93,13 @@ class Sending:
     def _reply_to(self, event: Any) -> Send:
         to = Caller(event.get_group_id(), event.get_sender_id(), platform=event.get_platform_name())
         return Send(self._weir, event.get_platform_id(), to)
+
+
+def _descendants(kind: type) -> Iterator[type]:
+    child: type
+    for child in kind.__subclasses__():
+        yield child
+        yield from _descendants(child)
 
 
 async def _admit(send: Send) -> bool:
