@@ -18,7 +18,7 @@ from ..common.text import Text
 from ..llm.usage import Usage
 from ..weir import Weir
 from .files import OLD_PLUGIN
-from .offer import say
+from .merge import say
 from .old_history import History, unexplained
 from .record import Job, Record
 from .sessions import caller_of

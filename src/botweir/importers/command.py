@@ -12,7 +12,7 @@ from ..settings.model import Settings
 from ..weir import Weir
 from . import lazybot, old_history, old_settings
 from .files import OLD_PLUGIN, Damaged, Folder
-from .offer import Offer, say, set_keys, take
+from .merge import FoundSettings, say, set_keys, take
 from .takeover import AstrBotUsage, Takeover, digest, find_usage
 
 _NO_SUCH = Text("{path} does not exist.", "{path} 不存在。")
@@ -49,8 +49,8 @@ class _FileHost(Host):
 
 
 class Found(NamedTuple):
-    old_plugin: Offer | None
-    lazybot: Offer | None
+    old_plugin: FoundSettings | None
+    lazybot: FoundSettings | None
     history: old_history.History
     usage: AstrBotUsage
 
@@ -93,8 +93,8 @@ async def apply(found: Found, config: Path, data_dir: Path) -> None:
         if old and digest(old) == takeover.record.settings:
             log.info("%s", _TAKEN_BEFORE)
             old = None
-        offers = [offer for offer in (old, found.lazybot) if offer]
-        await take(weir, offers, set_keys(weir.settings, written=True))
+        sources = [source for source in (old, found.lazybot) if source]
+        await take(weir, sources, set_keys(weir.settings, written=True))
         if old:
             takeover.settings_taken(old)
             _check_fallback(weir)

@@ -7,7 +7,7 @@ from ..common.text import Text
 from ..settings.parse import SettingsError, dump, parse
 from . import spring
 from .files import Damaged
-from .offer import Offer, listed
+from .merge import FoundSettings, listed
 
 _SOURCE = "Lazybot"
 _PLACES = (".", "config", "src/main/resources")
@@ -51,7 +51,7 @@ def find(folder: Path) -> Path | None:
     return next((path for path in paths if path.exists()), None)
 
 
-def read(path: Path, profiles: str | None = None) -> Offer:
+def read(path: Path, profiles: str | None = None) -> FoundSettings:
     """Raises BotweirError."""
     values: dict[str, dict[str, Any]] = {}
     properties = spring.read(path, _BLOCKS, profiles)
@@ -69,4 +69,4 @@ def read(path: Path, profiles: str | None = None) -> Offer:
         notes.insert(0, _OFF.format(sections=listed(off)))
     if ignored := [item.key[:100] for name, item in properties.items() if name not in _KEYS]:
         notes.insert(0, _IGNORED.format(keys=listed(ignored)))
-    return Offer(_SOURCE, values, notes)
+    return FoundSettings(_SOURCE, values, notes)

@@ -10,7 +10,7 @@ from ..settings import typed
 from ..settings.model import Settings
 from ..settings.parse import SettingsError, parse
 from .files import OLD_PLUGIN, Damaged, Folder, mapping, read_json, read_value
-from .offer import Offer, listed
+from .merge import FoundSettings, listed
 from .sessions import ADAPTERS
 
 NO_LIMIT = -1
@@ -88,7 +88,7 @@ _OPTIONS: _Readers = {
 }
 
 
-def read(folder: Folder, current: Settings) -> Offer | None:
+def read(folder: Folder, current: Settings) -> FoundSettings | None:
     """None: the folder has none of these files. Raises Damaged."""
     if not (folder.config or folder.limits or folder.remarks):
         return None
@@ -106,7 +106,7 @@ def read(folder: Folder, current: Settings) -> Offer | None:
         reading.notes.append(_UNKNOWN.format(keys=listed(sorted(reading.unknown))))
     if current.private_daily_token_limit != NO_LIMIT:
         reading.notes.append(_PRIVATE)
-    return Offer(OLD_PLUGIN, reading.values, reading.notes)
+    return FoundSettings(OLD_PLUGIN, reading.values, reading.notes)
 
 
 class _Reading:

@@ -11,7 +11,7 @@ from ..settings import last_good
 from ..weir import Weir
 from . import old_history, old_settings
 from .files import Folder
-from .offer import set_keys, take
+from .merge import set_keys, take
 from .takeover import Takeover, find_usage
 
 _FIRST_RETRY_SECONDS = 1
@@ -72,12 +72,12 @@ class Startup:
 
     async def _take_settings(self, takeover: Takeover, folder: Folder) -> None:
         weir = self._weir
-        if offer := await asyncio.to_thread(old_settings.read, folder, weir.settings):
+        if found := await asyncio.to_thread(old_settings.read, folder, weir.settings):
             # A value with a mistake is not in force, and would be taken for one that was never set.
             if last_good.PROBLEM in weir.problems.current:
                 raise BotweirError(_MEND_FORM)
-            await take(weir, [offer], set_keys(weir.settings, written=False))
-        takeover.settings_taken(offer)
+            await take(weir, [found], set_keys(weir.settings, written=False))
+        takeover.settings_taken(found)
 
     @contextmanager
     def _reporting(self, step: str) -> Iterator[None]:

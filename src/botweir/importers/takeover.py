@@ -12,7 +12,7 @@ from ..common.text import BotweirError, Text
 from ..weir import Weir
 from .backfill import Backfill, Tally
 from .files import Folder
-from .offer import Offer
+from .merge import FoundSettings
 from .old_history import History
 from .own_spend import own_spend
 from .record import RecordFile
@@ -40,8 +40,8 @@ def find_usage(folder: Folder) -> AstrBotUsage:
     return AstrBotUsage(None, {})
 
 
-def digest(offer: Offer | None) -> str:
-    return hashlib.sha256(json.dumps(offer.values).encode()).hexdigest() if offer else ""
+def digest(found: FoundSettings | None) -> str:
+    return hashlib.sha256(json.dumps(found.values).encode()).hexdigest() if found else ""
 
 
 class Takeover:
@@ -69,8 +69,8 @@ class Takeover:
             self._metered_until = call.at + _LEASE_MS
             self._file.set_metered_until(self._metered_until)
 
-    def settings_taken(self, offer: Offer | None) -> None:
-        self.record.settings = digest(offer)
+    def settings_taken(self, found: FoundSettings | None) -> None:
+        self.record.settings = digest(found)
         self._file.save(self.record)
 
     async def book(

@@ -1,13 +1,16 @@
 """What the core may ask of the gateway."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 from ...common.text import Text
 from ...host import Choice, Host, Tell
-
-if TYPE_CHECKING:
-    from .server import Gateway
+from ...settings.file import SettingsFile
+from ...settings.model import Settings
+from ...weir import Weir
+from .proxy.upstreams import Upstreams
+from .relay.relay import Relay
 
 
 class GatewayHost(Host):
@@ -24,24 +27,28 @@ class GatewayHost(Host):
         'X-Botweir-User，或在请求中填写 user: "<群号>:<QQ号>"，或为每个群使用接口地址 /v1/groups/<群号>。',
     )
 
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
+    def __init__(self, file: SettingsFile, settings: Settings, data_dir: Path) -> None:
+        """Makes the weir, and the two parts that both need it and answer its questions."""
+        self._file = file
+        self.weir = Weir(settings, data_dir, host=self)
+        self.upstreams = Upstreams(settings, self.weir.problems)
+        self.relay = Relay(self.weir)
 
     def fallback_model(self, provider_id: str) -> str | None:
-        provider = self._gateway.upstreams.provider(provider_id)
+        provider = self.upstreams.provider(provider_id)
         return provider.model if provider else None
 
     async def providers(self) -> Sequence[Choice]:
-        return [Choice(row.id, row.model) for row in self._gateway.weir.settings.providers]
+        return [Choice(row.id, row.model) for row in self.weir.settings.providers]
 
     async def groups(self) -> Sequence[Choice]:
-        return await self._gateway.relay.groups()
+        return await self.relay.groups()
 
     async def commands(self) -> Sequence[Choice]:
-        return [Choice(name) for name in self._gateway.weir.settings.plain_commands]
+        return [Choice(name) for name in self.weir.settings.plain_commands]
 
     async def save_settings(self, changed: Mapping[str, Any]) -> None:
-        await self._gateway.file.save(changed)
+        await self._file.save(changed)
 
     def ways_to(self, admin: str) -> Sequence[Tell]:
-        return self._gateway.relay.ways_to(admin)
+        return self.relay.ways_to(admin)

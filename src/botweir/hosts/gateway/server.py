@@ -19,7 +19,6 @@ from ...rate import http
 from ...settings.file import SettingsFile
 from ...settings.model import Settings
 from ...settings.parse import parse
-from ...weir import Weir
 from .access import Access
 from .checks import refuse_loop
 from .dashboard import serve_site, site_request
@@ -27,8 +26,6 @@ from .host import GatewayHost
 from .monitor import Monitor
 from .peers import is_local, is_loopback
 from .proxy.proxy import FIRST_PARTS, Proxy
-from .proxy.upstreams import Upstreams
-from .relay.relay import Relay
 from .today import URL_FILE
 
 _REPLY_SECONDS = 1
@@ -76,9 +73,8 @@ class Gateway:
     def __init__(self, config: Path | None, data_dir: Path, flags: Mapping[str, Any]) -> None:
         self._flags = parse({"gateway": dict(flags)}).gateway.model_dump(exclude_unset=True)
         self.file = SettingsFile.named(config, data_dir)
-        self.weir = Weir(self._with_flags(self.file.start()), data_dir, host=GatewayHost(self))
-        self.upstreams = Upstreams(self.weir.settings, self.weir.problems)
-        self.relay = Relay(self.weir)
+        host = GatewayHost(self.file, self._with_flags(self.file.start()), data_dir)
+        self.weir, self.upstreams, self.relay = host.weir, host.upstreams, host.relay
         self.hurry = False  # cuts the drain short
         self._address = (self.weir.settings.gateway.host, self.weir.settings.gateway.port)
         refuse_loop(self.weir.settings, *self._address)

@@ -21,7 +21,7 @@ _KEPT = Text(
 )
 
 
-class Offer(NamedTuple):
+class FoundSettings(NamedTuple):
     source: str
     values: Mapping[str, Any]  # valid settings, as JSON values; only the keys that the source has
     notes: Sequence[Text]  # what differs from the way the source behaved
@@ -55,16 +55,16 @@ def set_keys(settings: Settings, *, written: bool) -> set[str]:
     return set(of(settings, ""))
 
 
-async def take(weir: Weir, offers: Sequence[Offer], own: set[str]) -> None:
-    """Save every offered value whose key is not in `own`, all or none."""
-    merges = [_Merge(own) for _ in offers]
+async def take(weir: Weir, sources: Sequence[FoundSettings], own: set[str]) -> None:
+    """Save every found value whose key is not in `own`, all or none."""
+    merges = [_Merge(own) for _ in sources]
 
     def edit(values: dict[str, Any]) -> None:
-        for merge, offer in zip(merges, offers, strict=True):
-            merge.section(values, offer.values, "")
+        for merge, found in zip(merges, sources, strict=True):
+            merge.section(values, found.values, "")
 
     await weir.change_settings(edit)
-    for merge, (source, _, notes) in zip(merges, offers, strict=True):
+    for merge, (source, _, notes) in zip(merges, sources, strict=True):
         summary = _TAKEN if merge.taken else _NOTHING_NEW
         say(weir, source, summary.format(source=source, keys=listed(merge.taken)))
         for note in [*([_KEPT.format(keys=listed(merge.kept))] if merge.kept else []), *notes]:
@@ -77,8 +77,8 @@ class _Merge:
         self.taken: list[str] = []
         self.kept: list[str] = []
 
-    def section(self, values: dict[str, Any], offered: Mapping[str, Any], prefix: str) -> None:
-        for key, value in offered.items():
+    def section(self, values: dict[str, Any], found: Mapping[str, Any], prefix: str) -> None:
+        for key, value in found.items():
             name = prefix + key
             if name == "groups":
                 self._groups(values[key], value)
@@ -91,10 +91,10 @@ class _Merge:
                 shown = json.dumps(value, ensure_ascii=False)
                 self.taken.append(f"{name} = {shown[:_LONGEST_VALUE]}{'…' * (len(shown) > _LONGEST_VALUE)}")
 
-    def _groups(self, rows: list[dict[str, Any]], offered: Sequence[Mapping[str, Any]]) -> None:
+    def _groups(self, rows: list[dict[str, Any]], found: Sequence[Mapping[str, Any]]) -> None:
         by_id = {row["group_id"]: row for row in rows}
         filled: dict[str, None] = {}
-        for options in offered:
+        for options in found:
             group = options["group_id"]
             if group not in by_id:
                 rows.append(by_id.setdefault(group, {"group_id": group}))
