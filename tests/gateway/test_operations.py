@@ -144,7 +144,9 @@ async def test_after_kill_9_every_delivered_reply_is_in_the_ledger_and_nothing_i
         rig.vendor.raw = [Raw([asyncio.Event()])]
         unanswered = asyncio.create_task(rig.ask(user="waiting"))
         with closing(sqlite3.connect(rig.gateway.data / "ledger.db")) as ledger:
-            await until(lambda: ledger.execute("SELECT count(*) FROM inbox WHERE pledged").fetchone() == (2,))
+            await until(
+                lambda: ledger.execute("SELECT count(*) FROM inbox WHERE checkpoint").fetchone() == (2,)
+            )
         delivered = 0
 
         async def keep_asking(api, stream):

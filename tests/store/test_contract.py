@@ -99,7 +99,7 @@ async def test_meters_first_used_amid_writes_miss_nothing_and_count_nothing_twic
     assert await store.levels(meters) == [Level(30_060)] * 60
 
 
-async def test_everything_survives_a_reload_and_pledges_are_booked(store, stores):
+async def test_everything_survives_a_reload_and_checkpoints_are_booked(store, stores):
     settled, released = call(5), call(70)
     for line in (settled._replace(input=900), released, call(1000, estimated=True)):
         store.checkpoint(line)
@@ -135,7 +135,7 @@ async def test_a_second_store_on_the_folder_is_refused(store, stores):
         await stores.open()
 
 
-async def test_updates_are_atomic_and_cells_expire(store):
+async def test_updates_are_atomic_and_values_expire(store):
     await asyncio.gather(*(store.update(["a", "b"][: 1 + n % 2], add_one) for n in range(100)))
     assert await store.update(["a", "b", "c"], add_one) == ["100", "50", None]
     await store.update(["a"], lambda _, now: ([Value("gone", now)], None))
@@ -148,12 +148,12 @@ async def test_odd_text_and_absurd_numbers_break_nothing(store):
         line = call(size, account=odd, user=odd, model=odd, excerpt=odd, nickname=odd, group_name=odd)
         await store.settle(line, [meter((odd,))])
     assert await store.book(odd, [call(10**30) for _ in range(200)])
-    store.note([ActivityLine(NOON, odd, odd, odd, odd, 10**30, 1, odd)])
+    store.add_activity([ActivityLine(NOON, odd, odd, odd, odd, 10**30, 1, odd)])
     assert await used(store, meter((odd,))) == await used(store, meter((odd,), (odd,))) == 10**12
     assert await used(store, meter(unit="cost")) > 10**18
     assert len(await store.reports.calls(odd, odd, 0)) == 2
     assert await tokens(store) == 201 * 10**12
-    assert len(await store.reports.notes()) == 1
+    assert len(await store.reports.activity()) == 1
 
 
 async def test_sums_equal_those_of_the_calls_for_any_range(store):
@@ -162,6 +162,7 @@ async def test_sums_equal_those_of_the_calls_for_any_range(store):
     for _ in range(3000):
         at, reset = NOON - int(rng.expovariate(1 / (40 * DAY))), rng.choice([0, 16_200_000, 65_700_000])
         who = {"account": rng.choice("gh"), "user": rng.choice("uvw"), "model": rng.choice(["Main", "Ünï"])}
+        who |= {"purpose": rng.choice(["chat", "tool"]), "plugin": rng.choice(["", "画图", "p/q"])}
         lines.append(call(rng.randrange(999), at, day_start=at - (at - reset) % DAY, **who))
     await store.book("past", lines[20:])
     for line in lines[:20]:
@@ -169,7 +170,9 @@ async def test_sums_equal_those_of_the_calls_for_any_range(store):
     for _ in range(60):
         edges = sorted(rng.choice(lines).at + rng.choice([0, 1, -HOUR]) for _ in range(4))
         filters = (rng.choice([(), (one,), (one, two)]) for one, two in ("gh", "uv", ("ünï", "main")))
-        wanted = meter(*filters, "tokens", edges[0], edges[2])
+        wanted = meter(*filters, "tokens", edges[0], edges[2])._replace(
+            purposes=rng.choice([(), ("tool",)]), plugins=rng.choice([(), ("画图",), ("", "p/q")])
+        )
         assert await used(store, wanted) == sum(line.tokens for line in lines if wanted.counts(line))
 
         def truth(by, start, end, account):
@@ -179,25 +182,29 @@ async def test_sums_equal_those_of_the_calls_for_any_range(store):
                     sums[getattr(line, by)] += line.tokens
             return dict(sums)
 
-        by, account = rng.choice(["account", "account", "user", "purpose"]), rng.choice(["", "", "g"])
+        by, account = (
+            rng.choice(["account", "account", "user", "purpose", "plugin"]),
+            rng.choice(["", "", "g"]),
+        )
         found = await store.reports.totals(by, edges[0], edges[3], account)
         assert {name: t.tokens for name, t in found.items()} == truth(by, edges[0], edges[3], account)
-        bars = await store.reports.series("model", edges, account)
+        label = rng.choice(["model", "purpose", "plugin"])
+        bars = await store.reports.series(label, edges, account)
         assert [{name: t.tokens for name, t in bar.items()} for bar in bars] == [
-            truth("model", *pair, account) for pair in pairwise(edges)
+            truth(label, *pair, account) for pair in pairwise(edges)
         ]
 
 
 async def test_calls_and_names(store):
     first = call(
         9, NOON, nickname="旧", group_name="水群", excerpt="hi", cost=None, estimated=True, trimmed=4
-    )
+    )._replace(plugin="draw", inferred=True)
     await store.book("b", [call(3, NOON + 1, nickname="新"), first, call(5, NOON + 2, user="v")])
     reports = store.reports
     assert [line.tokens for line in await reports.calls("g", None, 0)] == [5, 3, 9]
     assert await reports.calls("g", "u", 0, order="tokens", limit=1) == [first._replace(nickname="新")]
     assert [line.tokens for line in await reports.calls("g", "u", 0, descending=False, offset=1)] == [3]
-    assert await reports.totals("account", 0, FOREVER) == {"g": Totals(3, 17, 0, 0, 16, 9, 4, 1)}
+    assert await reports.totals("account", 0, FOREVER) == {"g": Totals(3, 17, 0, 0, 16, 9, 4, 1, 1)}
     assert (await reports.group_names(), await reports.nicknames("g")) == ({"g": "水群"}, {"u": "新"})
     assert await reports.names([("g", "u"), ("g", ""), ("h", "u")]) == {("g", "u"): "新"}
     assert await reports.span() == (NOON, NOON + 2)
@@ -219,17 +226,17 @@ async def test_purging_removes_excerpts_and_lowers_no_counter(store, stores):
     assert await tokens(store) == 1305
 
 
-async def test_notes_fold_and_a_flood_pushes_out_no_grant(store):
-    store.note([ActivityLine(NOON - DAY, "grant", "r", "g", "", 0, 1, "{}", folds=False)] * 2)
+async def test_lines_of_activity_fold_and_a_flood_pushes_out_no_grant(store):
+    store.add_activity([ActivityLine(NOON - DAY, "grant", "r", "g", "", 0, 1, "{}", folds=False)] * 2)
     for minute in (0, 5, 30):
-        store.note([ActivityLine(NOON + minute * 60_000, "event", "r", "g", "u", 0, 2, "{}")])
-        await store.reports.notes()
-    assert [note.times for note in await store.reports.notes(user="u")] == [2, 4]
+        store.add_activity([ActivityLine(NOON + minute * 60_000, "event", "r", "g", "u", 0, 2, "{}")])
+        await store.reports.activity()
+    assert [note.times for note in await store.reports.activity(user="u")] == [2, 4]
     for wave in range(6):
-        store.note(
+        store.add_activity(
             [ActivityLine(NOON + HOUR, "http", "r", "", f"{wave}.{n}", 0, 1, "{}") for n in range(1500)]
         )
-        notes = await store.reports.notes(limit=99_999)
+        notes = await store.reports.activity(limit=99_999)
     assert Counter(note.kind for note in notes) == {"http": 2000, "grant": 2}
-    assert await store.reports.note_counts(NOON) == {"event": 6, "http": 9000}
-    assert await store.reports.note_counts(NOON + HOUR) == {"http": 9000}
+    assert await store.reports.activity_counts(NOON) == {"event": 6, "http": 9000}
+    assert await store.reports.activity_counts(NOON + HOUR) == {"http": 9000}

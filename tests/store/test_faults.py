@@ -1,29 +1,28 @@
 """The embedded store when its file, its disk or its process fails."""
 
 import asyncio
+import shutil
 import sqlite3
 import sys
 import threading
 import time
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from botweir.budget.meters import Claim, Level
 from botweir.common.text import BotweirError
-from botweir.store.base import Retention, Totals, Value
+from botweir.store.base import Retention, Value
 from botweir.store.sqlite import copies, counters, key_values, schema, writer
-from tests.support.docs import ROOT
 from tests.support.qq import until
-from tests.support.stores import DAY, FOREVER, call, meter, tokens, used
+from tests.support.stores import FOREVER, call, meter, tokens, used
 
 PRELUDE = """
 import asyncio, sys
 from pathlib import Path
 from botweir.budget.meters import Call, Meter
 from botweir.common.problems import Problems
-from botweir.store.base import Cell
+from botweir.store.base import Value
 from botweir.store.connect import make_store
 
 problems = Problems()
@@ -36,10 +35,10 @@ BUSY = """
 import os
 async def work(name):
     for n in range(10**9):
-        store.pledge(line(f"{name}.{n}"))
+        store.checkpoint(line(f"{name}.{n}"))
         await asyncio.sleep(0)
         await store.settle(line(f"{name}.{n}"), [])
-        await store.update([f"{name}.{n}"], lambda *_: ([Cell("x", 2**50)], None))
+        await store.update([f"{name}.{n}"], lambda *_: ([Value("x", 2**50)], None))
         os.write(1, f"{name}.{n}\\n".encode())
 async def main(run):
     await store.open()
@@ -82,6 +81,22 @@ async def main():
     await store.close()
 asyncio.run(main())
 """
+FULL_AT_START = """
+import resource
+async def main():
+    await store.open()
+    await store.settle(line("before"), [everything])
+    await store.close()
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+    for _ in range(2):
+        await store.open()
+        levels = await store.levels([everything, everything._replace(users=("u",))])
+        assert [level.used for level in levels] == [1, 1]
+        assert (await store.reports.totals("account", 0, 9))["g"].tokens == 1
+        assert "the disk is full" in problems.current["ledger"].en
+        await store.close()
+asyncio.run(main())
+"""
 
 
 async def child(script, *arguments):
@@ -91,7 +106,7 @@ async def child(script, *arguments):
 
 async def ledger_with(stores, amount):
     store = await stores.open()
-    await store.settle(call(amount), [])
+    await store.settle(call(amount), [meter()])
     await store.close()
     return store.path
 
@@ -132,21 +147,21 @@ async def test_a_locked_file(stores, restart):
     assert not list(path.parent.glob("*standby*"))
 
 
-async def test_history_hidden_by_a_lock_at_start_counts_once_it_is_lifted(stores):
+async def test_a_lock_at_start_hands_out_no_allowance(stores):
     path = await ledger_with(stores, 10)
     with closing(sqlite3.connect(path, isolation_level=None)) as other:
         other.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
         store = await stores.open()
-        assert await store.settle(call(5), [meter()]) == [Level(5)]
+        assert await store.settle(call(5), [meter()]) == [Level(15)]
     await until(lambda: meter() in store.changes)
-    assert await used(store) == 15
+    assert await used(store) == await used(store, meter(users=("u",))) == 15
 
 
 async def test_a_full_ledger(stores):
     store = await stores.open()
 
     def room(pages):
-        return store._writer.run(lambda ledger: ledger.select(f"PRAGMA max_page_count = {pages}", ()))
+        return store.writer.run(lambda ledger: ledger.select(f"PRAGMA max_page_count = {pages}", ()))
 
     await room(1)
     for _ in range(300):
@@ -158,11 +173,76 @@ async def test_a_full_ledger(stores):
     assert await tokens(store) == 300
 
 
-async def test_a_disk_with_room_for_nothing(stores):
-    process = await child(NO_ROOM, stores.root / "a")
+@pytest.mark.parametrize(
+    ("script", "spent"), [(NO_ROOM, 51), (FULL_AT_START, 1)], ids=["running", "at start"]
+)
+async def test_a_disk_with_room_for_nothing(stores, script, spent):
+    process = await child(script, stores.root / "a")
     output, _ = await process.communicate()
     assert process.returncode == 0, output.decode()
-    assert await tokens(await stores.open()) == 51
+    assert await tokens(await stores.open()) == spent
+
+
+@pytest.mark.parametrize("running", [False, True])
+@pytest.mark.parametrize("lose", ["empty", "delete", "replace"])
+async def test_a_ledger_that_is_taken_away_hands_out_no_allowance(stores, lose, running):
+    path = await ledger_with(stores, 1)
+    copies.backup(path, stores.root / "old.db")
+    store = await stores.open()
+    await store.settle(call(9), [meter()])
+    await store.grant(meter(), 7)
+    if not running:
+        await store.close()
+    if lose == "replace":
+        (stores.root / "old.db").replace(path)
+    else:
+        path.write_bytes(b"") if lose == "empty" else path.unlink()
+    if not running:
+        store = await stores.open()
+    await store.reports.span()
+    if running and lose == "delete":
+        assert "nothing is lost" in store.problems["ledger_gone"].en and await tokens(store) == 10
+    elif running or lose != "replace":  # a backup that is restored properly is no fault
+        assert "history is gone" in store.problems["ledger_gone"].en and not store.healthy
+    for spent in (15, 20):
+        assert await store.settle(call(5), [meter()]) == [Level(spent, 0, 7)]
+        await store.close()
+        store = await stores.open()
+        assert store.healthy and not store.problems
+
+
+async def test_a_data_folder_deleted_in_use_is_written_again(stores):
+    store = await stores.open()
+    await store.settle(call(10), [meter()])
+    shutil.rmtree(store.path.parent)
+    await store.settle(call(5), [])
+    await store.close()
+    assert await tokens(await stores.open()) == 15
+
+
+async def test_lost_history_that_is_imported_again_counts_once(stores):
+    (await ledger_with(stores, 10)).unlink()
+    store = await stores.open()
+    assert await used(store) == 10
+    await store.book("again", [call(10)])
+    assert await store.settle(call(5), [meter()]) == [Level(15)]
+
+
+async def test_damaged_floors_start_afresh(stores):
+    path = await ledger_with(stores, 10)
+    path.with_suffix(".floors").write_bytes(b"?" * 9000)
+    await ledger_with(stores, 5)
+    path.unlink()
+    assert await used(await stores.open()) == 15
+
+
+async def test_a_refused_statement_is_not_blamed_on_the_disk(stores):
+    path = await ledger_with(stores, 10)
+    with closing(sqlite3.connect(path)) as db:
+        db.execute("ALTER TABLE inbox RENAME COLUMN cost TO other")
+    store = await stores.open()
+    assert await store.settle(call(5), [meter()]) == [Level(15)]
+    assert "The disk is not at fault" in store.problems["ledger"].en
 
 
 def newer(path):
@@ -193,7 +273,7 @@ async def test_a_file_that_cannot_be_used_is_left_alone(stores, spoil, cause):
     spoiled = path.read_bytes()
     for spent in (5, 10):
         store = await stores.open()
-        assert await store.settle(call(5), [meter()]) == [Level(spent)]
+        assert await store.settle(call(5), [meter()]) == [Level(10 + spent)]
         assert cause in store.problems["ledger"].en and not store.healthy
         assert await tokens(store) == spent
         await store.close()
@@ -210,21 +290,21 @@ async def test_a_standby_ledger_keeps_no_purged_excerpt(stores):
     await store.settle(call(5, excerpt="a-private-remark"), [])
     await store.purge(Retention(FOREVER, 0))
     assert not [file for file in path.parent.iterdir() if b"a-private-remark" in file.read_bytes()]
-    assert await used(store) == 5
+    assert await tokens(store) == 5
 
 
 async def test_damage_that_only_a_report_meets_is_told(stores, monkeypatch):
     monkeypatch.setattr(schema, "_MOST_PAGES_CHECKED", 0)
     path = await ledger_with(stores, 10)
     with closing(sqlite3.connect(path)) as db:
-        (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'notes_by_time'").fetchone()
-        (notes,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'notes'").fetchone()
+        (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'activity_by_time'").fetchone()
+        (notes,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'activity'").fetchone()
     with path.open("r+b") as file:
         for number in (page, notes):
             file.seek((number - 1) * 4096)
             file.write(b"?" * 4096)
     store = await stores.open()
-    assert await store.reports.notes() == []
+    assert await store.reports.activity() == []
     assert "damaged" in store.problems["ledger"].en
     assert await store.settle(call(5), [meter()]) == [Level(15)]
 
@@ -232,17 +312,19 @@ async def test_damage_that_only_a_report_meets_is_told(stores, monkeypatch):
 async def test_a_stalled_disk_delays_calls_only_so_long(stores, monkeypatch):
     monkeypatch.setattr(writer, "PATIENCE", 1)
     store = await stores.open()
-    await store.settle(call(10), [meter()])
+    await store.settle(call(10), [meter(), meter(users=("u",))])
+    await store.close()
+    store = await stores.open()
     stalled = [True]
 
     def stall(_):
         while stalled:
             time.sleep(0.01)
 
-    store._writer.run(stall)
+    store.writer.run(stall)
     try:
         assert await store.settle(call(5), [meter()]) == [Level(15)]
-        assert await used(store, meter(users=("u",))) == 0
+        assert await used(store, meter(users=("u",))) == 15
         assert "not answering" in store.problems["ledger"].en
     finally:
         stalled.clear()
@@ -254,13 +336,13 @@ async def test_a_flood_of_new_keys_piles_up_no_work_for_a_stalled_disk(stores, m
     monkeypatch.setattr(writer, "PATIENCE", 1)
     monkeypatch.setattr(key_values, "_MOST", 50)
     store, disk = await stores.open(), threading.Event()
-    store._writer.run(lambda _: disk.wait(120))
+    store.writer.run(lambda _: disk.wait(120))
     try:
         await until(lambda: store.problems)
         for user in map(str, range(2000)):
             await store.update([user], lambda _, now: ([Value("x", now + 50_000)], None))
             await asyncio.sleep(0)
-        assert len(store._writer._sent) < 200
+        assert len(store.writer._sent) < 200
     finally:
         disk.set()
     await until(lambda: not store.problems)
@@ -274,7 +356,7 @@ async def test_memory_stays_flat_and_nothing_evicted_is_forgotten(stores, monkey
     for user in map(str, range(500)):
         await store.settle(call(3, user=user), [meter(users=(user,))])
         await store.update([user], lambda _, now: ([Value("x", now + 50_000)], None))
-    assert len(store._gauges) < 200 and len(store._cells.known) < 100
+    assert len(store.counters) < 200 and len(store.key_values.known) < 100
     assert await used(store, meter(users=("0",))) == 3
     assert await store.update(["0"], lambda values, _: (None, values[0])) == "x"
 
@@ -296,16 +378,3 @@ async def test_a_backup_of_a_ledger_in_use_is_whole(stores):
         await process.communicate()
     store = await stores.open("b")
     assert await tokens(store) == len(await store.reports.calls("g", "u", 0, limit=10**9)) >= 50
-
-
-async def test_a_ledger_of_format_1_opens(stores):
-    (stores.root / "a").mkdir()
-    with closing(sqlite3.connect(stores.root / "a" / "ledger.db")) as db:
-        db.executescript(Path(ROOT, "tests/store/format-1.sql").read_text("utf-8"))
-    store, day = await stores.open(), meter(start=20_000 * DAY, end=20_001 * DAY)
-    assert await store.levels([day]) == [Level(123, 0, 50)]
-    assert await store.reports.totals("user", 0, FOREVER, "g") == {"u": Totals(3, 123, cost=246, estimated=3)}
-    assert await store.reports.nicknames("g") == {"u": "小明"}
-    assert [note.kind for note in await store.reports.notes()] == ["grant"]
-    assert await store.update(["mark"], lambda values, _: (None, values[0])) == "sent"
-    assert store.healthy and not await store.book("import", [])

@@ -94,7 +94,7 @@ async def test_a_clock_a_little_ahead_gives_way_to_the_servers(shared):
     assert await a.update(["k"], lambda _, now: (None, now)) < await a.server.time() + 1000
 
 
-async def test_a_hot_cell_starves_no_node_whatever_its_clock(shared):
+async def test_a_hot_value_starves_no_node_whatever_its_clock(shared):
     nodes = [await shared.open(name, skew=skew) for name, skew in zip("abc", (0, 9 * DAY, -DAY), strict=True)]
     counts, done = [], set()
 
@@ -182,7 +182,7 @@ async def test_an_outage_keeps_limits_and_nodes_put_back_what_redis_lost(stores,
     assert not a.problems
 
 
-async def test_cells_that_redis_loses_are_put_back_at_their_next_use(stores, own_server):
+async def test_values_that_redis_loses_are_put_back_at_their_next_use(stores, own_server):
     a, b = await stores.open("a"), await stores.open("b")
     await a.update(["k"], add_one)
     own_server.client.flushall()
@@ -352,7 +352,7 @@ async def test_a_node_whose_damaged_file_is_moved_away_fetches_the_whole_history
     await agree([a, b], 11)
     await a.close()
     with closing(sqlite3.connect(a.path)) as db:
-        (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'notes_by_time'").fetchone()
+        (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'activity_by_time'").fetchone()
     with a.path.open("r+b") as file:
         file.seek((page - 1) * 4096)
         file.write(b"\xff" * 4096)
@@ -441,6 +441,49 @@ async def test_a_full_redis_is_an_outage(stores, own_server):
     await agree([a, b], 10)
 
 
+@pytest.mark.parametrize("fault", ["Redis is full", "it cannot catch up"])
+async def test_a_node_that_cannot_settle_keeps_no_hold_alive(stores, own_server, monkeypatch, fault):
+    monkeypatch.setattr(log, "HOLD_LIFE_MS", 1000)
+    a, b = await stores.open("a"), await stores.open("b")
+    line = call(10)
+    await b.hold(line.id, [Claim(GROUP, 100, 100)])
+    if fault == "Redis is full":
+        own_server.client.config_set("maxmemory", 1)
+        await until(lambda: "maxmemory" in str(a.problems.get("redis")))
+    else:
+        monkeypatch.setattr(b.log, "_take_waiting", AsyncMock(side_effect=OutageError("stuck")))
+        b._go_offline()
+    await b.settle(line, [])
+    async with asyncio.timeout(60):
+        while not (await a.hold("x", [Claim(GROUP, 100, 100)]))[0]:
+            await asyncio.sleep(0.05)
+
+
+async def test_a_hold_is_judged_by_the_spend_that_passes_its_filters(shared):
+    a, b = await shared.open("a"), await shared.open("b")
+    for number, (filters, fits) in enumerate(
+        [({"plugins": ("p",)}, False), ({"plugins": ("q",)}, True), ({"purposes": ("tool",)}, True)]
+    ):
+        wanted = meter(users=(str(number),), models=("main",))._replace(**filters)
+        await b.levels([wanted])
+        await a.settle(call(10, user=str(number), plugin="p"), [])
+        assert (await b.hold(str(number), [Claim(wanted, 1, 10)]))[0] is fits
+
+
+async def test_a_node_that_lost_its_file_in_an_outage_keeps_its_counts(stores, own_server):
+    a = await stores.open("a")
+    await a.settle(call(10), [GROUP])
+    await a.close()
+    own_server.client.save()
+    own_server.kill()
+    a.path.unlink()
+    a = await stores.open("a")
+    assert await a.settle(call(1), [GROUP]) == [Level(11)]
+    own_server.start()
+    await agree([a], 11)
+    assert not a.problems
+
+
 async def test_migrate_adds_to_redis_and_comes_back(shared):
     running = await shared.open("other")
     await running.settle(call(1), [GROUP])
@@ -448,7 +491,7 @@ async def test_migrate_adds_to_redis_and_comes_back(shared):
     await old.book("import", [call(10, NOON - 90 * DAY), call(100, NOON - HOUR, excerpt="hi", nickname="n")])
     await old.grant(GROUP, 5)
     await old.update(["k"], add_one)
-    old.note([ActivityLine(NOON, "grant", "r", "g", "", 0, 1, "{}", folds=False)])
+    old.add_activity([ActivityLine(NOON, "grant", "r", "g", "", 0, 1, "{}", folds=False)])
     old.checkpoint(call(1000))
     with pytest.raises(BotweirError, match="Another botweir process"):
         await transfer.to_redis(shared.url, shared.root / "a")
@@ -468,7 +511,7 @@ async def test_migrate_adds_to_redis_and_comes_back(shared):
         assert await tokens(store) == 1111
         assert sorted(line.tokens for line in await store.reports.calls("g", "u", 0)) == [1, 10, 100, 1000]
         assert await store.reports.nicknames("g") == {"u": "n"}
-        assert len(await store.reports.notes()) == 1
+        assert len(await store.reports.activity()) == 1
         assert await store.update(["k"], lambda values, _: (None, values[0])) == "1"
         assert not await store.book("import", [])
         assert not store.problems

@@ -42,6 +42,8 @@ class Call(NamedTuple):
     excerpt: str = ""
     nickname: str = ""
     group_name: str = ""
+    plugin: str = ""  # that made the call; "": unknown
+    inferred: bool = False  # nobody named the caller: it was worked out from the chat
 
     @property
     def tokens(self) -> int:
@@ -67,13 +69,22 @@ class Meter(NamedTuple):
     start: int
     end: int
     twin: int = 0  # tells apart budgets that count the same calls, so each has its own grants and holds
+    plugins: tuple[str, ...] = ()
+    purposes: tuple[str, ...] = ()
 
     def counts(self, call: Call) -> bool:
         return (
             self.start <= call.at < self.end
             and (not self.accounts or call.account in self.accounts)
             and (not self.users or call.user in self.users)
-            and (not self.models or call.model.lower() in self.models)
+            and self.covers(call.model, call.purpose, call.plugin)
+        )
+
+    def covers(self, model: str, purpose: str = "", plugin: str = "") -> bool:
+        return (
+            (not self.models or model.lower() in self.models)
+            and (not self.purposes or purpose in self.purposes)
+            and (not self.plugins or plugin in self.plugins)
         )
 
 

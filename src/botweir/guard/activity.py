@@ -29,7 +29,7 @@ _MOST_A_FLUSH = 200
 
 
 class Activity:
-    """Folds repeats in memory, so that a flood costs the store one write a second."""
+    """Hands lines over once a second with their counts, so that a flood costs the store one write."""
 
     def __init__(self, store: Store, now: Callable[[], int]) -> None:
         self._store = store
@@ -60,14 +60,14 @@ class Activity:
         self, kind: Kind, rule: str, account: str = "", user: str = "", *, until: int = 0, **detail: object
     ) -> None:
         """For an operator's acts, each of which keeps its own line."""
-        self._store.note(
+        self._store.add_activity(
             [ActivityLine(self._now(), kind, rule, account, user, until, 1, json.dumps(detail), False)]
         )
 
     def flush(self) -> None:
         if self._pending:
             pending, self._pending, now = self._pending, {}, self._now()
-            self._store.note(
+            self._store.add_activity(
                 [
                     ActivityLine(now, *key, until, times, json.dumps(detail))
                     for key, (times, until, detail) in pending.items()
@@ -76,4 +76,4 @@ class Activity:
 
     async def recent(self, *, account: str = "", user: str = "", limit: int = 200) -> list[ActivityLine]:
         self.flush()
-        return await self._store.reports.notes(account=account, user=user, limit=limit)
+        return await self._store.reports.activity(account=account, user=user, limit=limit)

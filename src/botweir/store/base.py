@@ -7,19 +7,20 @@ from typing import Literal, NamedTuple, Protocol, TypeVar
 from ..budget.meters import Call, Claim, Level, Meter
 
 R = TypeVar("R")
+Label = Literal["model", "purpose", "plugin"]
 
 # A hold that nobody renews for this long belongs to a dead process or a lost task.
 HOLD_LIFE_MS = 30_000
 
 
 class Value(NamedTuple):
-    """A small piece of state, such as a bucket or a mark that an alert was sent."""
+    """A small piece of state, such as a bucket or a record that an alert was sent."""
 
     value: str
     expires: int
 
 
-# Old values (None: absent or expired) and the store's time -> new cells (None: no change) and a result.
+# Old values (None: absent or expired) and the store's time -> new values (None: no change) and a result.
 Step = Callable[[Sequence[str | None], int], tuple[Sequence[Value] | None, R]]
 
 
@@ -34,7 +35,7 @@ class ActivityLine(NamedTuple):
     until: int  # 0: not timed
     times: int
     detail: str  # a JSON object
-    folds: bool = True  # merges with a recent note of the same kind, rule, account and user
+    folds: bool = True  # merges with a recent line of the same kind, rule, account and user
 
 
 class Totals(NamedTuple):
@@ -46,6 +47,7 @@ class Totals(NamedTuple):
     estimated: int = 0  # tokens
     trimmed: int = 0
     unpriced: int = 0  # calls
+    inferred: int = 0  # calls
 
     @property
     def tokens(self) -> int:
@@ -63,13 +65,11 @@ class Reports(Protocol):
     """Read-only views of the ledger, for people. They never block the event loop or a decision."""
 
     async def totals(
-        self, by: Literal["account", "user", "model", "purpose"], start: int, end: int, account: str = ""
+        self, by: Literal["account", "user"] | Label, start: int, end: int, account: str = ""
     ) -> dict[str, Totals]:
         """Spend in [start, end), of one account or of all."""
 
-    async def series(
-        self, by: Literal["model", "purpose"], edges: Sequence[int], account: str = ""
-    ) -> list[dict[str, Totals]]:
+    async def series(self, by: Label, edges: Sequence[int], account: str = "") -> list[dict[str, Totals]]:
         """Spend between each pair of neighbouring edges, which are whole hours or starts of days."""
 
     async def calls(
@@ -84,11 +84,11 @@ class Reports(Protocol):
         offset: int = 0,
     ) -> list[Call]: ...
 
-    async def notes(self, *, account: str = "", user: str = "", limit: int = 200) -> list[ActivityLine]:
+    async def activity(self, *, account: str = "", user: str = "", limit: int = 200) -> list[ActivityLine]:
         """Newest first."""
 
-    async def note_counts(self, start: int) -> dict[str, int]:
-        """Occurrences per kind since `start`, including those whose notes were since dropped."""
+    async def activity_counts(self, start: int) -> dict[str, int]:
+        """Occurrences per kind since `start`, including those whose lines were since dropped."""
 
     async def group_names(self) -> dict[str, str]: ...
 
@@ -124,7 +124,7 @@ class Store(Protocol):
     async def renew(self, call_ids: Sequence[str]) -> None: ...
 
     async def release(self, call_id: str) -> None:
-        """Drop the call's holds and pledge. Safe to repeat, and after a cancelled `hold`."""
+        """Drop the call's holds and checkpoint. Safe to repeat, and after a cancelled `hold`."""
 
     def checkpoint(self, estimate: Call) -> None:
         """Book this estimate at the next start, should the process die before the call ends."""
@@ -150,8 +150,9 @@ class Store(Protocol):
         """The total granted on each meter whose period holds `at`."""
 
     async def update(self, keys: Sequence[str], step: Step[R]) -> R:
-        """Apply `step` to these cells atomically. It must be pure, since it may run again."""
+        """Apply `step` to these keys' values atomically. It must be pure, since it may run again."""
 
-    def note(self, notes: Sequence[ActivityLine]) -> None: ...
+    def add_activity(self, lines: Sequence[ActivityLine]) -> None:
+        """Each use is a write, so give the lines of a flood together."""
 
     async def purge(self, retention: Retention) -> None: ...

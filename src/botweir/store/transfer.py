@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING
 from ..common.problems import Problems
 from ..common.text import BotweirError, Text
 from .base import Totals
+from .clean import MOST
 from .connect import redis_store
-from .sqlite import copies, queries, schema
-from .sqlite.changes import Change, apply, roll_up
-from .sqlite.clean import MOST
-from .sqlite.key_values import cell_rows, read_cells
+from .sqlite import copies, floors, queries, schema
+from .sqlite.changes import apply, roll_up
+from .sqlite.key_values import read_values, value_rows
 from .sqlite.ledger import transaction
+from .sqlite.records import Change
 from .sqlite.store import LEDGER_FILE, SqliteStore
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ async def to_redis(url: str, data_dir: Path) -> Totals:
         with closing(schema.read_write(path)) as db:
             moved = await _send(db, store, _batch_for(db, store, path))
         path.rename(path.with_suffix(f".migrated-{_now()}.db"))
+        path.with_suffix(floors.SUFFIX).unlink(missing_ok=True)
         return moved
     finally:
         await store.close()
@@ -68,7 +70,7 @@ async def to_sqlite(url: str, data_dir: Path) -> Totals:
     await store.connect()
     try:
         await store.rejoin()
-        cells = await store.shared_values.everything()
+        values = await store.shared_values.everything()
         expected = await store.reports.totals("account", 0, MOST)
         with closing(schema.read_only(store.path)) as shared, closing(schema.read_write(path)) as db:
             shared.execute("BEGIN")
@@ -77,7 +79,7 @@ async def to_sqlite(url: str, data_dir: Path) -> Totals:
                     raise BotweirError(_OCCUPIED.format(path=path))
                 apply(db, chain(copies.sums(shared), copies.table_rows(shared, "calls")))
                 origins = shared.execute("SELECT 'origin/' || origin FROM origins").fetchall()
-                apply(db, [("cells", cell_rows(cells)), ("batches", origins)])
+                apply(db, [("key_values", value_rows(values)), ("batches", origins)])
                 _verify(expected, _by_account(db))
                 return _add(*_by_account(db).values())
     finally:
@@ -91,13 +93,13 @@ def _batch_for(db: sqlite3.Connection, store: "RedisStore", path: Path) -> str:
     """
     with transaction(db):
         name = f"migration of {_add(*_by_account(db).values()).calls} calls"
-        batch: str = schema.mark(db, name) or f"migration/{secrets.token_hex(8)}"
+        batch: str = schema.fact(db, name) or f"migration/{secrets.token_hex(8)}"
         sql = "SELECT id FROM batches WHERE id GLOB 'migration/*' OR id GLOB 'origin/*'"
         past = {earlier for (earlier,) in db.execute(sql)}
         origins = {f"origin/{origin}" for origin in store.log.seen}
         if not store.has_batch(batch) and (past & origins or any(map(store.has_batch, past))):
             raise BotweirError(_OVERLAP.format(path=path))
-        apply(db, [("marks", [(name, batch)]), ("batches", [(batch,)])])
+        apply(db, [("facts", [(name, batch)]), ("batches", [(batch,)])])
     return batch
 
 
@@ -109,15 +111,15 @@ async def _send(db: sqlite3.Connection, store: "RedisStore", batch: str) -> Tota
 
         def sums() -> Iterator[Change]:
             for table, rows in copies.sums(db):
-                # The single calls follow apart from the sums, so no slot may count on having them all.
-                yield table, [(*row[:-1], 0) for row in rows] if table == "slots" else rows
+                # The single calls follow apart from the sums, so no rollup may count on having them all.
+                yield table, [(*row[:-1], 0) for row in rows] if table == "rollups" else rows
 
         await store.log.adopt(lambda: iter([("book", [(batch, sums())])]))
         await store.rejoin()
     for number, change in enumerate(copies.table_rows(db, "calls")):
         if not store.has_batch(part := f"calls/{batch}/{number}"):
             await store.share([("book", [(part, [change])])])
-    await store.shared_values.offer(read_cells(db, "expires > ?", (_now(),)))
+    await store.shared_values.put_back(read_values(db, "expires > ?", (_now(),)))
     await store.rejoin()
     expected = {account: _add(totals, before.get(account, Totals())) for account, totals in moved.items()}
     _verify(expected, await _as_a_new_node_sees_it(store))

@@ -49,7 +49,7 @@ async def activity(weir: Weir, params: Params, *, limit: int = 200) -> Json:
     if not wanted:
         notes = notes[:limit]
     counts, names, nicknames = await asyncio.gather(
-        reports.note_counts(weir.clock.now() - DAY_MS),
+        reports.activity_counts(weir.clock.now() - DAY_MS),
         group_names(weir),
         reports.names(list({(note.account, note.user) for note in notes if note.user})),
     )

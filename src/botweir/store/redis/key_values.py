@@ -1,4 +1,4 @@
-"""Shared cells. Steps run here on the last values known, and Redis keeps the results if those still stood."""
+"""Shared values. Steps run here on the last ones known, and Redis keeps the results if those still stood."""
 
 import asyncio
 import time
@@ -8,10 +8,11 @@ from typing import Any
 
 from ..base import Step, Value
 from ..sqlite.key_values import ABSENT, KeyValues
-from ..sqlite.schema import to_json
+from ..sqlite.records import to_json
 from .server import Script, Server
 
-_SCRIPT = Script("cells", "cells", "cells-turn", "cells-sweep")
+_HASH = "cells"  # as every release has named it in Redis
+_SCRIPT = Script("key_values", _HASH, f"{_HASH}-turn", f"{_HASH}-sweep")
 _MOST = 1000  # updates a call
 _LAST_EXPIRY = 2**50
 
@@ -20,18 +21,16 @@ _Update = tuple[Sequence[str], Step[Any], "asyncio.Future[tuple[Any] | None]"]
 
 
 class SharedKeyValues:
-    def __init__(
-        self, server: Server, origin: str, cells: KeyValues, now: int, on_outage: Callable[[Exception], None]
-    ) -> None:
+    def __init__(self, server: Server, now: int, on_outage: Callable[[Exception], None]) -> None:
         self._server = server
-        self._origin = origin
-        self._cells = cells
         self._on_outage = on_outage
-        self._loop = asyncio.get_running_loop()
         self._waiting: list[_Update] = []
         self._sender: asyncio.Task[Any] | None = None
         self._offset = now - time.monotonic() * 1000
         self._has_server_time = False
+
+    def start(self, origin: str, local: KeyValues) -> None:
+        self._origin, self._local, self._loop = origin, local, asyncio.get_running_loop()
 
     def now(self) -> int:
         """The server's time, which all nodes share whatever their own clocks say."""
@@ -50,16 +49,16 @@ class SharedKeyValues:
         self._waiting.append((keys, step, future))
         return future
 
-    async def offer(self, cells: Mapping[str, Value]) -> None:
-        """Give Redis the cells that it lost, or missed in an outage."""
-        keys = list(cells)
+    async def put_back(self, values: Mapping[str, Value]) -> None:
+        """Give Redis the values that it lost, or missed in an outage."""
+        keys = list(values)
         for start in range(0, len(keys), _MOST):
             part = keys[start : start + _MOST]
-            await self._swap(part, [], {key: cells[key] for key in part}, 0)
+            await self._swap(part, [], {key: values[key] for key in part}, 0)
 
     async def everything(self) -> dict[str, Value]:
-        found = await self._server.call("HGETALL", self._server.key("cells"), deadline=60)
-        return {_text(key): _unpack(cell) for key, cell in found.items()}
+        found = await self._server.call("HGETALL", self._server.key(_HASH), deadline=60)
+        return {_text(key): _unpack(value) for key, value in found.items()}
 
     async def _lead(self, update: _Update) -> tuple[Any] | None:
         """A lone caller sends its own update, which spares it a task and two turns of the loop."""
@@ -98,8 +97,8 @@ class SharedKeyValues:
 
     async def _attempt(self, batch: list[_Update]) -> list[_Update]:
         """Returns the updates that must run again."""
-        self._cells.trim()
-        known, now = self._cells.known, self.now()
+        self._local.trim()
+        known, now = self._local.known, self.now()
         before: dict[str, Value] = {}
         after: dict[str, Value] = {}
         linked: set[str] = set()
@@ -108,17 +107,17 @@ class SharedKeyValues:
             keys, step, future = update
             if future.done():
                 continue
-            values = []
+            old = []
             for key in keys:
-                cell = after.get(key)
-                if cell is None:
-                    cell = before[key] = known.get(key, ABSENT)
-                values.append(cell.value if cell.expires > now else None)
+                value = after.get(key)
+                if value is None:
+                    value = before[key] = known.get(key, ABSENT)
+                old.append(value.value if value.expires > now else None)
             try:
-                cells, result = step(values, now)
-                if cells is not None:
+                values, result = step(old, now)
+                if values is not None:
                     for index, key in enumerate(keys):
-                        after[key] = cells[index]
+                        after[key] = values[index]
             except Exception as error:  # the step's own fault, handed to its caller
                 future.set_exception(error)
                 continue
@@ -127,7 +126,7 @@ class SharedKeyValues:
             results.append((update, result))
         order = sorted(before, key=lambda key: key not in linked) if linked else list(before)
         refused = await self._swap(order, _pack(before, order), after, len(linked))
-        self._cells.put(after | refused if refused else after)
+        self._local.put(after | refused if refused else after)
         again = []
         for update, result in results:
             if refused and not refused.keys().isdisjoint(update[0]):
@@ -147,8 +146,10 @@ class SharedKeyValues:
         return {_text(refused[n]): _unpack(refused[n + 1]) for n in range(0, len(refused), 2)}
 
 
-def _pack(cells: Mapping[str, Value], keys: list[str]) -> list[str]:
-    return ["" if cell is ABSENT else f"{cell[1]}:{cell[0]}" for cell in map(cells.get, keys, repeat(ABSENT))]
+def _pack(values: Mapping[str, Value], keys: list[str]) -> list[str]:
+    return [
+        "" if value is ABSENT else f"{value[1]}:{value[0]}" for value in map(values.get, keys, repeat(ABSENT))
+    ]
 
 
 def _unpack(packed: bytes) -> Value:

@@ -6,21 +6,23 @@ import secrets
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from ...budget.meters import Call
 from ...budget.periods import DAY_MS
 from ...common.problems import Problems
 from ...common.text import Text
+from ...common.units import Unit
 from ..base import HOLD_LIFE_MS
 from ..sqlite import copies, schema
-from ..sqlite.changes import Change, apply, roll_up
+from ..sqlite.changes import apply, roll_up
+from ..sqlite.migrations import FORMAT
+from ..sqlite.records import Change, decode, detail_of, encode, to_json
 from ..sqlite.writer import Writer
 from . import snapshots
 from .server import OutageError, Script, Server
 
-UNITS = ("tokens", "cost", "calls")
-
+_UNITS = get_args(Unit)
 _SYNC = Script("sync", "log", "origins", "held", "nodes", "snapshot")
 _START = "0-0"
 _HISTORY_LIFE_MS = 3650 * DAY_MS  # after the last call
@@ -67,13 +69,13 @@ class SharedLog:
 
     async def resume(self) -> None:
         await self._recount()
-        for (cursor,) in await self._select("SELECT value FROM marks WHERE name = 'cursor'"):
+        for (cursor,) in await self._select("SELECT value FROM facts WHERE name = 'cursor'"):
             self._cursor = cursor
 
     def add(self, changes: Sequence[Change], at: int) -> asyncio.Future[None]:
-        """Resolves once the entry is on disk. Only then is it sent, or a pledge might be booked beside it."""
+        """Resolves once the entry is on disk. Only then is it sent, or its checkpoint might be booked too."""
         seq = self.seen[self._author] = self.seen.get(self._author, 0) + 1
-        entry = Entry(self._author, seq, at, schema.to_json(changes))
+        entry = Entry(self._author, seq, at, encode(changes))
         self._writer.write("entries", [entry])
         committed = self._writer.done()
         committed.add_done_callback(lambda _: self._outbox.append(entry))
@@ -160,28 +162,25 @@ class SharedLog:
     def _take(self, entry: Entry) -> None:
         self.seen[entry.origin] = entry.seq
         self._writer.write("entries", [entry])
-        self._on_changes(json.loads(entry.changes))
+        self._on_changes(decode(entry.changes))
 
     async def _sync(self, entries: Sequence[Entry], ask: dict[str, object]) -> dict[str, Any]:
         request = {
-            "format": schema.FORMAT,
+            "format": FORMAT,
             "origin": self.origin,
             "cursor": self._cursor,
-            "entries": [(*entry, schema.to_json(_spend(entry))) for entry in entries],
+            "entries": [(*entry, to_json(_spend(entry))) for entry in entries],
             "hold_life": HOLD_LIFE_MS,
             "history_life": _HISTORY_LIFE_MS,
-            "held": {},
-            "meters": (),
-            "holds": (),
         }
-        reply: dict[str, Any] = json.loads(await self._server.run(_SYNC, schema.to_json(request | ask)))
+        reply: dict[str, Any] = json.loads(await self._server.run(_SYNC, to_json(request | ask)))
         if reply.get("lost"):
             self._cursor = _START
             raise LostPlaceError
         return reply
 
     def _apply(self, reply: dict[str, Any], detail: dict[str, int] | None = None) -> bool:
-        """False: some entries do not follow on from this ledger. `detail` marks those only summed in it."""
+        """False: some entries do not follow on from this ledger. `detail` names those only summed in it."""
         follows = True
         for origin, seq, at, changes in reply["entries"]:
             entry, last = Entry(origin, int(seq), int(at), changes), self.seen.get(origin, 0)
@@ -192,11 +191,12 @@ class SharedLog:
             elif entry.seq > last:
                 self._take(entry)
             elif detail and entry.seq <= detail.get(origin, 0):
-                rows = rows_of(json.loads(changes), ("settle", "past", "calls"))
-                self._writer.write("calls", [row[: schema.DETAIL_WIDTH] for row in rows])
+                summed = decode(changes)
+                calls = map(detail_of, rows_of(summed, ("settle", "past")))
+                self._writer.write("calls", [*calls, *rows_of(summed, ("calls",))])
         self._cursor = reply["cursor"]
         if reply["entries"]:
-            self._writer.write("marks", [("cursor", self._cursor)])
+            self._writer.write("facts", [("cursor", self._cursor)])
         return follows
 
     async def _pull(self, detail: dict[str, int]) -> bool:
@@ -291,10 +291,14 @@ def rows_of(changes: Sequence[Change], kinds: Sequence[str]) -> Iterator[Any]:
                 yield from rows_of(inner, kinds)
 
 
-def _spend(entry: Entry) -> list[tuple[object, ...]]:
+def _spend(entry: Entry) -> list[dict[str, object]]:
     """What the script needs to judge a hold for a node that has not read this entry yet."""
-    calls = map(Call._make, rows_of(json.loads(entry.changes), ("settle", "past")))
-    return [(c.at, c.account, c.user, c.model.lower(), c.tokens, c.cost or 0, 1) for c in calls]
+    return [
+        {"at": call.at, "model": call.model.lower()}
+        | {name: getattr(call, name) for name in ("account", "user", "purpose", "plugin")}
+        | {unit: call.amount(unit) for unit in _UNITS}
+        for call in map(Call._make, rows_of(decode(entry.changes), ("settle", "past")))
+    ]
 
 
 def _time(entry_id: str) -> int:

@@ -8,7 +8,8 @@ from typing import Any
 
 from ..sqlite import copies
 from ..sqlite.changes import MERGES, apply
-from ..sqlite.schema import FORMAT, to_json
+from ..sqlite.migrations import FORMAT
+from ..sqlite.records import decode, encode, to_json
 from .server import OutageError, Script, Server
 
 # One step, so that an upload expires wherever it is cut short.
@@ -23,7 +24,7 @@ def covers(seen: Mapping[str, int], other: Mapping[str, int]) -> bool:
 def pack(db: sqlite3.Connection) -> tuple[dict[str, int], list[bytes]]:
     db.execute("BEGIN")
     seen = dict(db.execute("SELECT * FROM origins"))
-    return seen, [zlib.compress(to_json(change).encode(), 1) for change in copies.sums(db)]
+    return seen, [zlib.compress(encode([change]).encode(), 1) for change in copies.sums(db)]
 
 
 def can_restore(db: sqlite3.Connection, summed: Mapping[str, int]) -> bool:
@@ -36,11 +37,11 @@ def can_restore(db: sqlite3.Connection, summed: Mapping[str, int]) -> bool:
 
 
 def restore(db: sqlite3.Connection, summed: Mapping[str, int], parts: list[bytes]) -> None:
-    for table in (*MERGES, "origins", "inbox WHERE NOT pledged"):
+    for table in (*MERGES, "origins", "inbox WHERE NOT checkpoint"):
         db.execute(f"DELETE FROM {table}")
-    apply(db, (json.loads(zlib.decompress(part)) for part in parts))
+    apply(db, (change for part in parts for change in decode(zlib.decompress(part))))
     db.execute("DELETE FROM calls")  # the log gives the detail
-    db.execute("UPDATE slots SET detailed = 0")
+    db.execute("UPDATE rollups SET detailed = 0")
     db.executemany("INSERT INTO origins VALUES (?, ?)", summed.items())
     last = dict(summed)
     for entry in db.execute("SELECT * FROM journal ORDER BY origin, seq").fetchall():

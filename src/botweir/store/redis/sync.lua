@@ -12,24 +12,30 @@ if ask.cursor ~= '0-0' and #redis.call('XRANGE', log, ask.cursor, ask.cursor) ==
   return cjson.encode({ now = now, lost = true })
 end
 
-local unseen, size = {}, 0
+local unseen, size, is_older = {}, 0, false
 repeat
   local page = redis.call('XRANGE', log, '(' .. reply.cursor, '+', 'COUNT', 16)
   for _, entry in ipairs(page) do
-    local fields = entry[2]
-    if tonumber(fields[12]) > ask.format then
+    local fields = {}
+    for index = 1, #entry[2], 2 do fields[entry[2][index]] = entry[2][index + 1] end
+    if tonumber(fields.format) > ask.format then
       return redis.error_reply('ERR a newer botweir wrote its history: upgrade this node')
     end
     reply.cursor = entry[1]
-    table.insert(reply.entries, { fields[2], fields[4], fields[6], fields[8] })
-    table.insert(unseen, fields[10])
-    size = size + #fields[8]
+    table.insert(reply.entries, { fields.origin, fields.seq, fields.at, fields.changes })
+    table.insert(unseen, fields.spend)
+    size = size + #fields.changes
+    is_older = is_older or tonumber(fields.format) < ask.format
   end
-  if size > 500000 then
+  -- Only the node can read an older format, so it must do that before any hold is judged.
+  if size > 500000 or is_older then
     reply.more = true
     return cjson.encode(reply)
   end
 until #page < 16
+
+-- This changes nothing, but a full Redis refuses it. It checks only a script's first write.
+redis.call('ZADD', nodes, 'XX', 'GT', 0, ask.origin)
 
 local function last_of(origin)
   local last = redis.call('HGET', origins, origin)
@@ -45,6 +51,7 @@ for _, entry in ipairs(ask.entries) do
   gap = seq > last + 1
   if gap then break end
   if seq > last then
+    -- Format 1 looks for `format` in sixth place.
     reply.cursor = redis.call('XADD', log, '*',
       'origin', origin, 'seq', whole(seq), 'at', whole(entry[3]), 'changes', entry[4], 'spend', entry[5],
       'format', ask.format)
@@ -55,6 +62,8 @@ if ask.afresh or #ask.entries > 0 then
   for _, key in ipairs({ log, origins, snapshot }) do redis.call('PEXPIRE', key, whole(ask.history_life)) end
 end
 if gap then return cjson.encode({ now = now, lost = true }) end
+-- A node that is still catching up cannot say what it holds, so it must not keep its holds alive.
+if not ask.held then return cjson.encode(reply) end
 
 local dead = redis.call('ZREMRANGEBYSCORE', nodes, '-inf', now)
 if ask.afresh then redis.call('ZREM', nodes, ask.origin) end
@@ -75,11 +84,11 @@ if #ask.meters > 0 then
     for _, call in ipairs(cjson.decode(spend)) do table.insert(calls, call) end
   end
 
-  local function among(names, name)
-    for _, candidate in ipairs(names) do
-      if candidate == name then return true end
+  local function counts(meter, call)
+    for field, names in pairs(meter.filters) do
+      if not names[call[field]] then return false end
     end
-    return #names == 0
+    return meter.start <= call.at and call.at < meter.finish
   end
 
   local function holds_of(node, name)
@@ -90,8 +99,7 @@ if #ask.meters > 0 then
   -- What each meter bears beyond the spend that the node knows of, and its largest hold.
   local load, own, largest = {}, {}, {}
   for index, meter in ipairs(ask.meters) do
-    local name, accounts, users, models, unit, start, finish = unpack(meter)
-    local others, most = 0, 0
+    local name, others, most = meter.name, 0, 0
     own[index] = mine[name] or holds_of(ask.origin, name)
     for _, node in ipairs(live) do
       if node ~= ask.origin then
@@ -101,10 +109,7 @@ if #ask.meters > 0 then
     end
     reply.others[index], load[index], largest[index] = { whole(others), whole(most) }, others, most
     for _, call in ipairs(calls) do
-      if start <= call[1] and call[1] < finish
-        and among(accounts, call[2]) and among(users, call[3]) and among(models, call[4]) then
-        load[index] = load[index] + call[4 + unit]
-      end
+      if counts(meter, call) then load[index] = load[index] + call[meter.unit] end
     end
   end
 
@@ -118,7 +123,7 @@ if #ask.meters > 0 then
     for _, claim in ipairs(fits and claims or {}) do
       local index = claim[1]
       own[index] = { own[index][1] + claim[2], math.max(own[index][2], claim[2]) }
-      mine[ask.meters[index][1]] = own[index]
+      mine[ask.meters[index].name] = own[index]
     end
     reply.taken[number] = fits
   end

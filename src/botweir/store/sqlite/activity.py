@@ -1,43 +1,41 @@
-"""Notes on their way to the ledger, folded so that a flood costs few writes."""
+"""Lines of activity in a ledger. Repeats fold into one line here."""
 
+import sqlite3
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from ...budget.periods import HOUR_MS
 from ..base import ActivityLine
-from .changes import NOTE_FOLD_MS, Change
-from .clean import clean_note
+from ..clean import clean_line
+from .records import COLUMNS, Change
+from .schema import insert
 
-_MOST = 500  # different folding notes between two drains; the rest are only counted
+_FOLD_MS = 600_000
+_MOST = 2000  # of the lines that fold, and again of those that do not
+_FOLD = (
+    "UPDATE activity SET at = max(at, :at), until = :until, times = times + :times, detail = :detail"
+    " WHERE rowid = (SELECT rowid FROM activity INDEXED BY activity_by_subject"
+    " WHERE account = :account AND user = :user AND kind = :kind AND rule = :rule AND folds"
+    f" AND at BETWEEN :at - {_FOLD_MS} AND :at + {_FOLD_MS} ORDER BY at DESC)"
+)
 
 
-class NoteBuffer:
-    def __init__(self) -> None:
-        self._notes: list[ActivityLine] = []
-        self._places: dict[tuple[str, str, str, str], int] = {}
-        self._counts: Counter[tuple[int, str]] = Counter()
+def occurred(lines: Sequence[ActivityLine]) -> list[Change]:
+    lines, counts = [clean_line(line) for line in lines], Counter[tuple[int, str]]()
+    for line in lines:
+        counts[line.at - line.at % HOUR_MS, line.kind] += line.times
+    return [("occurred", lines), ("activity_counts", [(*key, times) for key, times in counts.items()])]
 
-    def add(self, notes: Sequence[ActivityLine]) -> None:
-        for note in map(clean_note, notes):
-            self._counts[note.at - note.at % HOUR_MS, note.kind] += note.times
-            if note.folds:
-                place = self._places.get(note[1:5])
-                if place is not None and abs(note.at - (last := self._notes[place]).at) <= NOTE_FOLD_MS:
-                    self._notes[place] = note._replace(
-                        at=max(note.at, last.at), times=last.times + note.times
-                    )
-                    continue
-                if len(self._places) >= _MOST:
-                    continue
-                self._places[note[1:5]] = len(self._notes)
-            self._notes.append(note)
 
-    def drain(self) -> list[Change]:
-        if not self._counts:
-            return []
-        changes: list[Change] = [
-            ("note", self._notes),
-            ("note_counts", [(*key, times) for key, times in self._counts.items()]),
-        ]
-        self._notes, self._places, self._counts = [], {}, Counter()
-        return changes
+def fold_in(db: sqlite3.Connection, rows: Sequence[Any]) -> None:
+    lines = [ActivityLine._make(row) for row in rows]
+    for line in lines:
+        if not (line.folds and db.execute(_FOLD, line._asdict()).rowcount):
+            insert(db, f"INSERT INTO activity ({COLUMNS['activity']})", [line])
+    for folds in {bool(line.folds) for line in lines}:
+        db.execute(
+            "DELETE FROM activity WHERE rowid IN"
+            " (SELECT rowid FROM activity WHERE folds = ? ORDER BY at DESC, rowid DESC LIMIT -1 OFFSET ?)",
+            (folds, _MOST),
+        )

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from ...common.text import BotweirError, Text
 from . import faults, schema
-from .changes import MERGES, Change
+from .changes import MERGES
+from .migrations import checkpoint_column
+from .records import CALL, COLUMNS, Change, without_excerpts
 
 _PART_ROWS = 5000
 _EXISTS = Text("{path} exists already. Choose another name.", "{path} 已存在，请换一个文件名。")
@@ -24,7 +26,7 @@ def ledger_in_use(data_dir: Path) -> Path:
 
 
 def backup(ledger: Path, target: Path) -> None:
-    """Copy a ledger, as of one moment, while another process goes on writing it."""
+    """Copy a ledger, as of one moment, while another process goes on writing it. Its format stays."""
     if not ledger.is_file():
         raise BotweirError(_NO_LEDGER.format(path=ledger))
     if target.exists():
@@ -36,7 +38,7 @@ def backup(ledger: Path, target: Path) -> None:
             db.execute("VACUUM INTO ?", (str(partial.absolute()),))
         with closing(sqlite3.connect(partial)) as copy, copy:
             # Calls under way settle after this moment, and Redis would have each beside its estimate.
-            copy.execute("DELETE FROM inbox WHERE pledged")
+            copy.execute(f"DELETE FROM inbox WHERE {checkpoint_column(schema.format_of(copy))}")
         partial.rename(target)
     except faults.Fault as error:
         if partial.is_file():
@@ -51,11 +53,10 @@ def sums(db: sqlite3.Connection) -> Iterator[Change]:
     for table in MERGES:
         if table != "calls":
             yield from table_rows(db, table)
-    settled = db.execute(f"SELECT {schema.CALL} FROM inbox WHERE NOT pledged")
-    yield "past", [(*call[: schema.DETAIL_WIDTH - 1], "", *call[schema.DETAIL_WIDTH :]) for call in settled]
+    yield "past", without_excerpts(db.execute(f"SELECT {CALL} FROM inbox WHERE NOT checkpoint"))
 
 
 def table_rows(db: sqlite3.Connection, table: str) -> Iterator[Change]:
-    cursor = db.execute(f"SELECT * FROM {table}")
+    cursor = db.execute(f"SELECT {COLUMNS[table]} FROM {table}")
     while rows := cursor.fetchmany(_PART_ROWS):
         yield table, rows

@@ -5,25 +5,33 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
 from ...budget.meters import Call, Meter
+from ..clean import clean_meter
 from . import queries
-from .clean import clean_meter
+from .floors import Floor
+from .ledger import Ledger
 from .writer import Writer
 
-_MOST = 10_000  # beyond this many, idle gauges go at once
+_MOST = 10_000  # beyond this many, idle counters go
 
 _Key = tuple[str | None, str | None]
 
 
-class Gauge:
-    __slots__ = ("counted", "filter", "granted", "idle", "meter", "used")
+class Counter:
+    """`used` and `granted` follow the ledger. The floor follows what this process has seen."""
 
-    def __init__(self, meter: Meter) -> None:
+    __slots__ = ("asked", "counted", "filter", "floor", "granted", "has_floor", "idle", "meter", "used")
+
+    def __init__(self, meter: Meter, floor: Floor | None = None) -> None:
         self.meter = meter
         self.filter = clean_meter(meter)
-        self.used = 0
-        self.granted = 0
-        self.counted = False
-        self.idle = False
+        self.used = self.granted = 0
+        self.floor = floor or (0, 0)
+        self.has_floor = floor is not None
+        self.asked = self.counted = self.idle = False
+
+    @property
+    def level(self) -> Floor:
+        return self.floor if self.floor[0] > self.used else (self.used, self.granted)
 
     def places(self) -> Iterable[_Key]:
         accounts, users = self.filter[:2]
@@ -32,90 +40,131 @@ class Gauge:
         return set(product(accounts or (None,), users or (None,)))
 
 
-class Gauges:
+class Counters:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
-        self._all: dict[Meter, Gauge] = {}
-        self._index: dict[_Key, list[Gauge]] = {}
+        self._all: dict[Meter, Counter] = {}
+        self._index: dict[_Key, list[Counter]] = {}
+        self._unsaved: set[Counter] = set()
         self._crowded = _MOST
 
     def __len__(self) -> int:
         return len(self._all)
 
-    def ready(self, meters: Sequence[Meter]) -> list[Gauge] | None:
-        """These meters' gauges, if all are counted."""
-        gauges = []
-        for meter in meters:
-            gauge = self._all.get(meter)
-            if gauge is None or not gauge.counted:
-                return None
-            gauge.idle = False
-            gauges.append(gauge)
-        return gauges
+    async def preload(self, now: int) -> None:
+        """Floors in memory serve even while the disk is stalled."""
+        floors = await self._writer.run(lambda ledger: ledger.floors.running(now, _MOST))
+        for meter, floor in floors.items():
+            self._keep(Counter(meter, floor))
 
-    async def load(self, meters: Sequence[Meter]) -> list[Gauge]:
-        """While the disk is stalled, a new gauge shows only the calls since it was made."""
+    def ready(self, meters: Sequence[Meter]) -> list[Counter] | None:
+        """These meters' counters, if all are counted."""
+        counters = []
+        for meter in meters:
+            counter = self._all.get(meter)
+            if counter is None or not counter.counted:
+                return None
+            counter.idle = False
+            counters.append(counter)
+        return counters
+
+    async def load(self, meters: Sequence[Meter]) -> list[Counter]:
+        """While the disk is stalled, a counter that is not counted yet shows its floor."""
         while True:
-            gauges = self._make(meters)
-            if self._writer.stalled or all(gauge.counted for gauge in gauges):
-                return gauges
+            counters = self._make(meters)
+            if self._writer.stalled or all(counter.counted for counter in counters):
+                return counters
             await self._writer.done()
             await asyncio.sleep(0)  # a count that has just come in is added by a callback
 
-    def counting(self, call: Call) -> Iterator[Gauge]:
+    def counting(self, call: Call) -> Iterator[Counter]:
         for key in ((call.account, call.user), (call.account, None), (None, call.user), (None, None)):
-            for gauge in self._index.get(key, ()):
-                if gauge.filter.counts(call):
-                    yield gauge
+            for counter in self._index.get(key, ()):
+                if counter.filter.counts(call):
+                    yield counter
 
-    def grant(self, meter: Meter, amount: int) -> None:
-        if gauge := self._all.get(meter):
-            gauge.granted += amount
+    def add(self, counter: Counter, used: int, granted: int, *, new: bool) -> None:
+        """What is not `new` may be history that the ledger had lost, which the floor has already."""
+        counter.used += used
+        counter.granted += granted
+        if new:
+            counter.floor = counter.floor[0] + used, counter.floor[1] + granted
+        self._unsaved.add(counter)
 
-    def forget(self) -> list[Meter]:
-        """Have every meter counted afresh."""
+    def grant(self, meter: Meter, amount: int, *, new: bool) -> None:
+        if counter := self._all.get(meter):
+            self.add(counter, 0, amount, new=new)
+
+    def save(self) -> None:
+        if self._unsaved and not self._writer.stalled:
+            floors = [(counter.filter, counter.level) for counter in self._unsaved if counter.has_floor]
+            self._unsaved = set()
+            self._writer.run(lambda ledger: ledger.floors.save(floors))
+
+    def recount(self) -> list[Meter]:
+        """Have every meter counted afresh, from no lower than it stands."""
         meters = list(self._all)
-        self._all, self._index = {}, {}
+        self._replace([Counter(old.meter, old.level) for old in self._all.values() if old.has_floor])
+        self._unsaved = set(self._all.values())
         return meters
 
-    def sweep(self) -> None:
-        """Drop the gauges that nobody read since the last sweep."""
-        kept = [gauge for gauge in self._all.values() if not (gauge.idle and gauge.counted)]
-        self.forget()
-        for gauge in kept:
-            gauge.idle = True
-            self._keep(gauge)
-        self._crowded = len(kept) + _MOST
+    def sweep(self, ended: int | None = None) -> None:
+        """Drop the counters that nobody read since the last sweep: all, or those over by `ended`."""
+        self.save()
+        kept = [
+            counter
+            for counter in self._all.values()
+            if not (counter.idle and counter.has_floor and (ended is None or counter.meter.end <= ended))
+        ]
+        self._replace(kept)
+        for counter in kept:
+            counter.idle = True
+        if ended is None:
+            self._crowded = sum(counter.asked for counter in kept) + _MOST
 
-    def _keep(self, gauge: Gauge) -> None:
-        self._all[gauge.meter] = gauge
-        for key in gauge.places():
-            self._index.setdefault(key, []).append(gauge)
+    def _replace(self, counters: Iterable[Counter]) -> None:
+        self._all, self._index = {}, {}
+        for counter in counters:
+            self._keep(counter)
 
-    def _make(self, meters: Sequence[Meter]) -> list[Gauge]:
+    def _keep(self, counter: Counter) -> Counter:
+        self._all[counter.meter] = counter
+        for key in counter.places():
+            self._index.setdefault(key, []).append(counter)
+        return counter
+
+    def _make(self, meters: Sequence[Meter]) -> list[Counter]:
         if len(self._all) > self._crowded:
             self.sweep()
-        new = [Gauge(meter) for meter in dict.fromkeys(meters) if meter not in self._all]
-        for gauge in new:
-            self._keep(gauge)
-        if new:
+        counters = [self._all.get(meter) or self._keep(Counter(meter)) for meter in meters]
+        for counter in counters:
+            counter.idle = False
+        if new := [counter for counter in dict.fromkeys(counters) if not counter.asked]:
             self._count(new)
-        gauges = [self._all[meter] for meter in meters]
-        for gauge in gauges:
-            gauge.idle = False
-        return gauges
+        return counters
 
-    def _count(self, gauges: list[Gauge]) -> None:
-        # The count sees exactly the calls given to the writer so far; later ones raise the gauge directly.
-        filters = [gauge.filter for gauge in gauges]
+    def _count(self, counters: list[Counter]) -> None:
+        # The count sees exactly the calls given to the writer so far; later ones raise the counter directly.
+        for counter in counters:
+            counter.asked, counter.used, counter.granted = True, 0, 0
+        filters = [counter.filter for counter in counters]
+        floorless = [counter for counter in counters if not counter.has_floor]
 
-        def finish(answers: asyncio.Future[list[list[tuple[int, int]]]]) -> None:
-            for gauge in gauges:
-                gauge.counted = True
-            for counts in () if answers.cancelled() else answers.result():
-                for gauge, (used, granted) in zip(gauges, counts, strict=True):
-                    gauge.used += used
-                    gauge.granted += granted
+        def count(ledger: Ledger) -> tuple[list[list[Floor]], list[Floor]]:
+            floors = [ledger.floors.of(counter.filter) for counter in floorless]
+            return ledger.read(lambda db: queries.count(db, filters)), floors
 
-        counts = self._writer.run(lambda ledger: ledger.read(lambda db: queries.count(db, filters)))
-        counts.add_done_callback(finish)
+        def finish(outcome: asyncio.Future[tuple[list[list[Floor]], list[Floor]]]) -> None:
+            for counter in counters:
+                counter.counted = True
+            if outcome.cancelled():
+                return
+            answers, floors = outcome.result()
+            for counter, (used, granted) in zip(floorless, floors, strict=True):
+                counter.floor, counter.has_floor = (counter.floor[0] + used, counter.floor[1] + granted), True
+            for counts in answers:
+                for counter, (used, granted) in zip(counters, counts, strict=True):
+                    if used or granted:
+                        self.add(counter, used, granted, new=False)
+
+        self._writer.run(count).add_done_callback(finish)

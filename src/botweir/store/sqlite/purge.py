@@ -1,26 +1,24 @@
 """Dropping old detail, in steps short enough that no decision waits long for the writer."""
 
-import json
 import sqlite3
 
-from ...budget.meters import Call
 from ...budget.periods import DAY_MS
 from ..base import Retention
 from .changes import apply, roll_up
+from .records import decode, encode, without_excerpts
 from .rollups import DAY
-from .schema import to_json
 
 _STEP = 2000
-_NOTE_COUNTS_LIFE_MS = 400 * DAY_MS
+_ACTIVITY_COUNTS_LIFE_MS = 400 * DAY_MS
 
 
 def begin(db: sqlite3.Connection, retention: Retention, now: int) -> None:
     roll_up(db)
-    apply(db, [("marks", list(retention._asdict().items()))])
-    db.execute("UPDATE slots SET detailed = 0 WHERE detailed AND first < ?", (retention.calls_before,))
+    apply(db, [("facts", list(retention._asdict().items()))])
+    db.execute("UPDATE rollups SET detailed = 0 WHERE detailed AND first < ?", (retention.calls_before,))
     db.execute("DELETE FROM names WHERE user != '' AND at < ?", (retention.members_before,))
     db.execute("DELETE FROM grants WHERE until < ?", (min(retention.members_before, now),))
-    db.execute("DELETE FROM note_counts WHERE hour < ?", (now - _NOTE_COUNTS_LIFE_MS,))
+    db.execute("DELETE FROM activity_counts WHERE hour < ?", (now - _ACTIVITY_COUNTS_LIFE_MS,))
 
 
 def step(db: sqlite3.Connection, retention: Retention) -> bool:
@@ -31,8 +29,8 @@ def step(db: sqlite3.Connection, retention: Retention) -> bool:
     )
     # The plus sheds the column's affinity, which would force a scan.
     members = db.execute(
-        "DELETE FROM members WHERE (slot, account, user, model) IN (SELECT slot, account, user, model"
-        " FROM members WHERE slot IN (SELECT +slot FROM slots WHERE tier <= ?1 AND first < ?2)"
+        "DELETE FROM members WHERE (rollup, account, user, labels) IN (SELECT rollup, account, user, labels"
+        " FROM members WHERE rollup IN (SELECT +rollup FROM rollups WHERE tier <= ?1 AND first < ?2)"
         " AND last < ?2 LIMIT ?3)",
         (DAY, retention.members_before, _STEP),
     )
@@ -50,14 +48,14 @@ def spooled_excerpts(db: sqlite3.Connection, before: int) -> bool:
 
 
 def _without_excerpts(text: str) -> str:
-    changes = json.loads(text)
-    for kind, rows in changes:
-        for row in rows:
-            if kind in ("settle", "pledge"):
-                row[Call._fields.index("excerpt")] = ""
-            elif kind == "entries":
-                row[-1] = _without_excerpts(row[-1])
-    return to_json(changes)
+    changes = []
+    for kind, rows in decode(text):
+        if kind in ("settle", "checkpoint"):
+            rows = without_excerpts(rows)
+        elif kind == "entries":
+            rows = [(*row[:-1], _without_excerpts(row[-1])) for row in rows]
+        changes.append((kind, rows))
+    return encode(changes)
 
 
 def old_entries(db: sqlite3.Connection, before: int) -> bool:
@@ -66,7 +64,7 @@ def old_entries(db: sqlite3.Connection, before: int) -> bool:
     return db.execute(sql, (before, _STEP)).rowcount == _STEP
 
 
-def expired_cells(db: sqlite3.Connection, now: int) -> bool:
+def expired_values(db: sqlite3.Connection, now: int) -> bool:
     """Returns whether there may be more to drop."""
-    sql = "DELETE FROM cells WHERE key IN (SELECT key FROM cells WHERE expires <= ? LIMIT ?)"
+    sql = "DELETE FROM key_values WHERE key IN (SELECT key FROM key_values WHERE expires <= ? LIMIT ?)"
     return db.execute(sql, (now, _STEP)).rowcount == _STEP

@@ -12,11 +12,14 @@ from pydantic_core import from_json
 from ...budget.meters import Call
 from ...budget.periods import HOUR_MS
 from ...common.problems import log
-from ..base import ActivityLine, Totals
+from ..base import ActivityLine, Label, Totals
+from ..clean import clamp, clean_text
 from . import faults, queries, rollups, schema
-from .clean import clamp, clean_text
+from .records import COLUMNS, DETAIL, FIELDS, to_json
 
 T = TypeVar("T")
+
+_FLAGS = [name for name, default in Call._field_defaults.items() if isinstance(default, bool)]
 
 
 class LedgerReports:
@@ -28,13 +31,11 @@ class LedgerReports:
         self._on_damage = on_damage
 
     async def totals(
-        self, by: Literal["account", "user", "model", "purpose"], start: int, end: int, account: str = ""
+        self, by: Literal["account", "user"] | Label, start: int, end: int, account: str = ""
     ) -> dict[str, Totals]:
         return (await self._bars(by, (start, max(start, end)), account))[0]
 
-    async def series(
-        self, by: Literal["model", "purpose"], edges: Sequence[int], account: str = ""
-    ) -> list[dict[str, Totals]]:
+    async def series(self, by: Label, edges: Sequence[int], account: str = "") -> list[dict[str, Totals]]:
         return await self._bars(by, edges, account) if len(edges) > 1 else []
 
     async def calls(
@@ -52,7 +53,7 @@ class LedgerReports:
         rank = f"{'input + cached + output' if order == 'tokens' else 'at'} {way}, at {way}, rowid {way}"
         who = [clean_text(name) for name in (account, user) if name is not None]
         sql = (
-            f"SELECT {schema.DETAIL},"
+            f"SELECT {DETAIL},"
             " coalesce((SELECT name FROM names WHERE account = c.account AND user = nullif(c.user, '')), ''),"
             " coalesce((SELECT name FROM names WHERE account = c.account AND user = ''), '')"
             " FROM calls AS c WHERE rowid IN (SELECT rowid FROM calls INDEXED BY calls_by_member"
@@ -60,18 +61,18 @@ class LedgerReports:
             f" ORDER BY {rank} LIMIT ? OFFSET ?) ORDER BY {rank}"
         )
         rows = await self._rows(sql, *who, clamp(start), clamp(limit), clamp(offset))
-        return [call._replace(estimated=bool(call.estimated)) for call in map(Call._make, rows)]
+        return [_call(row) for row in rows]
 
-    async def notes(self, *, account: str = "", user: str = "", limit: int = 200) -> list[ActivityLine]:
+    async def activity(self, *, account: str = "", user: str = "", limit: int = 200) -> list[ActivityLine]:
         sql = (
-            "SELECT * FROM notes WHERE ? IN ('', account) AND ? IN ('', user)"
+            f"SELECT {COLUMNS['activity']} FROM activity WHERE ? IN ('', account) AND ? IN ('', user)"
             " ORDER BY at DESC, rowid DESC LIMIT ?"
         )
         rows = await self._rows(sql, clean_text(account), clean_text(user), clamp(limit))
-        return [note._replace(folds=bool(note.folds)) for note in map(ActivityLine._make, rows)]
+        return [line._replace(folds=bool(line.folds)) for line in map(ActivityLine._make, rows)]
 
-    async def note_counts(self, start: int) -> dict[str, int]:
-        sql = "SELECT kind, sum(times) FROM note_counts WHERE hour > ? GROUP BY kind"
+    async def activity_counts(self, start: int) -> dict[str, int]:
+        sql = "SELECT kind, sum(times) FROM activity_counts WHERE hour > ? GROUP BY kind"
         return dict(await self._rows(sql, clamp(start) - HOUR_MS))
 
     async def group_names(self) -> dict[str, str]:
@@ -81,7 +82,7 @@ class LedgerReports:
         return await self._names("user", "account = ? AND user != ''", clean_text(account))
 
     async def names(self, members: Sequence[tuple[str, str]]) -> dict[tuple[str, str], str]:
-        pairs = schema.to_json([(clean_text(account), clean_text(user)) for account, user in members if user])
+        pairs = to_json([(clean_text(account), clean_text(user)) for account, user in members if user])
         source = (
             "json_each(?) CROSS JOIN names"
             " ON account = json_extract(value, '$[0]') AND user = json_extract(value, '$[1]')"
@@ -92,7 +93,7 @@ class LedgerReports:
         return {(account, user): name for account, user, name in rows}
 
     async def span(self) -> tuple[int, int] | None:
-        rows = await self._rows("SELECT min(first), max(last) FROM slots WHERE tier = ?", rollups.TOP)
+        rows = await self._rows("SELECT min(first), max(last) FROM rollups WHERE tier = ?", rollups.TOP)
         return rows[0] if rows and rows[0][0] is not None else None
 
     async def _bars(self, by: str, edges: Sequence[int], account: str) -> list[dict[str, Totals]]:
@@ -122,3 +123,9 @@ class LedgerReports:
             if faults.is_lasting(error):
                 await self._on_damage(error)
             return nothing
+
+
+def _call(row: Sequence[Any]) -> Call:
+    fields = dict(zip((*FIELDS["calls"], "nickname", "group_name"), row, strict=True))
+    fields.update((name, bool(fields[name])) for name in _FLAGS)
+    return Call(**fields)

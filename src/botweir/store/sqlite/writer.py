@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -11,14 +10,13 @@ from typing import Any, TypeVar
 
 from ...common.problems import Problems, log
 from . import faults
-from .changes import Change
 from .ledger import Ledger
+from .records import Change
 
 T = TypeVar("T")
 
 PATIENCE = 6  # calls of `watch` for which a decision waits on a stalled disk
-_LENT_SECONDS = 0.02
-_PROBLEM = "ledger"
+_PROBLEM, _NOTICE = "ledger", "ledger_gone"
 
 
 class _Batch:
@@ -70,13 +68,15 @@ class Writer:
             batch.waiters.append(future)
         return future
 
+    @property
+    def behind(self) -> bool:
+        """Those who need not wait for a write should wait now: a loop that never idles starves the thread."""
+        return bool(self._sent) and self._sent[0].looks > 1
+
     def watch(self) -> None:
         """Let waiters go if the disk has stalled. Counting looks, not seconds, ignores a frozen loop."""
         for batch in () if self.stalled else self._sent:
             batch.looks += 1
-        if self._sent and self._sent[0].looks > 1 and not self.stalled:
-            # A loop that never idles always takes the GIL back before the thread has woken.
-            time.sleep(_LENT_SECONDS)
         if self._sent and self._sent[0].looks > PATIENCE:
             self.stalled = True
             self._report()
@@ -123,6 +123,8 @@ class Writer:
             self._problems.report(_PROBLEM, fault)
         else:
             self._problems.clear(_PROBLEM)
+        if self.ledger.notice:
+            self._problems.report(_NOTICE, self.ledger.notice, urgent=True)
 
     def _serve(self) -> None:
         running = True

@@ -1,13 +1,13 @@
--- Compare and set many cells. A cell is "<expiry>:<value>", and "" is none.
--- ARGV[1] is [node, keys, expected cells, new cells ("": no change), how many leading keys go together,
--- the latest expiry among the new cells].
--- With no expected cells, the later expiry wins. Returns the time, then each refused key and its cell.
-local cells, turn_key, sweep_key = KEYS[1], KEYS[2], KEYS[3]
+-- Compare and set many values. Each is stored as "<expiry>:<text>", and "" is none.
+-- ARGV[1] is [node, keys, expected values, new values ("": no change), how many leading keys go together,
+-- the latest expiry among the new values].
+-- With no expected values, the later expiry wins. Returns the time, then each refused key and its value.
+local values, turn_key, sweep_key = KEYS[1], KEYS[2], KEYS[3]
 local node, keys, expected, wanted, linked, latest = unpack(cjson.decode(ARGV[1]))
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
-local function expiry(cell) return cell ~= '' and tonumber(string.match(cell, '^%d+')) or 0 end
+local function expiry(value) return value ~= '' and tonumber(string.match(value, '^%d+')) or 0 end
 
 -- A node that lost a race gets the next turn at those keys, so that it cannot lose for ever.
 local turn, reserved = redis.call('GET', turn_key), {}
@@ -16,16 +16,16 @@ if turn then
   if holder == node then redis.call('DEL', turn_key) else reserved = its_keys end
 end
 
-local found = redis.call('HMGET', cells, unpack(keys))
+local found = redis.call('HMGET', values, unpack(keys))
 local refused, link_broken = {}, false
 for index, key in ipairs(keys) do
-  local cell, old = found[index] or '', expected[index]
+  local value, old = found[index] or '', expected[index]
   if not old then
-    refused[index] = expiry(cell) >= expiry(wanted[index])
+    refused[index] = expiry(value) >= expiry(wanted[index])
   else
-    local changed = cell ~= old and (expiry(old) > now or expiry(cell) > now)
-    -- Only expired cells are ever deleted, so Redis has lost this one.
-    if changed and cell == '' then
+    local changed = value ~= old and (expiry(old) > now or expiry(value) > now)
+    -- Only expired values are ever deleted, so Redis has lost this one.
+    if changed and value == '' then
       changed, latest = false, math.max(latest, expiry(old))
       if wanted[index] == '' then wanted[index] = old end
     end
@@ -49,24 +49,24 @@ for index, key in ipairs(keys) do
 end
 
 if #writes > 0 then
-  redis.call('HSET', cells, unpack(writes))
+  redis.call('HSET', values, unpack(writes))
   local life = math.max(latest - now, 0)
-  if redis.call('PTTL', cells) < life then redis.call('PEXPIRE', cells, string.format('%.0f', life + 60000)) end
+  if redis.call('PTTL', values) < life then redis.call('PEXPIRE', values, string.format('%.0f', life + 60000)) end
 end
 if #reply > 1 and #expected > 0 and not turn then
   redis.call('SET', turn_key, cjson.encode({ node, lost }), 'PX', 100)
 end
 
--- Look at two old cells for each new one, so that expired cells never pile up. Do so for many at a time.
--- A few megabytes are left alone: most clients come back, and a cell is cheaper to rewrite than to add.
-local size, stride = added > 0 and redis.call('HLEN', cells) or 0, 64
+-- Look at two old values for each new one, so that expired values never pile up. Do so for many at a time.
+-- A few megabytes are left alone: most clients come back, and a value is cheaper to rewrite than to add.
+local size, stride = added > 0 and redis.call('HLEN', values) or 0, 64
 if size > 20000 and size % stride < added then
-  local scan = redis.call('HSCAN', cells, redis.call('GET', sweep_key) or 0, 'COUNT', 2 * (added + stride))
+  local scan = redis.call('HSCAN', values, redis.call('GET', sweep_key) or 0, 'COUNT', 2 * (added + stride))
   redis.call('SET', sweep_key, scan[1], 'EX', 86400)
   local expired = {}
   for index = 1, #scan[2], 2 do
     if expiry(scan[2][index + 1]) <= now then expired[#expired + 1] = scan[2][index] end
   end
-  if #expired > 0 then redis.call('HDEL', cells, unpack(expired)) end
+  if #expired > 0 then redis.call('HDEL', values, unpack(expired)) end
 end
 return reply

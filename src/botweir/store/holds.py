@@ -4,8 +4,8 @@ from bisect import bisect_left, insort
 from collections.abc import Callable, Sequence
 from math import inf
 
-from ...budget.meters import Claim, Meter
-from ..base import HOLD_LIFE_MS
+from ..budget.meters import Claim, Level, Meter
+from .base import HOLD_LIFE_MS
 
 _LIFE_S = HOLD_LIFE_MS / 1000
 
@@ -64,3 +64,10 @@ class Holds:
         meters = [meter for call_id in expired for meter in self.drop(call_id)]
         self._next_deadline = min(self._deadlines.values(), default=inf)
         return meters
+
+
+def fits(claims: Sequence[Claim], levels: Sequence[Level]) -> bool:
+    for (_, amount, below), level in zip(claims, levels, strict=True):
+        if below is not None and level.committed(amount) - level.granted >= below:
+            return False
+    return True

@@ -1,0 +1,67 @@
+"""Makes outside values safe to store: any text, and any number that an upstream may report."""
+
+import re
+from operator import attrgetter
+from typing import Any, get_type_hints
+
+from ..budget.meters import Call, Meter
+from ..budget.periods import DAY_MS
+from .base import ActivityLine
+
+MOST_TOKENS = 10**12
+MOST_COST = 10**17
+MOST = 2**62
+SEPARATOR = "\x1f"  # is in no stored name
+
+_LAST_INSTANT = 2**46
+_UNSTORABLE = re.compile(f"[\x00{SEPARATOR}\ud800-\udfff]")
+
+_TYPES = get_type_hints(Call)
+_TEXTS = [name for name, kind in _TYPES.items() if kind is str]
+_COUNTS = [name for name, kind in _TYPES.items() if kind is int and name not in ("at", "day_start")]
+_texts, _counts = attrgetter(*_TEXTS), attrgetter(*_COUNTS)
+
+
+def clean_text(text: str) -> str:
+    return text if text.isprintable() else _UNSTORABLE.sub("\ufffd", text)
+
+
+def clamp(number: int, most: int = MOST) -> int:
+    return min(max(int(number), 0), most)
+
+
+def clean_call(call: Call) -> Call:
+    at, day, cost, counts = call.at, call.day_start, call.cost, _counts(call)
+    if (
+        0 <= min(counts) <= max(counts) < MOST_TOKENS
+        and 0 <= (cost or 0) <= MOST_COST
+        and 0 <= day <= at < min(day + 2 * DAY_MS, _LAST_INSTANT)
+        and "".join(_texts(call)).isprintable()
+    ):
+        return call
+    at = clamp(at, _LAST_INSTANT)
+    fields: dict[str, Any] = {name: clean_text(getattr(call, name)) for name in _TEXTS}
+    fields |= {name: clamp(getattr(call, name), MOST_TOKENS) for name in _COUNTS}
+    return call._replace(
+        at=at,
+        day_start=day if 0 <= day <= at < day + 2 * DAY_MS else at - at % DAY_MS,
+        cost=None if cost is None else clamp(cost, MOST_COST),
+        **fields,
+    )
+
+
+def clean_meter(meter: Meter) -> Meter:
+    filters: dict[str, Any] = {
+        name: tuple(map(clean_text, names))
+        for name, names in zip(Meter._fields, meter, strict=True)
+        if names and isinstance(names, tuple)
+    }
+    return meter._replace(start=clamp(meter.start), end=clamp(meter.end), **filters)
+
+
+def clean_line(line: ActivityLine) -> ActivityLine:
+    kind, rule, account, user = map(clean_text, line[1:5])
+    until, times = clamp(line.until), clamp(line.times, MOST_TOKENS)
+    return ActivityLine(
+        clamp(line.at), kind, rule, account, user, until, times, clean_text(line.detail), line.folds
+    )
