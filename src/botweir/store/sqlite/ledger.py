@@ -70,6 +70,7 @@ class Ledger:
         if self.fault:
             self._recover()
         self._watch_file()
+        self.work(roll_up)
         self.floors.close()
         if self._standby and self._standby_target != self._standby_path:
             with suppress(*Fault), closing(schema.read_write(self._standby_path)) as file:
