@@ -23,13 +23,13 @@ from botweir.budget.meters import Call
 from botweir.budget.periods import DAY_MS
 from botweir.store.sqlite import rollups
 from botweir.store.sqlite.changes import SUMS
-from botweir.store.sqlite.schema import TABLES
+from botweir.store.sqlite.migrations import MIGRATIONS
 from botweir.store.sqlite.store import LEDGER_FILE
 
 from .report import table
 
 # Named after the layout: queries on a ledger of an earlier one would measure nothing real.
-CACHE = Path(__file__).parents[1] / ".bench_cache" / f"{crc32(TABLES.encode(), rollups.TOP):08x}"
+CACHE = Path(__file__).parents[1] / ".bench_cache" / f"{crc32(str(MIGRATIONS).encode(), rollups.TOP):08x}"
 GROUPS = [str(700_000_000 + n) for n in range(1000)]
 BUSIEST = GROUPS[0]
 CALLS_A_DAY = 25_000
@@ -100,26 +100,28 @@ def repeat_ten_times(million, folder):
     shutil.copytree(million, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("built"))
     with closing(sqlite3.connect(folder / LEDGER_FILE)) as db, db:
         db.execute("ATTACH ? AS million", (str(million / LEDGER_FILE),))
-        movable = f"SELECT slot FROM million.slots WHERE tier <= {MOVED_TIER}"
+        movable = f"SELECT rollup FROM million.rollups WHERE tier <= {MOVED_TIER}"
         for back in (n * 128 * DAY_MS for n in range(9, 0, -1)):  # whole runs of rollups
-            moved = {"slot": f"slot - {back * 64}", "first": f"first - {back}", "last": f"last - {back}"}
+            moved = {"rollup": f"rollup - {back * 64}", "first": f"first - {back}", "last": f"last - {back}"}
             moved["detailed"] = "0"
-            for name in ("slots", "totals", "accounts"):
+            for name in ("rollups", "totals", "accounts"):
                 columns = (moved.get(c[1], c[1]) for c in db.execute(f"PRAGMA table_info({name})"))
-                rows = f"million.{name} WHERE slot IN ({movable})"
+                rows = f"million.{name} WHERE rollup IN ({movable})"
                 db.execute(f"INSERT INTO main.{name} SELECT {', '.join(columns)} FROM {rows}")
         for tier in range(MOVED_TIER + 1, rollups.TOP + 1):
-            db.execute(f"DELETE FROM accounts WHERE slot IN (SELECT slot FROM slots WHERE tier = {tier})")
-            db.execute(f"DELETE FROM slots WHERE tier = {tier}")
-            below = f"WHERE slot IN (SELECT slot FROM slots WHERE tier = {MOVED_TIER})"
-            slot = rollups.above(tier)
             db.execute(
-                f"INSERT INTO accounts SELECT {slot}, account, {SUMS}, max(last)"
+                f"DELETE FROM accounts WHERE rollup IN (SELECT rollup FROM rollups WHERE tier = {tier})"
+            )
+            db.execute(f"DELETE FROM rollups WHERE tier = {tier}")
+            below = f"WHERE rollup IN (SELECT rollup FROM rollups WHERE tier = {MOVED_TIER})"
+            rollup = rollups.above(tier)
+            db.execute(
+                f"INSERT INTO accounts SELECT {rollup}, account, {SUMS}, max(last)"
                 f" FROM accounts {below} GROUP BY 1, 2"
             )
             db.execute(
-                f"INSERT INTO slots SELECT {slot}, {tier}, min(first), max(last), 0"
-                f" FROM slots {below} GROUP BY 1"
+                f"INSERT INTO rollups SELECT {rollup}, {tier}, min(first), max(last), 0"
+                f" FROM rollups {below} GROUP BY 1"
             )
 
 

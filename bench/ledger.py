@@ -29,11 +29,14 @@ WITH RECURSIVE numbers(n) AS (SELECT :from UNION ALL SELECT n + 1 FROM numbers W
 calls(n, at, a, b) AS (SELECT n, :end - :span + n * :span / :calls,
     n * 2654435761 % 4294967291 * 48271 % 2147483647,
     n * 40503 % 1000003 * (n % 9973 + 1) % 999983 FROM numbers)
-INSERT INTO inbox SELECT printf('%09d', n), at, at - (at - :day_start % {DAY_MS}) % {DAY_MS},
+INSERT INTO inbox (id, at, day_start, account, user, model, purpose, input, cached, output, cost, estimated,
+    trimmed, excerpt, nickname, group_name, checkpoint, plugin)
+SELECT printf('%09d', n), at, at - (at - :day_start % {DAY_MS}) % {DAY_MS},
     CAST({FIRST_GROUP} + (b % 10 > 0) * (a % :groups) AS TEXT), CAST(10000 + b / 10 % 200 AS TEXT),
     CASE a / 1000 % 10 WHEN 0 THEN 'small' WHEN 1 THEN 'vision' ELSE 'main' END,
     CASE b / 2000 % 10 WHEN 0 THEN 'tool' WHEN 1 THEN 'compression' ELSE 'chat' END,
-    500 + a % 900, a % 400, 50 + b % 200, 1000 * (a % 900), 0, 0, 'what is the weather', 'member', 'group', 0
+    500 + a % 900, a % 400, 50 + b % 200, 1000 * (a % 900), 0, 0, 'what is the weather', 'member', 'group', 0,
+    CASE b / 2000 % 10 WHEN 2 THEN 'memory' WHEN 3 THEN 'drawing' ELSE '' END
 FROM calls
 """
 
@@ -45,7 +48,7 @@ def fill(data_dir, calls, days, day_start, end=None, groups=1000, member_days=32
     with closing(schema.read_write(Path(data_dir, LEDGER_FILE))) as db:
         db.executescript("PRAGMA secure_delete = OFF; PRAGMA cache_size = -200000")
         kept = [("calls_before", end - call_days * DAY_MS), ("members_before", end - member_days * DAY_MS)]
-        changes.apply(db, [("marks", kept)])
+        changes.apply(db, [("facts", kept)])
         for start in range(0, calls, _STEP):
             with transaction(db):
                 db.execute(_MADE_UP, sizes | {"from": start, "to": min(start + _STEP, calls)})
@@ -65,6 +68,7 @@ def views(reports, days, member):
         "Today by group": [lambda: reports.totals("account", today, today + DAY_MS)],
         "24 hours by model": [lambda: reports.series("model", hours)],
         "30 days by purpose": [lambda: reports.series("purpose", month)],
+        "30 days by plugin": [lambda: reports.series("plugin", month)],
         "Every day by model": [lambda: reports.series("model", everything)],
         "Every day, one group": [lambda: reports.series("model", everything, group)],
         "Top groups, 24 hours": [lambda: reports.totals("account", hours[0], hours[-1])],
