@@ -119,7 +119,7 @@ async def test_alerts_keep_their_order_when_a_refusal_overtakes_slow_commits(sta
     weir = await start(language="en", daily_token_limit=5000)
     await spend(weir)
     disk = threading.Event()
-    weir.store._writer.run(lambda ledger: disk.wait(30))
+    weir.store.writer.run(lambda ledger: disk.wait(30))
     calls = [asyncio.create_task(spend(weir)) for _ in range(5)]
     assert await calls[-1] == "spent"
     delivering = asyncio.create_task(weir.alerts.deliver())
