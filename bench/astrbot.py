@@ -32,7 +32,7 @@ ROOMY = {
     "event_limit": {"rate": 10_000, "capacity": 10_000},
     "send_limit": {"rate": 10_000, "capacity": 10_000},
     "commands": [{"name": "bp", "capacity": 10_000, "refill_period": 120, "scope": "user"}],
-    "loop_breaker": {"fast_turns": 10_000, "tireless_turns": 10_000},
+    "loop_breaker": {"fast_turns": 10_000, "tireless_turns": 10_000, "endless_turns": 10_000},
 }
 SHAPES = [(scope, unit) for scope in ("global", "group", "member", "user") for unit in ("tokens", "cost")]
 TEN_BUDGETS = ROOMY | {

@@ -9,6 +9,7 @@ import tracemalloc
 from bench.report import table
 from botweir import Caller, Usage, Weir, rate_limit
 from botweir.admin.quota.command import quota
+from botweir.guard.message import Message
 from botweir.llm.trim import trim
 from botweir.settings.parse import parse
 
@@ -69,7 +70,7 @@ async def command(count):
 
 async def event(chats):
     return await with_weir(
-        {}, lambda weir, i: weir.traffic.event_delay(Caller(i % chats, i), length=9), 20_000
+        {}, lambda weir, i: weir.messages.arrive(Message(Caller(i % chats, i), "hello", id=str(i))), 20_000
     )
 
 
@@ -110,7 +111,7 @@ async def churn():
             tracemalloc.start()
             for i in range(1, 1_000_001):
                 caller = Caller(i, i)
-                weir.traffic.event_delay(caller, length=9)
+                weir.messages.arrive(Message(caller, "hello"))
                 if i % 20 == 0:
                     weir.sending.book(str(i), caller)
                     await weir.cooldowns.check(caller, ["bp"])

@@ -34,7 +34,7 @@ SETTINGS = {
     "commands": [{"name": "bp", "capacity": 10**6, "refill_period": 60, "scope": "user"}],
     "event_limit": PLENTY,
     "send_limit": PLENTY,
-    "loop_breaker": {"fast_turns": 10**6, "tireless_turns": 10**6},
+    "loop_breaker": {"fast_turns": 10**6, "tireless_turns": 10**6, "endless_turns": 10**6},
 }
 
 

@@ -38,7 +38,7 @@ def settings(rules):
         "event_limit": WIDE,
         "send_limit": WIDE,
         # The loop breaker watches every message, and must not trip on a benchmark's pace.
-        "loop_breaker": {"fast_turns": 10**9, "tireless_turns": 10**9},
+        "loop_breaker": {"fast_turns": 10**9, "tireless_turns": 10**9, "endless_turns": 10**9},
         "commands": [{"name": f"command{n}", **command} for n in range(rules)],
         "wake_words": ["小助手"],
         "gateway": {"probation_ms": 0},
@@ -150,6 +150,8 @@ async def listen(handler):
 
 
 class Contender:
+    rounds = 0
+
     async def start(self, stack, *arguments):
         dialled, finished = asyncio.Future(), asyncio.Event()
 
@@ -183,6 +185,9 @@ class Contender:
         source, sink = (self.qq, self.bot) if from_qq else (self.bot, self.qq)
         # The bot has just spoken in every group, so the loop breaker has work to do.
         await carry(self.bot, self.qq, encoded(send_call(n, "hello") for n in range(50)))
+        # The relay drops a message that it has seen before.
+        self.rounds += 1
+        frames = [frame.replace(b'"message_id":', b'"message_id":%d' % self.rounds) for frame in frames]
         before = await self.cpu()
         for start in range(0, len(frames), window):
             await carry(source, sink, frames[start : start + window])

@@ -18,6 +18,7 @@ from .guard.alerts import Alerts
 from .guard.cooldowns import Cooldowns
 from .guard.core import Core
 from .guard.grants import Grants
+from .guard.messages import Messages
 from .guard.metering import MeteredCall, Metering
 from .guard.refusals import Refusals
 from .guard.sending import Sending
@@ -58,8 +59,9 @@ class Weir(Core):
         self.metering = Metering(self, self.admission, self.refusals)
         loops = Loops()
         self.sending = Sending(self, loops)
-        self.traffic = Traffic(self, loops, self.sending)
+        self.traffic = Traffic(self, self.sending)
         self.cooldowns = Cooldowns(self)
+        self.messages = Messages(self, self.traffic, self.cooldowns, loops, self.sending)
         self.grants = Grants(self)
         self.alerts = Alerts(self, self.sending)
         self.metering.listeners += self.refusals.observe, self.alerts.watch

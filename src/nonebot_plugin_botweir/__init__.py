@@ -5,8 +5,8 @@ from nonebot.plugin import PluginMetadata
 from botweir import Refused
 from botweir.hosts.nonebot.config import Config
 from botweir.hosts.nonebot.events import caller_of
-from botweir.hosts.nonebot.guard import install
 from botweir.hosts.nonebot.limits import rate_limit
+from botweir.hosts.nonebot.plugin import install
 
 __all__ = ["Refused", "caller_of", "cooldown", "meter", "rate_limit", "weir"]
 
@@ -19,7 +19,7 @@ __plugin_meta__ = PluginMetadata(
     supported_adapters=None,
 )
 
-_guard = install()
-weir = _guard.weir
-meter = _guard.calls.meter
-cooldown = _guard.limits.cooldown
+_plugin = install()
+weir = _plugin.weir
+meter = _plugin.calls.meter
+cooldown = _plugin.limits.cooldown

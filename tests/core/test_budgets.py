@@ -7,6 +7,7 @@ import pytest
 from botweir import Caller, Refused, Usage, Weir
 from botweir.budget.meters import NANO
 from botweir.common.text import BotweirError
+from botweir.guard.message import Message
 from botweir.llm.usage import parse_usage
 from tests.support.weirs import LADDER, spend, spent
 
@@ -14,6 +15,8 @@ PRICES = [
     {"model": "main", "input": 2, "cached": 0.2, "output": 3},
     {"model": "cheap", "input": 1, "output": 1},
 ]
+
+ASKED = Message(Caller(1, 7), addressed_by="mention")
 
 
 async def burst(weir, callers, **options):
@@ -278,17 +281,17 @@ async def test_the_stop_message_has_its_variables_and_is_said_once_a_minute(star
     weir = await start(**settings)
     await spend(weir)
     refused = await refusal(weir, Caller(1, 7))
-    notices = [await weir.refusals.notice(refused) for _ in range(100)]
+    notices = [await weir.messages.explain(refused, ASKED) for _ in range(100)]
     assert [n for n in notices if n] == ["1 1000/900 00:00 2027-03-10 00:00~2027-03-11 00:00 :-{ {"]
     weir = await start(**settings)
-    assert await weir.refusals.notice(refused) is None
+    assert await weir.messages.explain(refused, ASKED) is None
     clock.advance(61)
-    assert await weir.refusals.notice(refused)
+    assert await weir.messages.explain(refused, ASKED)
 
 
 async def test_a_members_own_limit_is_silent(start):
     weir = await start(user_daily_token_limit=0)
-    assert await weir.refusals.notice(await refusal(weir, Caller(1, 7))) is None
+    assert await weir.messages.explain(await refusal(weir, Caller(1, 7)), ASKED) is None
 
 
 @pytest.mark.parametrize(("drain", "tokens"), [(60, 1000), (0, 2)])

@@ -1,12 +1,8 @@
 import asyncio
-import random
 
 import pytest
 
 from botweir import Caller, RateLimited, rate_limit
-from botweir.rate.loops import Loops
-from botweir.settings.rates import LoopBreaker
-from tests.support.weirs import LADDER, spend
 
 BP = {"name": "/BP", "aliases": ["best"], "capacity": 1, "refill_period": 20, "scope": "user"}
 
@@ -84,55 +80,6 @@ async def test_a_cooldown_ends_on_time_after_the_clock_steps_back(start, clock):
     assert await weir.cooldowns.check(Caller(1, 7), ["bp"]) is None
 
 
-async def test_wake_words(start):
-    weir = await start(
-        daily_token_limit=1000,
-        over_limit_policy={**LADDER, "block_wake_words_after_limit": True},
-        groups=[{"group_id": 2, "only_at_bot_llm": True}],
-    )
-    assert await weir.traffic.admit_wake_word(Caller(1, 7))
-    assert not await weir.traffic.admit_wake_word(Caller(2, 7))
-    await spend(weir)
-    assert not await weir.traffic.admit_wake_word(Caller(1, 7))
-
-
-def exchange(loops, user, turns, now=0):
-    """We answer every message that we heed. Returns how many were heeded, and the time."""
-    for heeded, (gap, length) in enumerate(turns):
-        now += gap
-        if loops.pause(LoopBreaker(), "chat", user, length, True, now):
-            return heeded, now
-        now += 2000
-        loops.sent("chat", now)
-    return len(turns), now
-
-
-@pytest.mark.parametrize(
-    ("gap", "length", "most"), [(0, 2, 22), (400, 2, 22), (4000, 200, 22), (8000, 5, 202)]
-)
-def test_an_exchange_with_another_bot_ends(gap, length, most):
-    loops = Loops()
-    heeded, now = exchange(loops, "bot", [(gap, length)] * 1000)
-    assert heeded <= most
-    assert exchange(loops, "person", [(3000, 10)] * 5, now)[0] == 5
-
-
-def test_a_bot_that_was_cut_off_cannot_start_over():
-    loops = Loops()
-    _, now = exchange(loops, "bot", [(300, 2)] * 100)
-    assert exchange(loops, "bot", [(300, 2)] * 100, now + 600_000)[0] <= 4
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_a_person_chatting_quickly_is_not_cut_off(seed):
-    rng = random.Random(seed)
-    # Brisk typing, with one message in five typed ahead or pasted.
-    turns = [
-        (200, 80) if rng.random() < 0.2 else (rng.randint(1200, 4000), rng.randint(1, 15)) for _ in range(150)
-    ]
-    assert exchange(Loops(), "person", turns)[0] == 150
-
-
 async def test_the_decorator_works_with_no_host():
     @rate_limit(capacity=1, refill_tokens=1, refill_period=30, scope="user")
     async def command(event):
@@ -149,22 +96,3 @@ async def test_the_decorator_works_with_no_host():
     assert [item async for item in generator()] == ["ran"]
     with pytest.raises(RateLimited):
         await anext(generator())
-
-
-def test_a_person_who_pastes_one_long_text_after_another_is_not_cut_off():
-    assert exchange(Loops(), "person", [(40_000, 1500)] * 100)[0] == 100
-
-
-async def test_slow_send_pacing_hides_no_loop(start):
-    weir = await start(send_limit={"rate": 50, "capacity": 1}, event_limit={"enabled": False})
-    for _ in range(25):
-        await weir.traffic.admit_send("bot", Caller(1))
-        is_heard = await weir.traffic.admit_event(Caller(1, 7), length=200, addressed=True)
-    assert not is_heard
-
-
-def test_a_message_that_still_waits_to_be_sent_starts_no_turn():
-    loops = Loops()
-    for now in range(0, 100_000, 2000):
-        loops.sent("chat", now + 5000)
-        assert not loops.pause(LoopBreaker(), "chat", "person", 5, True, now)

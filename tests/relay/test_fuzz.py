@@ -2,13 +2,13 @@
 
 import json
 
+from botweir.hosts.gateway.relay.vocabulary import Vocabulary
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from botweir.hosts.gateway.relay.directory import Directory
-from botweir.hosts.gateway.relay.frames import Malformed, failure, read_call, read_data, read_report
+from botweir.hosts.gateway.relay.frames import Malformed, failure, read_action, read_data, read_report
 from botweir.hosts.gateway.relay.message import content, parse_cq
-from botweir.hosts.gateway.relay.vocabulary import Vocabulary
 from botweir.settings.parse import parse
 
 seeded = settings(max_examples=200, derandomize=True, deadline=None, database=None)
@@ -100,7 +100,7 @@ def test_any_json_object_can_be_read(frame):
     read_data(report.data)
     assert Directory().sender(report).role == "member"
     for action in ("send_msg", ".handle_quick_operation"):
-        call = read_call(json.dumps(frame | {"action": action}).encode())
+        call = read_action(json.dumps(frame | {"action": action}).encode())
         call.recipient()
         assert json.loads(failure(1429, "no", call))["retcode"] == 1429
 

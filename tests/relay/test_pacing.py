@@ -8,7 +8,7 @@ import pytest
 
 from botweir import Caller
 from botweir.hosts.gateway.relay import backlog, link
-from botweir.hosts.gateway.relay.frames import read_call
+from botweir.hosts.gateway.relay.frames import read_action
 from tests.relay.station import ADMIN, GROUP, HEARTBEAT, at, event, passed, send, text
 from tests.support.qq import BOT_ID, until
 
@@ -20,6 +20,7 @@ async def test_a_flood_is_dropped_while_everything_else_passes(station):
     poke = {
         "post_type": "notice",
         "notice_type": "notify",
+        "sub_type": "poke",
         "self_id": BOT_ID,
         "group_id": GROUP,
         "user_id": 1,
@@ -101,7 +102,7 @@ async def test_paced_replies_still_leave_when_the_gateway_stops(station):
     ],
 )
 def test_what_counts_as_a_send(action, params, recipient):
-    to = read_call(json.dumps({"action": action, "params": params}).encode()).recipient()
+    to = read_action(json.dumps({"action": action, "params": params}).encode()).recipient()
     assert (to and to.chat) == (recipient and Caller(*recipient).chat)
 
 

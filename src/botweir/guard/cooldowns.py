@@ -1,7 +1,7 @@
 """Buckets that live in the store, so that they outlast a restart and are shared between nodes."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
@@ -62,10 +62,17 @@ class Cooldowns:
 
     def configure(self) -> None:
         self.table = CommandTable(self._core.settings.commands, self._core.settings.command_prefixes)
+        self._reviewed: int | None = None
 
-    def review(self, names: Iterable[str]) -> None:
-        """Given the name of every command that the host has, tell the operator of mistyped rows."""
-        in_use = set(self.table.limits(names))
+    def review(self, handlers: int, names: Callable[[], Iterable[str]]) -> None:
+        """Tell the operator of mistyped rows, whenever the settings or the number of handlers have changed.
+
+        `names` spells every command that the host has.
+        """
+        if self._reviewed == handlers:
+            return
+        self._reviewed = handlers
+        in_use = set(self.table.limits(names()))
         if idle := {limit.name for limit in self.table.limits(self.table.names) if limit not in in_use}:
             self._core.problems.report(_IDLE_PROBLEM, _IDLE.format(names=", ".join(sorted(idle))))
         else:

@@ -1,16 +1,14 @@
-"""What follows when a budget stops a call or moves it: the line in Activity, and the word in chat."""
+"""What follows when a budget stops a call or moves it: the line in Activity, and the word to the admins."""
 
 from collections.abc import Callable, Sequence
 
 from ..budget.meters import Call
 from ..budget.refusal import Reason, Refused
-from ..budget.rules import PERSONAL
 from ..budget.verdict import Reading
 from ..caller import Caller
 from ..common.text import Text
 from .core import Core
 
-_NOTICE_EVERY_MS = 60_000
 _UNPRICED = Text(
     "The model {model!r} has no price. A money budget cannot count its calls, and stops those that it is "
     "enforced on. Add a row to prices (0 if it is free).",
@@ -24,16 +22,6 @@ class Refusals:
         self._core = core
         # Told of each stopped call: a lowered limit or an import stops a group with no call settling.
         self.listeners: list[Callable[[Caller, Sequence[Reading]], None]] = []
-
-    async def notice(self, refused: Refused) -> str | None:
-        """What to say, if anything, to someone who addressed the bot and was refused."""
-        is_busy, caller = refused.reason == "busy", refused.caller
-        # A member's own limit is silent, so that it cannot be used to make the bot flood the group.
-        is_silent = refused.reason == "spent" and caller.in_group and refused.reading.budget.scope in PERSONAL
-        if is_silent or not (is_busy or self._core.settings.send_block_message):
-            return None
-        key = f"{'busy' if is_busy else 'stop'}/{caller.chat}"
-        return refused.message if await self._core.once.first(key, _NOTICE_EVERY_MS) else None
 
     def report_unpriced(self, model: str) -> None:
         self._core.problems.report(f"unpriced/{model}", _UNPRICED.format(model=model), urgent=True)

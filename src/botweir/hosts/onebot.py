@@ -1,10 +1,11 @@
-"""What every host knows of OneBot v11's actions."""
+"""What every host knows of OneBot v11's events and actions."""
 
 import asyncio
 from collections.abc import Awaitable, Mapping
 from typing import Any, TypeVar
 
 from ..caller import Caller
+from ..guard.message import Kind
 
 T = TypeVar("T")
 
@@ -44,6 +45,17 @@ def identity(value: object) -> str:
     if type(value) is int:
         return str(value) if value else ""
     return value[:_ID_LENGTH] if isinstance(value, str) and value != "0" and value[:1] != "@" else ""
+
+
+def seconds(value: object) -> int:
+    """An event's `time`, or 0 if it has none."""
+    return value if type(value) is int else 0
+
+
+def kind_of(post_type: object, notice_type: object, sub_type: object) -> Kind:
+    if post_type == "message":
+        return "message"
+    return "nudge" if sub_type == "poke" or notice_type in ("group_msg_emoji_like", "reaction") else "notice"
 
 
 def recipient(action: object, params: Mapping[str, Any]) -> Caller | None:

@@ -17,7 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # A host's check, given the command's name, bucket, scope and arguments. True: run it. False: the host
 # refused it and has said so. None: the host finds no event of its own here.
-Guard = Callable[[str, Bucket, RateScope, Sequence[object]], Awaitable[bool | None]]
+HostCheck = Callable[[str, Bucket, RateScope, Sequence[object]], Awaitable[bool | None]]
 
 # A decorated command outlives a plugin reload, and may come from another copy of this package.
 _process = vars(sys.modules.setdefault("_botweir_process", ModuleType("_botweir_process")))
@@ -31,8 +31,8 @@ class RateLimited(Exception):
         self.retry_after = retry_after
 
 
-def set_guard(guard: Guard | None) -> None:
-    _process["guard"] = guard
+def set_guard(check: HostCheck | None) -> None:
+    _process["guard"] = check
 
 
 def checked_scope(scope: str) -> RateScope:
@@ -52,8 +52,8 @@ def rate_limit(
         name = f"{command.__module__}:{command.__qualname__}"
 
         async def may_run(arguments: Sequence[object]) -> bool:
-            guard: Guard | None = _process.get("guard")
-            allowed = await guard(name, limiter.bucket, scope, arguments) if guard else None
+            check: HostCheck | None = _process.get("guard")
+            allowed = await check(name, limiter.bucket, scope, arguments) if check else None
             if allowed is not None:
                 return allowed
             decision = limiter.take("" if scope == "global" else _caller(arguments).key(scope))

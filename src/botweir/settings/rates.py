@@ -137,18 +137,27 @@ class LoopBreaker(Section):
         About(
             "Machine-speed turns",
             "机器速度的轮数",
-            "Answers to the bot in a row, each within a second or faster than anyone types.",
-            "连续多少次在一秒内、或以超过人类打字的速度回应机器人。",
+            "Answers to the bot in a row, each sooner than a person could type or paste it.",
+            "连续多少次回应机器人，且每次都快到人来不及打字或粘贴。",
         ),
     ] = 20
     tireless_turns: Annotated[
         Count,
         About(
-            "Turns without a break",
-            "不间断的轮数",
-            "Answers to the bot in a row, at any speed, with no minute's pause.",
-            "不论快慢，连续多少次回应机器人而没有一分钟的停顿。",
+            "Turns without a thought",
+            "不假思索的轮数",
+            "Answers to the bot in a row, each within ten seconds or too long to have been typed.",
+            "连续多少次回应机器人，且每次都在十秒之内，或长到不可能是手打的。",
         ),
     ] = 200
+    endless_turns: Annotated[
+        Count,
+        About(
+            "Turns without a break",
+            "不间断的轮数",
+            "Answers to the bot in a row, at any speed, with no pause of five minutes.",
+            "不论快慢，连续多少次回应机器人而没有五分钟的停顿。",
+        ),
+    ] = 500
     pause_seconds: Annotated[Count, About("Ignore the sender for (s)", "忽略对方的时长（秒）")] = 120
     observe: Observe = False

@@ -14,6 +14,7 @@ from ...llm.size import IMAGE_SIZE
 from ...weir import Weir
 from . import turns
 from .chat import Chat
+from .messages import message_of
 from .patches import Hook, Patches
 
 _PROCESS = "astrbot.core.pipeline.process_stage"
@@ -67,9 +68,8 @@ class Agents:
 
     async def _passes_wake_rules(self, event: Any) -> bool:
         is_command = event.get_extra("provider_request") is not None  # which asks for the LLM itself
-        if is_command or not turns.woken_by_word(event):
-            return True
-        if await self._weir.traffic.admit_wake_word(turns.caller_of(self._context, event)):
+        message = message_of(event)
+        if is_command or message is None or await self._weir.messages.admit_chat(message):
             return True
         event.stop_event()
         return False

@@ -1,5 +1,6 @@
 """What botweir itself says in a chat."""
 
+import asyncio
 from typing import Any
 
 from astrbot.api.event import MessageChain
@@ -8,9 +9,10 @@ from astrbot.api.message_components import At, Plain
 from ...admin.quota.command import quota
 from ...budget.refusal import Refused
 from ...common.problems import log
-from ...guard.cooldowns import Cooldown
+from ...guard.messages import Verdict
 from ...weir import Weir
 from . import turns
+from .messages import message_of
 
 
 class Chat:
@@ -29,15 +31,20 @@ class Chat:
         ]
         caller = turns.sender(event, is_admin=event.is_admin())
         event.should_call_llm(True)  # True forbids
-        await _say(event, await quota(self._weir, caller, arguments, mentioned))
+        if (message := message_of(event)) is None or self._weir.messages.claim(message):
+            await _say(event, await quota(self._weir, caller, arguments, mentioned))
 
-    async def refuse_command(self, event: Any, cooldown: Cooldown) -> None:
-        event.should_call_llm(True)
-        await _say(event, cooldown.notice)
+    async def obey(self, event: Any, verdict: Verdict) -> bool:
+        """Wait or reply as the verdict says. Returns whether the message goes on."""
+        if verdict.delay:
+            await asyncio.sleep(verdict.delay)
+        if not verdict.passes:
+            event.should_call_llm(True)
+            await _say(event, verdict.reply)
+        return verdict.passes
 
     async def refuse_call(self, turn: turns.Turn, refused: Refused) -> None:
-        if turn.addressed:
-            await _say(turn.event, await self._weir.refusals.notice(refused))
+        await _say(turn.event, await self._weir.messages.explain(refused, message_of(turn.event)))
 
 
 async def _say(event: Any, text: str | None) -> None:

@@ -5,21 +5,23 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from astrbot.api.event import AstrMessageEvent
-from astrbot.core.star.star_handler import star_handlers_registry
 
 from ...caller import RateScope
 from ...common.text import Text
+from ...guard.message import Message
 from ...rate.bucket import Bucket
-from ...rate.commands import CommandLimit
+from ...rate.commands import CommandLimit, spellings
 from ...weir import Weir
 from . import turns
 from .chat import Chat
 from .host import AstrBotHost, command_names
-from .patches import Hook, Patches
+from .messages import message_of, read
+from .patches import Hook, Patches, internal
 
 _PIPELINE = "astrbot.core.pipeline"
 _NO_EVENTS = Text("floods pass and calls have no caller", "刷屏限流失效，调用也无法归属到群和成员")
 _NO_COMMANDS = Text("commands have no limit", "指令限流失效")
+_NO_REVIEW = Text("mistyped `commands` rows go unnoticed", "写错名字的 commands 规则不会被发现")
 
 
 class Events:
@@ -38,7 +40,7 @@ class Events:
         self._patches = patches
         self._ready = ready
         self._sweep = sweep
-        self._reviewed: object = None
+        self._handlers = internal("astrbot.core.star.star_handler:star_handlers_registry", _NO_REVIEW)
 
     def install(self) -> None:
         wrap = self._patches.wrap
@@ -54,64 +56,61 @@ class Events:
         if event is None:
             return None
         await self._ready.wait()
+        message = message_of(event) or Message(turns.caller_of(self._host.context, event))
         handlers = event.get_extra("activated_handlers") or ()
         module, _, function = name.partition(":")
         full_name = f"{module}_{function.rpartition('.')[2]}"
         names = next((command_names(h) for h in handlers if h.handler_full_name == full_name), None)
-        limit = CommandLimit(names[0] if names else function, bucket, scope)
-        return await self._charge(event, [limit])
+        if names:
+            verdict = await self._weir.messages.admit_command(
+                message, (), [CommandLimit(names[0], bucket, scope)]
+            )
+        else:
+            verdict = await self._weir.messages.admit_use(
+                message, CommandLimit(function, bucket, scope, place=name)
+            )
+        return await self._chat.obey(event, verdict)
 
     async def _arrive(self, original: Hook, stage: Any, event: Any) -> None:
         config = stage.ctx.astrbot_config
         is_admin = str(event.get_sender_id()) in config["admins_id"]
         is_admin = is_admin and event.get_extra("_api_key_allow_admin_role") is not False
-        caller = turns.sender(event, is_admin=is_admin)
-        text = (event.message_str or "").strip()
-        is_message = turns.onebot_frame(event).get("post_type", "message") == "message"
-        addressed = text.startswith(tuple(config["wake_prefix"])) or turns.names_the_bot(event)
-        length = len(text) if is_message else None
-        if not await self._weir.traffic.admit_event(caller, length=length, addressed=addressed):
+        message = read(event, turns.sender(event, is_admin=is_admin), config["wake_prefix"])
+        if not await self._chat.obey(event, self._weir.messages.arrive(message)):
             event.stop_event()
             return
-        turns.begin(event, caller)
-        if self._weir.rules.is_admin(caller):
+        turns.begin(event, message.caller)
+        if self._weir.rules.is_admin(message.caller):
             self._host.met_admin(event)
         await original(stage, event)
 
     async def _screen(self, original: Hook, stage: Any, event: Any) -> None:
         await self._ready.wait()
         self._sweep()  # a plugin may have added a provider of its own
-        # After a bare wake word, AstrBot waits for a question and passes it off as a mention.
-        is_bare = not event.message_str and len(event.get_messages()) == 1 and turns.woken_by_word(event)
-        if is_bare and not await self._weir.traffic.admit_wake_word(turns.current().caller):
+        message = message_of(event)
+        if message is None or await self._admit(message, event, stage.ctx.astrbot_config["wake_prefix"]):
+            await original(stage, event)
+        else:
             event.stop_event()
-            return
-        handlers, table = event.get_extra("activated_handlers"), self._weir.cooldowns.table
-        self._review_rows()
-        prefixes = stage.ctx.astrbot_config["wake_prefix"]
-        limits = [table.limits(_spellings(handler, prefixes)) for handler in handlers]
-        if any(limits) and not await self._charge(event, [limit for found in limits for limit in found]):
-            # Listeners, such as moderation plugins, still see the message.
-            handlers[:] = [handler for handler, found in zip(handlers, limits, strict=True) if not found]
-        await original(stage, event)
 
-    def _review_rows(self) -> None:
-        """Tell the operator of mistyped rows, whenever the settings or the plugins have changed."""
-        table = self._weir.cooldowns.table
-        if self._reviewed == (state := (table, len(star_handlers_registry))):
-            return
-        self._reviewed = state
+    async def _admit(self, message: Message, event: Any, prefixes: Sequence[str]) -> bool:
+        messages = self._weir.messages
+        # After a bare wake word, AstrBot waits for a question and passes it off as a mention.
+        is_bare = event.is_at_or_wake_command and not event.message_str and len(event.get_messages()) == 1
+        if is_bare and not await messages.admit_chat(message):
+            return False
+        handlers = event.get_extra("activated_handlers")
+        if message.addressed_by:  # otherwise a pattern matched, which may be a listener's
+            message.commands = tuple(name for handler in handlers for name in command_names(handler))
+        for handler in list(handlers):
+            verdict = await messages.admit_command(message, spellings(command_names(handler), prefixes))
+            if not await self._chat.obey(event, verdict):
+                handlers.remove(handler)  # listeners, such as moderation plugins, still see the message
+        if self._handlers is not None:
+            self._weir.cooldowns.review(len(self._handlers), self._every_spelling)
+        return True
+
+    def _every_spelling(self) -> list[str]:
         profiles = self._host.context.astrbot_config_mgr.confs.values()
-        prefixes = [prefix for profile in profiles for prefix in profile["wake_prefix"]]
-        self._weir.cooldowns.review(name for h in star_handlers_registry for name in _spellings(h, prefixes))
-
-    async def _charge(self, event: Any, limits: Sequence[CommandLimit]) -> bool:
-        cooldown = await self._weir.cooldowns.charge(turns.caller_of(self._host.context, event), limits)
-        if cooldown:
-            await self._chat.refuse_command(event, cooldown)
-        return cooldown is None
-
-
-def _spellings(handler: Any, wake_prefixes: Sequence[str]) -> list[str]:
-    """People write a row's name as they type it in chat."""
-    return [prefix + name for name in command_names(handler) for prefix in ("", *wake_prefixes)]
+        prefixes = {prefix for profile in profiles for prefix in profile["wake_prefix"]}
+        return spellings((name for handler in self._handlers for name in command_names(handler)), prefixes)

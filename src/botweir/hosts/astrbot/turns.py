@@ -9,8 +9,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from astrbot.api.message_components import At, Reply
-
 from ...budget.meters import Purpose
 from ...caller import Caller
 from ...host import AFTERLIFE_SECONDS
@@ -34,12 +32,6 @@ class Turn:
 
     def end(self, _task: object = None) -> None:
         self.expires = time.monotonic() + AFTERLIFE_SECONDS
-
-    @property
-    def addressed(self) -> bool:
-        """Whether someone spoke to the bot and awaits an answer."""
-        event = self.event
-        return event is not None and event.is_at_or_wake_command and not is_scheduled(event)
 
 
 _current: ContextVar[Turn | None] = lasting("turn", ContextVar("botweir_turn", default=None))
@@ -117,17 +109,3 @@ def onebot_frame(event: Any) -> Mapping[str, Any]:
     """The event as QQ sent it; empty on other platforms."""
     frame = event.message_obj.raw_message
     return frame if event.get_platform_name() == "aiocqhttp" and isinstance(frame, Mapping) else {}
-
-
-def woken_by_word(event: Any) -> bool:
-    return event.is_at_or_wake_command and not names_the_bot(event)
-
-
-def names_the_bot(event: Any) -> bool:
-    """By a mention, a quote or a private chat. `@all` does not."""
-    bot = str(event.get_self_id())
-    return event.is_private_chat() or any(
-        (isinstance(part, At) and str(part.qq) == bot)
-        or (isinstance(part, Reply) and str(part.sender_id) == bot)
-        for part in event.get_messages()
-    )

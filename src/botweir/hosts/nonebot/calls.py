@@ -12,9 +12,8 @@ from ...budget.refusal import Refused
 from ...caller import Caller
 from ...guard.metering import MeteredCall
 from ...weir import Weir
-from .commands import trigger_of
-from .events import caller_of, names_the_bot
 from .jobs import running_matcher
+from .messages import current_message
 from .sending import say
 
 
@@ -97,16 +96,14 @@ class Calls:
 
     async def _sender(self) -> Caller:
         """Ends the handler if only a wake word led to it, and the group's rules ignore those."""
-        bot, event, matcher = current_bot.get(), current_event.get(), current_matcher.get()
-        caller = caller_of(bot, event)
-        is_chat = event.get_type() == "message" and not (matcher.temp or trigger_of(type(matcher)).is_command)
-        if is_chat and not names_the_bot(bot, event) and not await self._weir.traffic.admit_wake_word(caller):
+        message = current_message()
+        is_chat = message.kind == "message" and not message.commands
+        if is_chat and not await self._weir.messages.admit_chat(message):
             raise FinishedException
-        return caller
+        return message.caller
 
     async def _explain(self, refused: Refused) -> None:
-        bot, event, matcher = current_bot.get(), current_event.get(), current_matcher.get()
         # The next matcher may be one that calls a model unmetered.
-        matcher.stop_propagation()  # type: ignore[no-untyped-call]
-        if matcher.temp or trigger_of(type(matcher)).names or event.is_tome() or names_the_bot(bot, event):
-            await say(bot, event, await self._weir.refusals.notice(refused))
+        current_matcher.get().stop_propagation()  # type: ignore[no-untyped-call]
+        notice = await self._weir.messages.explain(refused, current_message())
+        await say(current_bot.get(), current_event.get(), notice)

@@ -18,6 +18,8 @@ from nonebot.rule import (
     ToMeRule,
 )
 
+from ...rate.commands import spellings
+
 # Escapes, character classes, counts, group names and flags.
 _REGEX_SYNTAX = re.compile(r"\\.|\[[^\]]*\]|\{[\d,]*\}|\(\?P?<\w+>|\(\?[a-zA-Z]+")
 
@@ -39,9 +41,10 @@ def trigger_of(matcher: type[Matcher]) -> Trigger:
         commands = {name for rule in rules for name in _command_names(rule)}
         names = commands or {name for rule in rules for name in _pattern_names(rule)}
         ordered = sorted(filter(None, names), key=lambda name: (not name.isascii(), len(name), name))
+        config = get_driver().config
         trigger = Trigger(
             tuple(ordered),
-            tuple(dict.fromkeys(spelling for name in ordered for spelling in _spellings(name))),
+            tuple(spellings(ordered, config.command_start, config.command_sep)),
             bool(commands),
             any(isinstance(rule, ToMeRule) for rule in rules),
         )
@@ -51,15 +54,6 @@ def trigger_of(matcher: type[Matcher]) -> Trigger:
 
 def every_matcher() -> Iterator[type[Matcher]]:
     return (matcher for same_priority in matchers.values() for matcher in same_priority)
-
-
-def _spellings(name: str) -> Iterator[str]:
-    """People write a row's name as they type it in chat, or without the marks that a plugin put before it."""
-    config = get_driver().config
-    for bare in (name, re.sub(r"^\W+", "", name)):
-        for separator in (" ", *sorted(config.command_sep)):
-            for start in ("", *sorted(config.command_start)):
-                yield start + bare.replace(" ", separator)
 
 
 def _command_names(rule: Any) -> Iterable[str]:

@@ -25,7 +25,7 @@ def platform_of(bot: Bot) -> str:
 
 def caller_of(bot: Bot, event: Event) -> Caller:
     """Who is behind an event."""
-    fields, user, superusers = _fields(event), _user(event), bot.config.superusers
+    fields, user, superusers = fields_of(event), _user(event), bot.config.superusers
     sender, adapter = fields.get("sender"), short_name(bot.type)
     role = getattr(sender, "role", None)
     return Caller(
@@ -47,19 +47,11 @@ def text_of(event: Event) -> str | None:
 
 def mentions(event: Event) -> list[str]:
     """The ids of those whom a OneBot message mentions."""
-    segments = _fields(event).get("original_message") or ()
+    segments = fields_of(event).get("original_message") or ()
     return [str(segment.data.get("qq")) for segment in segments if segment.type == "at"]
 
 
-def names_the_bot(bot: Bot, event: Event) -> bool:
-    """By a mention or a quote. `to_me` is also set by a nickname, which is a wake word."""
-    if bot.type != ONEBOT or event.get_type() != "message":
-        return event.is_tome()
-    quoted = _fields(event).get("reply")
-    return bot.self_id in mentions(event) or bool(quoted and str(quoted.sender.user_id) == bot.self_id)
-
-
-def _fields(event: Event) -> Mapping[str, Any]:
+def fields_of(event: Event) -> Mapping[str, Any]:
     # Asking a pydantic model for an attribute that it lacks is slow.
     return vars(event) | (event.model_extra or {})
 
@@ -68,7 +60,7 @@ def _user(event: Event) -> str:
     try:
         return event.get_user_id()
     except (ValueError, NotImplementedError):  # how adapters say that an event has no user
-        return str(_fields(event).get("user_id") or "")
+        return str(fields_of(event).get("user_id") or "")
 
 
 def _group(fields: Mapping[str, Any], user: str) -> str:

@@ -1,7 +1,5 @@
 """Command limits: by settings, by `@rate_limit` and by dependency."""
 
-import asyncio
-import weakref
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
@@ -11,16 +9,17 @@ from nonebot.exception import FinishedException
 from nonebot.matcher import Matcher, current_bot, current_event, current_handler, current_matcher
 from nonebot.params import Depends
 
-from ...caller import Caller, RateScope
+from ...caller import RateScope
+from ...guard.messages import Verdict
 from ...rate.bucket import Bucket
-from ...rate.commands import CommandLimit, CommandTable
+from ...rate.commands import CommandLimit
 from ...rate.decorator import F, checked_scope
 from ...rate.decorator import rate_limit as plain_rate_limit
 from ...rate.limiter import Limiter
 from ...weir import Weir
 from .commands import Trigger, every_matcher, trigger_of
-from .events import caller_of
 from .jobs import running_matcher
+from .messages import current_message, message_of
 from .sending import say
 
 # Keys of a matcher's state, which NoneBot hands on to the later turns of a dialogue.
@@ -42,50 +41,22 @@ def rate_limit(
     return decorate
 
 
-class _Declared(CommandLimit):
-    """A limit written in code. Two of them may show the same name, so `place` tells their buckets apart."""
-
-    place: str
-
-    def key(self, caller: Caller) -> str:
-        return CommandLimit(self.place, self.bucket, self.scope).key(caller)
-
-
 class Limits:
     def __init__(self, weir: Weir) -> None:
         self._weir = weir
-        self._verdicts: dict[int, dict[frozenset[CommandLimit], asyncio.Future[bool]]] = {}
-        self._reviewed: CommandTable | None = None
 
     def review_rows(self) -> None:
-        """Tell the operator of rows with a mistyped name, once for each change of the settings."""
-        table = self._weir.cooldowns.table
-        if table is self._reviewed:
-            return
-        self._reviewed = table
+        # A dialogue's matchers come and go, so their number says nothing about the commands.
         self._weir.cooldowns.review(
-            name for matcher in every_matcher() for name in trigger_of(matcher).spellings
+            0, lambda: (name for matcher in every_matcher() for name in trigger_of(matcher).spellings)
         )
 
     async def admit(self, bot: Bot, event: Event, matcher: Matcher, trigger: Trigger) -> bool:
-        """Charge the `commands` rows, once for a message however many matchers have this command."""
+        """Charge the `commands` rows."""
         matcher.state[_NAMES] = trigger.names
-        limits = self._weir.cooldowns.table.limits(trigger.spellings)
-        if not limits:
-            return True
-        if id(event) not in self._verdicts:
-            self._verdicts[id(event)] = {}
-            weakref.finalize(event, self._verdicts.pop, id(event))
-        verdicts, rows = self._verdicts[id(event)], frozenset(limits)
-        if rows in verdicts:
-            return await verdicts[rows]
-        verdict = verdicts[rows] = asyncio.get_running_loop().create_future()
-        admitted = False
-        try:
-            admitted = await self._charge(bot, event, limits)
-        finally:
-            verdict.set_result(admitted)
-        return admitted
+        verdict = await self._weir.messages.admit_command(message_of(bot, event, matcher), trigger.spellings)
+        await say(bot, event, verdict.reply)
+        return verdict.passes
 
     def cooldown(
         self, capacity: int, refill_tokens: int, refill_period: float | timedelta, scope: RateScope = "global"
@@ -109,7 +80,8 @@ class Limits:
         if handler and name == _name_of(handler.call):
             await self._charge_handler(matcher, bucket, scope)
         else:  # a function that handlers call has one bucket, whichever command calls it
-            await self._charge_or_finish(matcher, name, name.rpartition(":")[2], bucket, scope)
+            limit = CommandLimit(name.rpartition(":")[2], bucket, scope, place=name)
+            await _obey(matcher, await self._weir.messages.admit_use(current_message(), limit))
         return True
 
     async def _charge_handler(self, matcher: Matcher, bucket: Bucket, scope: RateScope) -> None:
@@ -118,23 +90,16 @@ class Limits:
         place = f"{matcher.module_name}:{'|'.join(names) or getattr(matcher._source, 'lineno', '')}"
         paid, mark = matcher.state.setdefault(_PAID, []), (bucket, scope)
         if mark not in paid:  # `reject` runs a handler again
-            await self._charge_or_finish(matcher, place, _shown(matcher, names), bucket, scope)
+            limit = CommandLimit(_shown(matcher, names), bucket, scope, place=place)
+            await _obey(matcher, await self._weir.messages.admit_command(current_message(), (), [limit]))
             paid.append(mark)
 
-    async def _charge_or_finish(
-        self, matcher: Matcher, place: str, name: str, bucket: Bucket, scope: RateScope
-    ) -> None:
-        limit = _Declared(name, bucket, scope)
-        limit.place = place
-        if not await self._charge(current_bot.get(), current_event.get(), [limit]):
-            matcher.stop_propagation()  # type: ignore[no-untyped-call]
-            raise FinishedException
 
-    async def _charge(self, bot: Bot, event: Event, limits: Sequence[CommandLimit]) -> bool:
-        cooldown = await self._weir.cooldowns.charge(caller_of(bot, event), limits)
-        if cooldown:
-            await say(bot, event, cooldown.notice)
-        return cooldown is None
+async def _obey(matcher: Matcher, verdict: Verdict) -> None:
+    if not verdict.passes:
+        await say(current_bot.get(), current_event.get(), verdict.reply)
+        matcher.stop_propagation()  # type: ignore[no-untyped-call]
+        raise FinishedException
 
 
 def _name_of(call: object) -> str:

@@ -7,7 +7,7 @@ from nonebot.matcher import Matcher
 from nonebot.rule import Rule
 
 from ...admin.quota import command
-from ...caller import Caller
+from ...guard.message import Message
 from ...weir import Weir
 from .events import mentions
 from .sending import say
@@ -24,7 +24,7 @@ class Quota:
         word = next(iter(text.split(maxsplit=1)), "")
         return word.casefold() in self._words and self._weir.settings.quota_command
 
-    def offer(self, bot: Bot, asked: Event, caller: Caller, text: str) -> None:
+    def offer(self, bot: Bot, asked: Event, message: Message, text: str) -> None:
         """Give this one message a matcher.
 
         A standing matcher would cost every message more than all the limits do. Answering here, with no
@@ -37,7 +37,8 @@ class Quota:
 
         async def answer() -> None:
             people = [user for user in mentions(asked) if user not in (bot.self_id, "all")]
-            await say(bot, asked, await command.quota(self._weir, caller, arguments, people))
+            if self._weir.messages.claim(message):
+                await say(bot, asked, await command.quota(self._weir, message.caller, arguments, people))
 
         Matcher.new(
             "message",

@@ -68,6 +68,8 @@ class Report(Struct, gc=False):
     time: Any = None
     message_id: Any = None
     message_type: Any = None
+    notice_type: Any = None
+    sub_type: Any = None
     group_id: Any = None
     group_name: Any = None
     user_id: Any = None
@@ -87,8 +89,8 @@ class Params(Struct, gc=False):
     operation: Any = None
 
 
-class Call(Struct, gc=False):
-    """From the bot."""
+class Action(Struct, gc=False):
+    """From the bot: a call of the OneBot API."""
 
     action: Any = None
     params: Params | _NoObject = None
@@ -126,7 +128,7 @@ class Reader(Generic[T]):
 
 
 read_report = Reader[Report](Report).read
-read_call = Reader[Call](Call).read
+read_action = Reader[Action](Action).read
 _read_fields = Reader[dict[str, Raw]](dict[str, Raw]).read
 read_message = Reader[object](_Message).read_part
 read_data = Reader[object](list[Subject | _NoObject] | Subject | str | _Scalar).read_part
@@ -146,16 +148,16 @@ def is_own_echo(echo: bytes) -> bool:
     return echo.startswith(_ECHO_JSON)
 
 
-def with_echo(call: bytes, echo: str) -> bytes:
-    return msgspec.json.encode({**_read_fields(call), "echo": echo})
+def with_echo(action: bytes, echo: str) -> bytes:
+    return msgspec.json.encode({**_read_fields(action), "echo": echo})
 
 
-def failure(retcode: int, reason: str, call: Call | None = None) -> bytes:
+def failure(retcode: int, reason: str, action: Action | None = None) -> bytes:
     """The answer to a call that we did not pass on."""
     answer = {"status": "failed", "retcode": retcode, "data": None, "message": reason, "wording": reason}
-    return msgspec.json.encode(answer | {"echo": call.echo if call else None})
+    return msgspec.json.encode(answer | {"echo": action.echo if action else None})
 
 
-def success(call: Call) -> bytes:
+def success(action: Action) -> bytes:
     """The answer to a message that we said in our own words, or will send later. It has no id."""
-    return msgspec.json.encode({"status": "ok", "retcode": 0, "data": {"message_id": 0}, "echo": call.echo})
+    return msgspec.json.encode({"status": "ok", "retcode": 0, "data": {"message_id": 0}, "echo": action.echo})

@@ -19,9 +19,9 @@ from ....guard.sending import DROPPED
 from ...onebot import TOO_MANY, identity
 from .account import Account
 from .backlog import Message
-from .frames import Call, Malformed, Report, failure, read_call, read_report, success
-from .guard import Check, Guard
+from .frames import Action, Malformed, Report, failure, read_action, read_report, success
 from .routes import LARGEST_FRAME, Route
+from .screen import Check, Screen
 from .send_queue import Job, SendQueue, Socket
 
 # What is left to do for a frame. Handlers return it, since a coroutine each would cost more than they do.
@@ -45,12 +45,13 @@ _BROKEN = Text("A OneBot connection failed: {error}", "OneBot 连接出错：{er
 
 
 class Link:
-    def __init__(self, guard: Guard, route: Route, qq: Socket, bot: Socket) -> None:
+    def __init__(self, screen: Screen, route: Route, qq: Socket, bot: Socket) -> None:
         self.route = route
-        self.account = Account(guard.weir, route.account)  # a stand-in until the link is accepted
+        self.account = Account(screen.weir, route.account)  # a stand-in until the link is accepted
         self.is_accepted = False
-        self._guard = guard
-        self._name = object()  # for the guard, which remembers it after the link has gone
+        self._screen = screen
+        # Several bots may dial one QQ account, and each is owed its own copy of a message.
+        self._receiver = f"{route.account}/{id(self)}" if route.account[0] == "@" else route.account
         self._to_qq, self._to_bot = SendQueue(qq, 2 * LARGEST_FRAME), SendQueue(bot, _EVENTS_HELD)
         self._verdict = asyncio.Event()  # set without `is_accepted`: refused
         self._stopping = asyncio.Event()
@@ -61,7 +62,7 @@ class Link:
     async def run(self) -> tuple[int, str]:
         """Relay until one side leaves, then close the other with the same code and reason."""
         from_qq = asyncio.create_task(self._pump(self._to_qq, self._to_bot, self._on_report))
-        from_bot = asyncio.create_task(self._pump(self._to_bot, self._to_qq, self._on_call))
+        from_bot = asyncio.create_task(self._pump(self._to_bot, self._to_qq, self._on_action))
         stop = asyncio.create_task(self._stopping.wait())
         probation = asyncio.create_task(self._outlast_probation())
         judge = from_qq if self.route.is_forward else from_bot
@@ -77,7 +78,6 @@ class Link:
         finally:
             self._verdict.set()
             self.account.lose(self._to_qq)
-            self._guard.listeners.discard(self._name)
             for waiting in (from_qq, from_bot, stop, probation, self._to_qq, self._to_bot):
                 waiting.cancel()
             await asyncio.wait((from_qq, from_bot))
@@ -128,7 +128,7 @@ class Link:
     async def _outlast_probation(self) -> None:
         # In steps, so that after a stall a refusal that has already arrived is read first.
         for _ in range(4):
-            await asyncio.sleep(self._guard.weir.settings.gateway.probation_ms / 4000)
+            await asyncio.sleep(self._screen.weir.settings.gateway.probation_ms / 4000)
         self._accept()
 
     def _accept(self) -> None:
@@ -136,12 +136,10 @@ class Link:
             return
         self._verdict.set()
         self.is_accepted = True
-        self.account = self._guard.accounts.setdefault(self.route.account, self.account)
+        self.account = self._screen.accounts.setdefault(self.route.account, self.account)
         self.account.self_id = identity(self._self_id) or self.account.self_id
         if self.route.role != "event":
             self.account.join(self._to_qq)
-        if self.route.role != "api":
-            self._guard.listeners.add(self._name)
 
     def _must_wait(self, report: Report) -> bool:
         if report.post_type is None and self._bot_has_called:
@@ -190,7 +188,7 @@ class Link:
         ):
             self.account.note_sent(report.message_id)
             return send_queue.socket.send_frame(data, kind)
-        passage = self._guard.screen(report, self.account, self._name)
+        passage = self._screen.admit(report, self.account, self._receiver)
         if passage is None:
             return None
         caller, delay, check, asks_qq = passage
@@ -212,19 +210,19 @@ class Link:
 
     # From the bot
 
-    def _on_call(self, data: bytes, kind: WSMsgType) -> _Work:
+    def _on_action(self, data: bytes, kind: WSMsgType) -> _Work:
         self._bot_has_called = True
         try:
-            call = read_call(data)
+            action = read_action(data)
         except Malformed as error:
             answer = failure(_BAD_REQUEST, str(self._complain(_BOT, error)))
             return self._once_accepted(len(answer), partial(self._to_bot.socket.send_frame, answer, _TEXT))
-        recipient = call.recipient()
+        recipient = action.recipient()
         if recipient is None:
             return self._to_qq.socket.send_frame(data, kind)
         if not self.route.is_forward:
             self._accept()  # no bot talks through a peer that it refuses
-        return self._once_accepted(len(data), partial(self._send, call, recipient, data, kind))
+        return self._once_accepted(len(data), partial(self._send, action, recipient, data, kind))
 
     def _once_accepted(self, size: int, job: Job) -> _Work:
         if self.is_accepted and _PROBATION not in self._to_qq.lanes:
@@ -232,12 +230,12 @@ class Link:
         self._hold(self._to_qq, size, job)
         return None
 
-    async def _send(self, call: Call, to: Caller, data: bytes, kind: WSMsgType) -> None:
-        message = Message(data, kind, self._to_qq, partial(self._answer_early, success(call)))
-        if self._guard.replaces(call, self.account, to):
-            await self._to_bot.socket.send_frame(success(call), _TEXT)
+    async def _send(self, action: Action, to: Caller, data: bytes, kind: WSMsgType) -> None:
+        message = Message(data, kind, self._to_qq, partial(self._answer_early, success(action)))
+        if self._screen.replaces(action, self.account, to):
+            await self._to_bot.socket.send_frame(success(action), _TEXT)
         elif not await self.account.backlog.send(message, to):
-            await self._to_bot.socket.send_frame(failure(TOO_MANY, str(DROPPED), call), _TEXT)
+            await self._to_bot.socket.send_frame(failure(TOO_MANY, str(DROPPED), action), _TEXT)
 
     def _answer_early(self, answer: bytes) -> None:
         self._to_bot.queue(_ANSWERS, len(answer), partial(self._to_bot.socket.send_frame, answer, _TEXT))

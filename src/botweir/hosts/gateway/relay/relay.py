@@ -15,9 +15,9 @@ from ....common.text import Text
 from ....host import Choice, Tell
 from ....weir import Weir
 from ...onebot import identity
-from .guard import Guard
 from .link import Link
 from .routes import Dialler, Unrouted, find_route, upgrade
+from .screen import Screen
 
 MOST_LINKS = 512
 
@@ -33,7 +33,7 @@ class Relay:
 
     def __init__(self, weir: Weir) -> None:
         self._weir = weir
-        self._guard = Guard(weir)
+        self._screen = Screen(weir)
         self._links: dict[Link, asyncio.Event] = {}  # each is set when its link has ended
         self._connections = 0
         self._dialler = Dialler(weir.problems)
@@ -48,7 +48,7 @@ class Relay:
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         """The handler for /ws and all below it. The upgrade succeeds only if the other side's does."""
         # aiohttp cancels a handler whose peer has gone, while that peer's frames may still be on their way.
-        return await asyncio.shield(self._guard.run(self._serve(request)))
+        return await asyncio.shield(self._screen.run(self._serve(request)))
 
     async def close(self, hurry: Callable[[], bool] = lambda: False) -> None:
         """Frames that wait, such as paced replies, get `gateway.drain_seconds` to leave, or until `hurry`."""
@@ -59,35 +59,35 @@ class Relay:
         for link in self._links:
             link.stop()
         await asyncio.gather(*(ended.wait() for ended in self._links.values()))
-        for account in self._guard.accounts.values():
+        for account in self._screen.accounts.values():
             account.backlog.give_up()
-        self._guard.close()
+        self._screen.close()
         await self._dialler.close()
 
     def caller(self, group_id: str, user_id: str, text: str = "") -> Caller:
         """The caller with these ids, with the names and the role that were last seen in chat."""
-        caller = self._guard.directory.caller(group_id, user_id, text)
+        caller = self._screen.directory.caller(group_id, user_id, text)
         caller.is_admin = self._weir.rules.is_admin(caller)
         if group_id and not caller.group_name and self._links and self._names_are_due():
-            self._guard.run(self._learn_names())
+            self._screen.run(self._learn_names())
         return caller
 
     def announce(self, refused: Refused) -> None:
         """Say why the bot is silent, if this caller addressed it and the chat has not just been told."""
-        self._guard.announce(refused)
+        self._screen.announce(refused)
 
     async def groups(self) -> list[Choice]:
         if self._links and self._names_are_due():
             await self._learn_names()
-        return [Choice(*group) for group in self._guard.directory.group_names.all().items()]
+        return [Choice(*group) for group in self._screen.directory.group_names.all().items()]
 
     def ways_to(self, admin: str) -> list[Tell]:
-        accounts = self._guard.accounts.values()
+        accounts = self._screen.accounts.values()
         return [partial(account.say, Caller(None, admin)) for account in accounts if account.send_queues]
 
     def _names_are_due(self) -> bool:
         is_due = time.monotonic() - self._named_at > _NAMES_SECONDS and any(
-            account.send_queues for account in self._guard.accounts.values()
+            account.send_queues for account in self._screen.accounts.values()
         )
         if is_due:
             self._named_at = time.monotonic()
@@ -95,9 +95,9 @@ class Relay:
 
     async def _learn_names(self) -> None:
         """Only NapCat names the group in its events."""
-        for groups in await asyncio.gather(*(account.groups() for account in self._guard.accounts.values())):
+        for groups in await asyncio.gather(*(account.groups() for account in self._screen.accounts.values())):
             for group in groups:
-                self._guard.directory.name_group(identity(group.group_id), group.group_name)
+                self._screen.directory.name_group(identity(group.group_id), group.group_name)
 
     async def _serve(self, request: web.BaseRequest) -> web.StreamResponse:
         self._connections += 1
@@ -108,7 +108,7 @@ class Relay:
             async with await self._dialler.dial(request, route) as far:
                 near = await upgrade(request, far.protocol)
                 qq, bot = (far, near) if route.is_forward else (near, far)
-                await self._run(Link(self._guard, route, qq, bot), request)
+                await self._run(Link(self._screen, route, qq, bot), request)
                 return near
         except Unrouted as error:
             return web.Response(status=error.status, text=str(error))

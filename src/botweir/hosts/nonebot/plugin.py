@@ -9,7 +9,6 @@ from nonebot.drivers import ASGIMixin, Driver
 from nonebot.exception import StopPropagation
 from nonebot.log import LoguruHandler
 from nonebot.matcher import Matcher
-from nonebot.rule import TrieRule
 from pydantic import ValidationError
 
 from ...admin.site.server import AdminSite
@@ -22,15 +21,16 @@ from . import hooks, jobs, web
 from .calls import Calls
 from .commands import trigger_of
 from .config import Config, refuse_unknown
-from .events import ONEBOT, caller_of, names_the_bot, text_of
+from .events import ONEBOT, text_of
 from .host import NoneBotHost
 from .limits import Limits
+from .messages import message_of, read
 from .quota import Quota
-from .sending import Pacing
+from .sending import Pacing, say
 
 _DRAIN_SECONDS = 10
 # `message_sent` is how some QQ clients report the bot's own messages.
-_NEVER_LIMITED = ("meta_event", "message_sent")
+_NEVER_READ = ("meta_event", "message_sent")
 
 _DASHBOARD = Text("botweir's dashboard is at {url} . {hint}", "botweir 控制台：{url} 。{hint}")
 _NO_SERVER = Text(
@@ -39,16 +39,16 @@ _NO_SERVER = Text(
 )
 
 
-def install() -> "Guard":
+def install() -> "Plugin":
     try:
         refuse_unknown(get_driver().config.model_dump())
-        return Guard(get_driver(), get_plugin_config(Config))
+        return Plugin(get_driver(), get_plugin_config(Config))
     except (BotweirError, ValidationError) as error:
         # NoneBot would log an ordinary error and run on with no limits.
         raise SystemExit(f"botweir: {error}") from None
 
 
-class Guard:
+class Plugin:
     def __init__(self, driver: Driver, config: Config) -> None:
         log.handlers, log.propagate = [LoguruHandler()], False
         log.setLevel(logging.INFO)
@@ -86,21 +86,22 @@ class Guard:
         await self.weir.close(_DRAIN_SECONDS)
 
     async def _arrive(self, bot: Bot, event: Event) -> bool:
-        """Once for each event: the flood limit and the loop breaker."""
+        """Once for each event: repeats, the loop breaker and the flood limit."""
         self._pacing.meet(bot)
         self.limits.review_rows()
-        if event.get_type() in _NEVER_LIMITED:
+        if event.get_type() in _NEVER_READ:
             return True
-        caller, text = caller_of(bot, event), text_of(event)
-        if text is None:
-            return await self.weir.traffic.admit_event(caller)
+        message, text = read(bot, event), text_of(event) or ""
         is_quota = self._quota.is_asked(text)
-        is_command = is_quota or bool(TrieRule.prefix.shortest_prefix(text.lstrip()))
-        addressed = is_command or event.is_tome() or names_the_bot(bot, event)
-        if not await self.weir.traffic.admit_event(caller, length=len(text), addressed=addressed):
+        message.has_prefix |= is_quota
+        caller, verdict = message.caller, self.weir.messages.arrive(message)
+        if not verdict.passes:
+            await say(bot, event, verdict.reply)
             return False
+        if verdict.delay:
+            await asyncio.sleep(verdict.delay)
         if is_quota:
-            self._quota.offer(bot, event, caller, text)
+            self._quota.offer(bot, event, message, text)
         if bot.type != ONEBOT and not caller.in_group and self.weir.rules.is_admin(caller):
             self._host.admin_chats[caller.user] = bot, event
         return True
@@ -114,5 +115,4 @@ class Guard:
                 raise StopPropagation  # a plain veto would pass the message on to the next priority
             return True
         # A catch-all that a nickname woke is taken for a chat plugin, whether or not it calls `meter`.
-        is_woken = trigger.needs_to_me and not matcher.temp and not names_the_bot(bot, event)
-        return not is_woken or await self.weir.traffic.admit_wake_word(caller_of(bot, event))
+        return not trigger.needs_to_me or await self.weir.messages.admit_chat(message_of(bot, event, matcher))

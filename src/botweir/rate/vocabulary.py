@@ -1,4 +1,7 @@
-"""Tells a command, or a wake word, from chat. The cost does not grow with the number of commands."""
+"""Tells a command, or a wake word, from chat, for a host that cannot ask the bot.
+
+The cost does not grow with the number of commands.
+"""
 
 import re
 import unicodedata
@@ -6,10 +9,9 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from ....admin.quota import command
-from ....rate.commands import normalise
-from ....settings.model import Settings
-from ....settings.typed import plain
+from ..settings.model import Settings
+from ..settings.typed import plain
+from .commands import normalise, signs_among, unprefixed
 
 # Longer than any QQ message, so padding cannot push a command out of sight.
 _LONGEST_READ = 20_000
@@ -36,16 +38,13 @@ class _Words:
 
 
 class Vocabulary:
-    def __init__(self, settings: Settings, limited: Iterable[str]) -> None:
-        """`limited` has the normalised names and aliases of the `commands` rows."""
+    def __init__(self, settings: Settings, limited: Iterable[str], quota: Sequence[str]) -> None:
+        """`limited` has the normalised names of the `commands` rows, and `quota` those of our own command."""
         prefixes = [normalise(prefix) for prefix in settings.command_prefixes]
         wake_words = [word for word in map(normalise, settings.wake_words) if word]
-        marks = [prefix for prefix in ("/", *prefixes) if prefix and not prefix[-1].isalnum()]
-        others = {
-            next((name.removeprefix(mark) for mark in marks if name.startswith(mark)), name)
-            for name in map(plain, settings.plain_commands)
-        }
-        self._ours = command.NAMES if settings.quota_command else ()
+        self.signs = signs_among(("/", *prefixes))
+        others = {unprefixed(plain(name), self.signs) for name in settings.plain_commands}
+        self._ours = quota if settings.quota_command else ()
         written = {*limited, *others, *self._ours}
         names = set(map(normalise, written)) - {""}
         self._prefixes, self._wake_words, self._names = _Words(prefixes), _Words(wake_words), _Words(names)

@@ -1,0 +1,169 @@
+"""The one path of an incoming message: what passes, what is dropped, and what botweir says in its place."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ..budget.amounts import duration
+from ..budget.refusal import Refused
+from ..budget.rules import PERSONAL
+from ..common.text import Text
+from ..rate.commands import CommandLimit
+from ..rate.copies import Copies, Sighting
+from ..rate.loops import Loops, Pause
+from .cooldowns import Cooldowns
+from .core import Core
+from .message import Message
+from .sending import Sending
+from .traffic import Traffic
+
+_NOTICE_EVERY_MS = 60_000
+
+_PAUSED = Text(
+    "{who} answers like another bot, so I will not listen to them for {wait}.{way_out}",
+    "{who} 的回复方式像是另一个机器人，接下来 {wait}内我不再回应对方。{way_out}",
+)
+_WAY_OUT = Text(" If you are a person, send two messages in a row.", "如果你是真人，连发两条消息即可恢复。")
+
+
+class Verdict(NamedTuple):
+    """Let the message go on after `delay` seconds, or drop it and say `reply`, if there is one."""
+
+    passes: bool
+    reply: str | None = None
+    delay: float = 0.0
+
+
+PASS, DROP = Verdict(True), Verdict(False)
+
+
+class Messages:
+    """A host calls `arrive` for every message, and the others as it learns what the message is for."""
+
+    def __init__(
+        self, core: Core, traffic: Traffic, cooldowns: Cooldowns, loops: Loops, sending: Sending
+    ) -> None:
+        self._core = core
+        self._traffic = traffic
+        self._cooldowns = cooldowns
+        self._loops = loops
+        self._sending = sending
+        self._copies = Copies()
+
+    def arrive(self, message: Message) -> Verdict:
+        """Repeats, the loop breaker and the flood limit. Notices always pass, since moderation needs all."""
+        verdict = self._limit(message) if self._core.settings.enabled and message.kind != "notice" else PASS
+        if verdict is not DROP:
+            self._sending.heard(message.caller, addressed=message.is_for_bot)
+        return verdict
+
+    def _limit(self, message: Message) -> Verdict:
+        core, caller, now = self._core, message.caller, time.monotonic_ns() // 10**6
+        # In private, the same words to two accounts are two messages.
+        said = caller.chat, caller.user if caller.in_group else message.bot, message.text
+        sighting = message.sighting = self._copies.see(said, message.bot, message.id, message.sent_at, now)
+        if sighting is None:
+            return DROP
+        if core.rules.is_admin(caller):
+            return PASS
+        if (rule := core.settings.loop_breaker).enabled:
+            who, is_tap = (
+                (message.bot, caller.chat, caller.user),
+                message.has_prefix or message.kind == "nudge",
+            )
+            if pause := self._loops.hear(rule, who, message.text, message.is_for_bot, is_tap, now):
+                until = core.clock.now() + pause.ms
+                core.activity.add(
+                    "loop", "loop_breaker", caller.account, caller.user, until=until, observed=rule.observe
+                )
+                if not rule.observe:
+                    return self._announce(pause, message)
+        if len(sighting.ids) == 1:
+            sighting.delay = self._traffic.event_delay(caller, message.sent_at)
+        delay = sighting.delay
+        return PASS if delay == 0 else DROP if delay is None else Verdict(True, delay=delay)
+
+    async def admit_command(
+        self, message: Message, names: Iterable[str] = (), declared: Sequence[CommandLimit] = ()
+    ) -> Verdict:
+        """Charge the `commands` rows of a command with these names, and the limits `declared` in its code.
+
+        A message pays each bucket once, however many rules, handlers and bot accounts ask.
+        """
+        caller, limits = message.caller, [*self._cooldowns.table.limits(names), *declared]
+        if not limits:
+            return PASS
+        sighting = _sighting(message)
+        sighting.lock, sighting.charges = sighting.lock or asyncio.Lock(), sighting.charges or {}
+        async with sighting.lock:
+            charges = sighting.charges
+            keyed = [(limit.key(caller), limit) for limit in limits]
+            if not all(charges.get(key, True) for key, _ in keyed):
+                return DROP
+            cooldown = await self._cooldowns.charge(caller, [one for key, one in keyed if key not in charges])
+            sighting.charges = {key: cooldown is None for key, _ in keyed} | charges
+        return Verdict(False, cooldown.notice) if cooldown else PASS
+
+    async def admit_use(self, message: Message, limit: CommandLimit) -> Verdict:
+        """Charge a limited function, which pays each time that a message's handlers call it."""
+        cooldown = await self._cooldowns.charge(message.caller, [limit])
+        return Verdict(False, cooldown.notice) if cooldown else PASS
+
+    async def admit_chat(self, message: Message) -> bool:
+        """The wake rules: whether a message may reach the LLM as chat. A command's calls need not ask."""
+        core, caller = self._core, message.caller
+        if message.is_direct or not caller.in_group or not core.settings.enabled:
+            return True
+        row = core.rules.group(caller.account)
+        if row and row.only_at_bot_llm:
+            core.activity.add("wake", "only_at_bot_llm", caller.account, caller.user)
+            return False
+        if not core.settings.over_limit_policy.block_wake_words_after_limit:
+            return True
+        ladder = [
+            budget for budget in core.rules.budgets(caller, core.clock.now()) if budget.scope == "group"
+        ]
+        for reading in await core.read(ladder):
+            budget = reading.budget
+            if budget.mode == "enforced" and not budget.meter.models and reading.state != "normal":
+                rule = "block_wake_words_after_limit"
+                core.activity.add(
+                    "wake", rule, caller.account, caller.user, until=budget.meter.end if budget.limit else 0
+                )
+                return False
+        return True
+
+    async def explain(self, refused: Refused, message: Message | None) -> str | None:
+        """What to say, if anything, about a refused call, given the message that led to it."""
+        if message is None or not message.is_for_bot:
+            return None
+        caller, is_stop = refused.caller, refused.reason in ("spent", "no_fallback", "unpriced")
+        # A member's own limit is silent, so that it cannot be used to make the bot flood the group.
+        is_own = refused.reason == "spent" and caller.in_group and refused.reading.budget.scope in PERSONAL
+        if is_own or (is_stop and not self._core.settings.send_block_message):
+            return None
+        key = f"{'stop' if is_stop else refused.reason}/{caller.chat}"
+        return refused.message if await self._core.once.first(key, _NOTICE_EVERY_MS) else None
+
+    def claim(self, message: Message) -> bool:
+        """Whether botweir has yet to answer this message, through any account. It is true once."""
+        sighting = _sighting(message)
+        is_first, sighting.is_answered = not sighting.is_answered, True
+        return is_first
+
+    def _announce(self, pause: Pause, message: Message) -> Verdict:
+        if not (pause.is_new and self.claim(message)):
+            return DROP
+        notice = _PAUSED.format(
+            who=message.caller.nickname or message.caller.user,
+            wait=duration(pause.ms / 1000),
+            way_out=_WAY_OUT if pause.can_be_lifted else "",
+        )
+        return Verdict(False, notice.pick(self._core.settings.language))
+
+
+def _sighting(message: Message) -> Sighting:
+    """A message that a plugin made up may never have arrived."""
+    message.sighting = message.sighting or Sighting(message.bot, message.id, message.sent_at, 0)
+    return message.sighting

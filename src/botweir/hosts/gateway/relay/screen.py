@@ -1,0 +1,187 @@
+"""Asks the core about each event, and says what it has to say in the chat."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from functools import partial
+from typing import Any, TypeVar
+
+from ....admin.quota import command
+from ....budget.refusal import Refused
+from ....caller import Caller
+from ....common.problems import log
+from ....common.recent import Recent
+from ....common.text import Text
+from ....guard.message import Address, Message
+from ....rate.vocabulary import Intent, Vocabulary
+from ....weir import Weir
+from ...onebot import identity, kind_of, seconds
+from .account import Account
+from .directory import Directory
+from .frames import Action, Params, Report, read_message
+from .message import content
+
+T = TypeVar("T")
+Check = Callable[[], Coroutine[Any, Any, bool]]
+# Whose event it is, how many seconds it must wait, a check that it must still pass, and whether that
+# check needs an answer from QQ, which could not arrive if the frames behind it waited.
+Passage = tuple[Caller, float, Check | None, bool]
+
+_REFUSALS = 200
+_LONGEST_COMPLAINT = 16_384
+
+
+class Screen:
+    def __init__(self, weir: Weir) -> None:
+        self.weir = weir
+        self.directory = Directory()
+        self.accounts: dict[str, Account] = {}
+        self._refusals: Recent[Text, Refused] = Recent(_REFUSALS)
+        self._errands: set[asyncio.Task[Any]] = set()
+        self._learn_words()
+
+    def admit(self, event: Report, account: Account, receiver: str) -> Passage | None:
+        """None: drop the event. The bot's own messages and meta events are never screened."""
+        if event.post_type != "message":
+            caller = Caller(identity(event.group_id), identity(event.user_id))
+            kind = kind_of(event.post_type, event.notice_type, event.sub_type)
+            delay = self._arrive(
+                account, Message(caller, kind=kind, bot=receiver, sent_at=seconds(event.time))
+            )
+            return None if delay is None else (caller, delay, None, False)
+
+        caller = self.directory.sender(event)
+        texts, mentions, quote = content(event.message)
+        message = Message(caller, "".join(texts), receiver, identity(event.message_id), seconds(event.time))
+        intent = self._read(message, texts, _address(caller, account, mentions, quote))
+        delay = self._arrive(account, message)
+        if delay is None:
+            return None
+        if not (intent or quote or message.addressed_by):
+            return caller, delay, None, False
+        # A quote's author matters only to a wake word, and to a command with no prefix.
+        is_open = quote and not message.is_direct
+        if is_open and ((intent and intent.wakes) or self._vocabulary.intent(texts, True) != intent):
+            return caller, delay, partial(self._by_author, account, message, texts, mentions, quote), True
+        return caller, delay, self._plan(account, message, intent, mentions), False
+
+    def announce(self, refused: Refused) -> None:
+        self._refusals.put(refused.text, refused)
+        if (asked := self.directory.asked(refused.caller)) and (account := self.accounts.get(asked.account)):
+            self.run(self._say_why(account, refused, asked.message))
+
+    def replaces(self, action: Action, account: Account, to: Caller) -> bool:
+        """Whether this message quotes the proxy's refusal, and so gives way to the stop message.
+
+        AstrBot, for one, reports every failed call in the chat, which would let anyone make it flood.
+        """
+        raw = (action.params if isinstance(action.params, Params) else Params()).message
+        if len(raw) > _LONGEST_COMPLAINT or b"botweir" not in bytes(raw):
+            return False
+        said = "".join(content(read_message(raw))[0])
+        for text, refused in self._refusals.all().items():
+            if text.en in said or text.zh in said:
+                # The call may have named no caller; only now do we learn the chat.
+                here = Refused(refused.reason, to, refused.reading, self.weir.rules)
+                self.run(self._say_why(account, here, Message(to, addressed_by="dialogue")))
+                return True
+        return False
+
+    def run(self, errand: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Do something that no frame should wait for."""
+        task = asyncio.create_task(errand)
+        self._errands.add(task)
+        task.add_done_callback(self._errand_done)
+        return task
+
+    def close(self) -> None:
+        for errand in self._errands:
+            errand.cancel()
+
+    def _errand_done(self, errand: asyncio.Task[Any]) -> None:
+        self._errands.discard(errand)
+        if not errand.cancelled() and (error := errand.exception()):
+            log.error("botweir: the relay could not finish a task", exc_info=error)
+
+    def _learn_words(self) -> None:
+        self._settings = self.weir.settings
+        self._vocabulary = Vocabulary(self._settings, self.weir.cooldowns.table.names, command.NAMES)
+
+    def _arrive(self, account: Account, message: Message) -> float | None:
+        passes, reply, delay = self.weir.messages.arrive(message)
+        if reply:
+            self._say(account, message.caller, reply)
+        return delay if passes else None
+
+    def _read(self, message: Message, texts: list[str], address: Address) -> Intent | None:
+        """Fill in what the message asks for."""
+        if self.weir.settings is not self._settings:
+            self._learn_words()
+        message.addressed_by = address
+        if intent := self._vocabulary.intent(texts, bool(address)):
+            message.addressed_by = address or ("wake_word" if intent.wakes else "")
+            message.has_prefix = not intent.wakes or message.text.lstrip().startswith(self._vocabulary.signs)
+            message.commands = intent.commands
+        return intent
+
+    async def _by_author(
+        self, account: Account, message: Message, texts: list[str], mentions: tuple[str, ...], quote: str
+    ) -> bool:
+        intent = self._read(message, texts, "quote" if await account.wrote(quote) else "")
+        check = self._plan(account, message, intent, mentions)
+        return check is None or await check()
+
+    def _plan(
+        self, account: Account, message: Message, intent: Intent | None, mentions: tuple[str, ...]
+    ) -> Check | None:
+        """What a message must still pass."""
+        if intent and intent.quota is not None:
+            return partial(self._answer_quota, account, message, intent.quota, mentions)
+        if intent and (intent.commands or intent.wakes):
+            return partial(self._check, account, message, intent.wakes)
+        if message.is_for_bot:
+            self._expect_call(account, message, is_chat=intent is None)
+        return None
+
+    async def _answer_quota(
+        self, account: Account, message: Message, arguments: str, mentions: tuple[str, ...]
+    ) -> bool:
+        if self.weir.messages.claim(message):
+            ours = {"all", *(known.self_id for known in self.accounts.values())}
+            people = [user for user in mentions if user not in ours]
+            self._say(
+                account, message.caller, await command.quota(self.weir, message.caller, arguments, people)
+            )
+        return False
+
+    async def _check(self, account: Account, message: Message, wakes: bool) -> bool:
+        if wakes and not await self.weir.messages.admit_chat(message):
+            return False
+        verdict = await self.weir.messages.admit_command(message, message.commands)
+        if verdict.passes:
+            self._expect_call(account, message, is_chat=not message.commands)
+        self._say(account, message.caller, verdict.reply)
+        return verdict.passes
+
+    def _expect_call(self, account: Account, message: Message, *, is_chat: bool) -> None:
+        """The message goes on even if the budget is spent: it may be for a feature that needs no model."""
+        self.directory.note_asked(message, account.key)
+        if is_chat:
+            self.run(self._say_if_stopped(account, message))
+
+    async def _say_if_stopped(self, account: Account, message: Message) -> None:
+        if refused := await self.weir.admission.precheck(message.caller, record=False):
+            await self._say_why(account, refused, message)
+
+    async def _say_why(self, account: Account, refused: Refused, message: Message) -> None:
+        if account.send_queues and (notice := await self.weir.messages.explain(refused, message)):
+            await account.say(refused.caller, notice)
+
+    def _say(self, account: Account, to: Caller, text: str | None) -> None:
+        if text:
+            self.run(account.say(to, text))
+
+
+def _address(caller: Caller, account: Account, mentions: tuple[str, ...], quote: str) -> Address:
+    if not caller.in_group:
+        return "private"
+    return "mention" if account.self_id in mentions else "quote" if quote and account.sent(quote) else ""
