@@ -2,13 +2,14 @@
 
 import json
 
-from botweir.hosts.gateway.relay.vocabulary import Vocabulary
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from botweir.admin.quota.command import NAMES
 from botweir.hosts.gateway.relay.directory import Directory
 from botweir.hosts.gateway.relay.frames import Malformed, failure, read_action, read_data, read_report
 from botweir.hosts.gateway.relay.message import content, parse_cq
+from botweir.rate.vocabulary import Vocabulary
 from botweir.settings.parse import parse
 
 seeded = settings(max_examples=200, derandomize=True, deadline=None, database=None)
@@ -129,6 +130,6 @@ def test_no_disguise_hides_a_command(data, name):
         for letter in f" /{name} 1"
     ]
     cut = data.draw(st.integers(0, len(letters)))
-    vocabulary = Vocabulary(parse({}), ["bp", "天气", "café", "math add", "math"])
+    vocabulary = Vocabulary(parse({}), ["bp", "天气", "café", "math add", "math"], NAMES)
     texts = ["".join(letters[:cut]), "".join(letters[cut:])]
     assert name in vocabulary.intent(texts, addressed=False).commands
