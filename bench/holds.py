@@ -2,24 +2,28 @@
 
 Each seed makes up a vendor (its tokenizer, its price for pictures, its speed, how long its model thinks,
 a hidden prompt, thinking billed on top of the cap) and a mix of calls with heavy-tailed sizes: short
-chat, reasoning, pictures, documents, search and long histories. The same calls then meet each budget in
-three ways: as the model's first burst, as a burst after 40 calls of short chat have lulled its margins,
+chat, reasoning, pictures, documents, search and long histories. For half of the seeds, nine calls in ten
+are of one kind, as when a group takes up a craze. The same calls then meet each budget in three
+ways: as the model's first burst, as a burst after 40 calls of short chat have lulled its margins,
 and as steady talk. A burst comes within two seconds; steady talk is a call every ten on average. Time is
 virtual, and all settings but the budget are the defaults.
 
 Overshoot is what was billed beyond the limit, in units of the run's dearest call, so up to 1 keeps the
 promise. A wait is needless if it lasted over a second although the true costs of all earlier calls that
-were not refused left room. A "busy" is needless if the budget still had room when all was over.
+were not refused left room. A "busy" is needless if the call could have been served once all
+was over.
 """
 
 import argparse
 import asyncio
+import logging
 import math
 import random
 import selectors
 import statistics
 import tempfile
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 from botweir import Caller, Refused, Usage, Weir
@@ -84,6 +88,8 @@ class Vendor:
         self.longest = draw.choice([16_384, 32_768, 65_536])
         self.tokens_a_second = draw.uniform(30, 200)
         self.mix = [draw.gammavariate(shape, 1) for shape in (3, 0.5, 0.4, 0.2, 0.3, 0.6)]
+        if draw.random() < 0.5:
+            self.mix[draw.randrange(len(self.mix))] += 9 * sum(self.mix)
 
     def _tail(self, median, sigma, most):
         return int(min(most, self.random.lognormvariate(math.log(median), sigma))) + 1
@@ -200,12 +206,14 @@ def simulate(seed, budget, arrival):
     with tempfile.TemporaryDirectory() as folder, asyncio.Runner(loop_factory=VirtualLoop) as runner:
         calls = runner.run(_play(seed, budget, arrival, folder))
     amounts = [call.amount(budget.unit) for call in calls if call.outcome == "served"]
+    busy = [call.amount(budget.unit) for call in calls if call.outcome == "busy"]
+    before_each_busy = list(accumulate(busy, initial=sum(amounts)))[:-1]
     return Result(
         max(0, sum(amounts) - budget.limit) / max(amounts),
         sum(amounts) / budget.limit,
         len(calls),
         [call.waited for call in calls if call.had_room and call.waited > 1],
-        sum(call.outcome == "busy" for call in calls) if sum(amounts) < budget.limit else 0,
+        sum(total < budget.limit for total in before_each_busy),
     )
 
 
@@ -224,6 +232,7 @@ def _summary(results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs=2, default=(1000, 1040), metavar=("FROM", "TO"))
+    logging.disable()  # virtual time looks like a clock that jumps
     seeds = range(*parser.parse_args().seeds)
     header = (
         "Budget",

@@ -21,7 +21,7 @@ _FIRST_RATE, _LEAST_RATE, _MOST_RATE = 500, 334, 1000
 _TELLING_TEXT = 8000  # bytes; in less, the template hides the rate
 _HEADROOM = 1.25
 _FADING = 0.85
-# One report is believed up to this many tokens, or four times the margin. It may be a freak.
+# One report is believed up to this many tokens, or twice the margin. It may be a freak.
 _BELIEVED = 128_000
 _CAP_SLACK = 64
 _PROBATION = 50
@@ -96,4 +96,4 @@ def _text_tokens(size: Size, rate: int) -> int:
 
 
 def _peak(margin: int, seen: int) -> int:
-    return int(max(margin * _FADING, min(seen, max(_BELIEVED, 4 * margin)) * _HEADROOM))
+    return int(max(margin * _FADING, min(seen, max(_BELIEVED, 2 * margin)) * _HEADROOM))

@@ -29,13 +29,17 @@ class Waiter:
 class _Queue:
     """A round is all the calls in flight at one time.
 
-    Only a whole round says what a burst costs, because the cheap calls come back first.
+    Only a round says what a burst costs, because the cheap calls come back first. One that comes back,
+    but for a few stragglers, vouches for twice as many calls and no more: otherwise the cheap ones would
+    keep leaving until every eased hold belonged to a dear one.
     """
 
     def __init__(self) -> None:
         self.waiters: dict[Waiter, None] = {}
         self.rounds = 0  # that have come back
         self.round: set[str] = set()  # the calls of this one that have not
+        self.size = 0  # of this one
+        self.vouched = 0  # calls that may still go with eased holds
         self.was_billed = False  # a round of failures shows nothing
 
     @property
@@ -85,6 +89,7 @@ class Queues:
                 for call_id, (meters, lane) in self._in_flight.items()
                 if lane == place.lane and place.meter in meters
             }
+            queue.size = len(queue.round)
         return True
 
     def leave(self, waiter: Waiter) -> None:
@@ -106,20 +111,31 @@ class Queues:
 
     def ease(self, waiter: Waiter, waited: float) -> int:
         """How often the guessed part of the waiter's hold may be halved, after `waited` seconds."""
-        rounds = self._queues[waiter.place.meter][waiter.place.lane].rounds if waiter.place else 0
-        return min(rounds, int(waited // _SECONDS_A_STEP), MOST_EASE)
+        queue = self._queues[waiter.place.meter][waiter.place.lane] if waiter.place else None
+        if queue is None or queue.vouched <= 0:
+            return 0
+        return min(queue.rounds, int(waited // _SECONDS_A_STEP), MOST_EASE)
 
     def started(self, call_id: str, meters: Sequence[Meter], lane: int) -> None:
         self._in_flight[call_id] = meters, lane
+        for queue in self._at(meters, lane):
+            queue.vouched -= 1
 
     def ended(self, call_id: str, *, was_billed: bool) -> None:
-        meters, lane = self._in_flight.pop(call_id, ((), 0))
-        for meter in meters if self._queues else ():
-            queue = self._queues.get(meter, {}).get(lane)
-            if queue and call_id in queue.round:
+        for queue in self._at(*self._in_flight.pop(call_id, ((), 0))):
+            if call_id in queue.round:
                 queue.round.remove(call_id)
                 queue.was_billed |= was_billed
-                queue.rounds += queue.was_billed and not queue.round
+                if len(queue.round) <= queue.size >> MOST_EASE:
+                    queue.round.clear()
+                    if queue.was_billed:
+                        queue.rounds += 1
+                        queue.vouched = 2 * queue.size
+
+    def _at(self, meters: Sequence[Meter], lane: int) -> Sequence[_Queue]:
+        if not self._queues:
+            return ()
+        return [self._queues[meter][lane] for meter in meters if Place(meter, lane) in self]
 
     def wake(self, meters: Iterable[Meter]) -> None:
         if self._queues:
