@@ -248,6 +248,9 @@ async def test_a_refused_statement_is_not_blamed_on_the_disk(stores):
 def newer(path):
     with closing(sqlite3.connect(path)) as db:
         db.execute("PRAGMA user_version = 99")
+    with closing(sqlite3.connect(path.with_suffix(".floors"))) as db, db:
+        key = '[[],[],[],"tokens",0,1,{"unheard_of":1}]'
+        db.execute("INSERT INTO floors VALUES (?, ?, 1, 0)", (key, FOREVER))
 
 
 def foreign(path):

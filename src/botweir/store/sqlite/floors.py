@@ -7,6 +7,7 @@ copy: if it is damaged it starts afresh, and its faults are not reported.
 
 import sqlite3
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,11 @@ class Floors:
 
     def running(self, now: int, most: int) -> dict[Meter, Floor]:
         sql = "SELECT meter, used, granted FROM floors WHERE until > ? LIMIT ?"
-        return {parse_meter(key): (int(used), int(more)) for key, used, more in self._run(sql, [(now, most)])}
+        floors = {}
+        for key, used, granted in self._run(sql, [(now, most)]):
+            with suppress(TypeError):  # a kind of meter that only a later release knows
+                floors[parse_meter(key)] = int(used), int(granted)
+        return floors
 
     def of(self, meter: Meter) -> Floor:
         rows = self._run("SELECT used, granted FROM floors WHERE meter = ?", [(meter_key(meter),)])
@@ -65,7 +70,8 @@ class Floors:
         except faults.Fault as error:
             self.close()
             if faults.is_lasting(error):
-                self._path.unlink(missing_ok=True)
+                with suppress(OSError):
+                    self._path.unlink()
         return []
 
     def _open(self) -> sqlite3.Connection:
