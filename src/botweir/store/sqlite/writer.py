@@ -124,7 +124,7 @@ class Writer:
         else:
             self._problems.clear(_PROBLEM)
         if self.ledger.notice:
-            self._problems.report(_NOTICE, self.ledger.notice, urgent=True)
+            self._problems.report(_NOTICE, self.ledger.notice, urgent=self.ledger.lost)
 
     def _serve(self) -> None:
         running = True
