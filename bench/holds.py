@@ -27,7 +27,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from botweir import Caller, Refused, Usage, Weir
-from botweir.llm import size
+from botweir.llm.request import Request
 
 from .report import table
 
@@ -159,9 +159,8 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
 def meter(weir, caller, call):
     messages = [{"role": "user", "content": call.content}]
-    return weir.meter(
-        caller, "model", size=size.measure(messages, unseen=call.searches, max_output=call.max_output)
-    )
+    request = Request("model", messages, max_output=call.max_output, fetches_input=call.searches)
+    return weir.meter_request(caller, request)
 
 
 async def make(weir, call, group=1):

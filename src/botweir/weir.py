@@ -13,7 +13,7 @@ from .caller import Caller
 from .common.problems import log
 from .common.text import BotweirError, Text
 from .guard import shared_settings
-from .guard.admission import Admission, Demand
+from .guard.admission import Admission
 from .guard.alerts import Alerts
 from .guard.cooldowns import Cooldowns
 from .guard.core import Core
@@ -24,8 +24,9 @@ from .guard.refusals import Refusals
 from .guard.sending import Sending
 from .guard.traffic import Traffic
 from .host import Host
-from .llm.size import Size, measure, size_of
-from .llm.trim import Trimmed, trim
+from .llm.request import Request
+from .llm.size import size_of
+from .llm.trim import Trimmed, fit_window, trim
 from .rate.loops import Loops
 from .settings.model import Settings
 from .settings.parse import dump, parse
@@ -119,24 +120,29 @@ class Weir(Core):
         model: str,
         prompt: object = None,
         *,
+        messages: Sequence[Any] = (),
         max_output: int | None = None,
         purpose: str = Purpose.CHAT,
-        size: Size | int = 0,
-        trimmed: int = 0,
         fallback: str | bool = True,
     ) -> MeteredCall:
-        """Guard one model call: `async with weir.meter(caller, model, messages) as call`.
+        """Guard one model call: `async with weir.meter(caller, model, prompt) as call`.
 
-        `prompt` is all that is sent, as text or messages; `size` adds bytes that it does not show. A host
-        that has measured the request passes its `Size` instead of these two and `max_output`.
-        `trimmed` is what `trim` saved. `fallback` is False for a call that cannot move to
-        another model, or names the model to move to in place of `fallback_provider_id`.
+        `prompt` is what is sent as it is. `messages` is a conversation, to be sent as `call.messages`,
+        which is within the context cap. `fallback` is False for a call that cannot move to another
+        model, or names the model to move to in place of `fallback_provider_id`.
         """
-        if not isinstance(size, Size):
-            shown = measure(prompt, max_output=max_output if max_output is None or max_output >= 0 else None)
-            size = shown._replace(text=shown.text + size, dense=shown.dense + size) if size else shown
-        demand = Demand(self.metering.new_id(), caller, model, size, fallback)
-        return MeteredCall(self.metering, demand, purpose, trimmed)
+        return self.meter_request(
+            caller, Request(model, messages, prompt, max_output, purpose=purpose), fallback
+        )
+
+    def meter_request(self, caller: Caller, request: Request, fallback: str | bool = True) -> MeteredCall:
+        """The one way in for every host's calls."""
+        trimmed = None
+        if request.window:
+            trimmed = fit_window(request.history, request.window, size_of(request.rest))
+        elif request.history and request.purpose not in (Purpose.COMPRESSION, Purpose.CAPTION):
+            trimmed = self.trim(caller, request.history, request.rest)
+        return self.metering.call(caller, request, trimmed, fallback)
 
     def trim(self, caller: Caller, messages: Sequence[M], also_sent: object = None) -> Trimmed[M] | None:
         """A copy of `messages` within the group's context cap. None: the group has no cap."""

@@ -125,7 +125,7 @@ async def _(bot: Bot, event: MessageEvent, argument: Argument):
 async def ask(messages, **options):
     async with meter("main", messages, **options) as call:
         response = await client.chat.completions.create(model=call.model, messages=call.messages)
-        call.report(response.usage)
+        call.report(response)
     return response.choices[0].message.content
 
 

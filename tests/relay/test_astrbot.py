@@ -6,14 +6,15 @@ import pytest
 import pytest_asyncio
 
 from tests.support.astrbot import ADMIN, Rig
+from tests.support.failures import NO_BALANCE
 from tests.support.gateway import Gateway
-from tests.support.llm import MockLLM
+from tests.support.llm import Answer, MockLLM
 from tests.support.programs import free_port
 from tests.support.qq import until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
-GROUP, QUIET_GROUP = 1001, 1002
+GROUP, QUIET_GROUP, OTHER_GROUP = 1001, 1002, 1003
 SETTINGS = {
     "language": "en",
     "admins": [ADMIN],
@@ -55,13 +56,27 @@ async def test_commands_and_wake_words(world):
     assert (rig.qq.heard(QUIET_GROUP), rig.llm.calls) == ([reply, notice], [])
 
 
+async def test_a_vendor_with_no_balance_makes_one_notice_and_one_alert(world):
+    rig = world.rig
+    rig.llm.script = lambda body: NO_BALANCE["deepseek"]
+    for user in range(20, 30):
+        await rig.qq.say(OTHER_GROUP, user, "hello")
+    await until(lambda: rig.log().count("All chat models failed") >= 10)
+    await until(lambda: rig.qq.heard(OTHER_GROUP) and rig.qq.heard(None, ADMIN))
+    await rig.settle()
+    rig.llm.script = lambda body: Answer()
+    [notice], [alert] = rig.qq.heard(OTHER_GROUP), rig.qq.heard(None, ADMIN)
+    assert "not available" in notice and "out of money" in alert
+
+
 async def test_the_ladder_the_stop_message_and_the_alerts(world):
     rig = world.rig
     for user in (11, 12, 13):
         assert await rig.ask(GROUP, user, "hello") == ["ok"]
+    failed = rig.log().count("All chat models failed")
     for user in (14, 15):
         await rig.qq.say(GROUP, user, "hello")
-    await until(lambda: rig.log().count("All chat models failed") >= 2)
+    await until(lambda: rig.log().count("All chat models failed") >= failed + 2)
     await until(lambda: "stopped at 3000" in rig.qq.heard(GROUP))
     await rig.qq.say(GROUP, 14, "/sid", at=False)
     await until(lambda: any("UID" in reply for reply in rig.qq.heard(GROUP)))

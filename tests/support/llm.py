@@ -16,7 +16,7 @@ from aiohttp import web
 
 @dataclass
 class Answer:
-    """What the mock does with one request. Failed requests are not billed."""
+    """What the mock does with one request. An error is not billed, unless `bills_anyway`."""
 
     text: str = "ok"
     prompt_tokens: int | None = 900  # None: a token per 4 characters of the messages
@@ -27,6 +27,9 @@ class Answer:
     tool: tuple[str, dict] | None = None  # name and arguments
     status: int = 200
     report_usage: bool = True  # False: billed, but the response has no usage
+    error: dict | None = None  # the body in place of an answer, whatever the status
+    hangs_up: bool = False  # the connection is cut in place of an answer
+    bills_anyway: bool = False
 
 
 @dataclass
@@ -76,7 +79,8 @@ class MockLLM:
     async def _handle(self, request):
         body = await request.json()
         answer = self.script(body)
-        usage = _usage(answer, body) if answer.status == 200 else None
+        has_failed = answer.status != 200 or answer.error or answer.hangs_up
+        usage = _usage(answer, body) if answer.bills_anyway or not has_failed else None
         self.calls.append(Call(time.monotonic(), body, dict(request.headers), usage))
         head = {"id": f"call-{len(self.calls)}", "created": int(time.time()), "model": body["model"]}
         self.in_flight += 1
@@ -86,8 +90,11 @@ class MockLLM:
                 await answer.gate.wait()
         finally:
             self.in_flight -= 1
-        if usage is None:
-            return web.json_response({"error": {"message": "mock failure"}}, status=answer.status)
+        if answer.hangs_up:
+            request.transport.close()
+        if has_failed:
+            error = answer.error or {"error": {"message": "mock failure"}}
+            return web.json_response(error, status=answer.status)
 
         message = _message(answer, head["id"])
         finish = "tool_calls" if answer.tool else "stop"

@@ -17,6 +17,10 @@ _UNPRICED = Text(
     "This model has no price, so the money budget cannot count it. Please tell the bot's admin.",
     "该模型尚未设置价格，无法计入金额额度，请联系机器人管理员。",
 )
+_UNAVAILABLE = Text(
+    "The model service is not available at the moment. Please tell the bot's admin.",
+    "模型服务暂时不可用，请联系机器人管理员。",
+)
 _SPENT = Text(
     "{whose} LLM allowance{label} for {period} is used up ({used}/{limit} {unit}). It resets at {reset}.",
     "{whose}{period}的 LLM 额度{label}已用完（{used}/{limit} {unit}），将于 {reset} 恢复。",
@@ -36,19 +40,24 @@ _WHOSE: dict[Scope, Text] = {
 class Refused(BotweirError):
     """`reason` is "busy" when trying again soon may work; otherwise nothing changes before `until`.
 
-    `until` is 0 when the refusal has no set end, as under a limit of 0.
+    `until` is 0 when the refusal has no set end, as under a limit of 0. With "unavailable" it is the
+    vendor that refuses, so there is no `reading`.
     """
 
-    def __init__(self, reason: Reason, caller: Caller, reading: Reading, rules: Rules) -> None:
-        super().__init__(_explain(reason, reading, rules))
+    def __init__(
+        self, reason: Reason | Literal["unavailable"], caller: Caller, reading: Reading | None, rules: Rules
+    ) -> None:
+        super().__init__(_explain(reason, reading, rules) if reading else _UNAVAILABLE)
         self.reason = reason
         self.caller = caller
         self.reading = reading
-        is_spent = reason in ("spent", "no_fallback")
-        self.until = reading.budget.meter.end if is_spent and reading.budget.limit else 0
+        self.until = 0
         # For chat: in the chosen language, or in the operator's own words.
         self.message = self.text.pick(rules.settings.language)
-        own_words = rules.settings.block_message if is_spent and reading.budget.rule == GROUP_RULE else ""
+        if reading is None or reason not in ("spent", "no_fallback"):
+            return
+        self.until = reading.budget.meter.end if reading.budget.limit else 0
+        own_words = rules.settings.block_message if reading.budget.rule == GROUP_RULE else ""
         if own_words and (self.until or not any(name in own_words for name in _TIMES)):
             self.message = fill(
                 own_words,
@@ -61,11 +70,11 @@ class Refused(BotweirError):
             )
 
 
-def _limit(reason: Reason, reading: Reading) -> int:
+def _limit(reason: str, reading: Reading) -> int:
     return reading.limit if reason == "no_fallback" or reading.hard is None else reading.hard
 
 
-def _explain(reason: Reason, reading: Reading, rules: Rules) -> Text:
+def _explain(reason: str, reading: Reading, rules: Rules) -> Text:
     if reason in ("busy", "unpriced"):
         return BUSY if reason == "busy" else _UNPRICED
     budget = reading.budget

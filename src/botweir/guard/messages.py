@@ -140,7 +140,8 @@ class Messages:
             return None
         caller, is_stop = refused.caller, refused.reason in ("spent", "no_fallback", "unpriced")
         # A member's own limit is silent, so that it cannot be used to make the bot flood the group.
-        is_own = refused.reason == "spent" and caller.in_group and refused.reading.budget.scope in PERSONAL
+        scope = refused.reading.budget.scope if refused.reading else None
+        is_own = refused.reason == "spent" and caller.in_group and scope in PERSONAL
         if is_own or (is_stop and not self._core.settings.send_block_message):
             return None
         key = f"{'stop' if is_stop else refused.reason}/{caller.chat}"

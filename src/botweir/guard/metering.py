@@ -4,22 +4,37 @@ import asyncio
 import itertools
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from types import TracebackType
-from typing import Self
+from typing import Any, Self, TypeVar
 
-from ..budget.meters import Call
+from ..budget.meters import Call, Purpose
+from ..budget.refusal import Refused
 from ..budget.verdict import Budget, Reading
-from ..caller import UNATTRIBUTED
-from ..llm.size import estimate, size_of
-from ..llm.usage import Usage, parse_usage
+from ..caller import UNATTRIBUTED, Caller
+from ..common.recent import Recent
+from ..llm.failures import Failure, failure_in_reply, failure_of_error
+from ..llm.outcome import Outcome
+from ..llm.request import Request
+from ..llm.size import estimate, measure
+from ..llm.trim import Trimmed
+from ..llm.usage import Usage, usage_in
+from ..llm.values import fields_of
 from .admission import Admission, Admitted, Demand
 from .core import Core
 from .refusals import Refusals
+from .vendors import Vendors
+
+T = TypeVar("T")
 
 # A call that shows no sign of life for this long was forgotten by its host; its holds may lapse.
 _FORGOTTEN_SECONDS = 30 * 60
+# How long an answer is awaited after its caller has given up.
+PATIENCE_SECONDS = 10 * 60
+# No vendor answers this soon, so every real call has a checkpoint, and one that fails at once costs no write.
+_CHECKPOINT_SECONDS = 0.05
 _MODEL_LENGTH = 200
+_STORED_ANSWERS = 5000
 
 Listener = Callable[[Call, Sequence[Reading]], None]
 
@@ -34,12 +49,29 @@ class Metering:
         self.open_calls: dict[str, MeteredCall] = {}
         self.entering = 0  # calls that wait for their turn, or for the store
         self.listeners: list[Listener] = []  # told of each settled call and its budgets
-        self._seen_open: set[str] = set()
+        self.abandoned: set[asyncio.Task[Any]] = set()  # of calls whose callers have given up
+        self.vendors = Vendors(core)
+        # A later request may go on from an answer that the vendor keeps, and pays for all of it as input.
+        self.stored_tokens: Recent[str, int] = Recent(_STORED_ANSWERS)
         self._announcing: set[asyncio.Task[None]] = set()
         self._ids = map(f"{os.urandom(8).hex()}-{{:x}}".format, itertools.count())
 
-    def new_id(self) -> str:
-        return next(self._ids)
+    def call(
+        self, caller: Caller, request: Request, trimmed: Trimmed[Any] | None, fallback: str | bool
+    ) -> "MeteredCall":
+        messages = trimmed.messages if trimmed else request.history
+        known = self.stored_tokens.get(request.continues)
+        size = measure(
+            (messages, request.rest),
+            known=known or 0,
+            unseen=request.fetches_input or bool(request.continues and not known),
+            max_output=request.max_output if (request.max_output or 0) >= 0 else None,
+            choices=request.choices,
+        )
+        if fallback is True and request.purpose == Purpose.EMBEDDING:
+            fallback = False  # the fallback provider is a chat model
+        demand = Demand(next(self._ids), caller, request.model, size, fallback)
+        return MeteredCall(self, demand, request, messages, trimmed.saved if trimmed else 0)
 
     def announce(self, call: Call, readings: Sequence[Reading]) -> None:
         for listener in self.listeners:
@@ -55,17 +87,28 @@ class Metering:
         self._announcing.add(task)
         task.add_done_callback(self._announcing.discard)
 
+    def abandon(self, task: asyncio.Task[Any], seconds: float) -> None:
+        timer = asyncio.get_running_loop().call_later(seconds, task.cancel)
+
+        def forget(_: object) -> None:
+            timer.cancel()
+            self.abandoned.discard(task)
+            if not task.cancelled():
+                task.exception()  # nobody is left to hear of it
+
+        self.abandoned.add(task)
+        task.add_done_callback(forget)
+
     def checkpoint(self) -> None:
-        """For calls that were already open the last time, so that quick ones cost no extra write."""
-        for call_id in self._seen_open & self.open_calls.keys():
-            self.open_calls[call_id].checkpoint()
-        self._seen_open = set(self.open_calls)
+        for call in self.open_calls.values():
+            call.checkpoint()
 
     async def renew(self) -> None:
         cutoff = time.monotonic() - _FORGOTTEN_SECONDS
         for call in [call for call in self.open_calls.values() if call.active_at < cutoff]:
             del self.open_calls[call.id]
             self.admission.queues.ended(call.id, was_billed=False)
+        self.vendors.forget_old()
         await self.core.store.renew(list(self.open_calls))
 
     async def drain(self, seconds: float) -> None:
@@ -77,6 +120,8 @@ class Metering:
         await _until(lambda: not self.entering)  # one that the store is deciding on may yet get in
         for call in list(self.open_calls.values()):
             await call.settle()
+        for task in self.abandoned:
+            task.cancel()
         await asyncio.gather(*self._announcing)
 
 
@@ -85,27 +130,40 @@ async def _until(condition: Callable[[], bool]) -> None:
         await asyncio.sleep(0.02)
 
 
+def _is_free(outcome: Outcome) -> bool:
+    """The one rule for what a failed call costs: nothing, only if the vendor surely did not bill it."""
+    has_worked = outcome.usage is not None or outcome.output_size is not None
+    return outcome.failure not in (None, Failure.LOST) and not has_worked
+
+
 class MeteredCall:
     """`async with` waits for the budgets or raises Refused; leaving settles.
 
-    Inside, call `model`, and pass on what comes back to `report`, or to `saw` while streaming. A call
-    that fails before either costs nothing. One that ends or is cancelled with no report is estimated.
+    Inside, send `messages` to `model`, and pass on what comes back to `report`, or to `saw` while
+    streaming. A call with no report is estimated, unless it failed in a way that no vendor bills.
     """
 
-    def __init__(self, metering: Metering, demand: Demand, purpose: str, trimmed: int) -> None:
+    def __init__(
+        self, metering: Metering, demand: Demand, request: Request, messages: Any, trimmed: int
+    ) -> None:
         self._metering = metering
         self._demand = demand
-        self._purpose = purpose
-        self._trimmed = trimmed
         self._admitted: Admitted | None = None
-        self._usage: Usage | None = None
-        self._is_final = False
         self._checkpointed: Call | None = None
-        self._output_size: int | None = None
+        self._typical_output: int | None = None
         self.id = demand.id
+        self.request = request
+        self.messages = messages  # the request's history, within the context cap
+        self.trimmed = trimmed  # estimated tokens left out of it
         self.model = demand.model  # the one to call; the ledger records whatever it is at the end
         self.fallback = False
+        self.outcome = Outcome()
+        self.vendor_refusal: Refused | None = None  # once it has ended: the vendor will not serve this bot
         self.active_at = 0.0
+
+    @property
+    def is_open(self) -> bool:
+        return self._admitted is not None
 
     async def __aenter__(self) -> Self:
         metering = self._metering
@@ -120,28 +178,56 @@ class MeteredCall:
         self.model, self.fallback = self._admitted.model, self._admitted.fallback
         self.active_at = time.monotonic()
         metering.open_calls[self.id] = self
+        self._timer = asyncio.get_running_loop().call_later(_CHECKPOINT_SECONDS, self.checkpoint)
         return self
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        if isinstance(error, Exception) and self._usage is None and self._output_size is None:
-            await self.release()
-        else:
-            await self.settle()
+        if error:
+            self.fail(failure_of_error(error))
+        await self.settle()
+
+    async def outlast(self, work: Coroutine[Any, Any, T], patience: Callable[[], float] | None = None) -> T:
+        """Await `work`, which enters and leaves this call.
+
+        A vendor finishes and bills an answer that nobody awaits any more. So if the caller is
+        cancelled, `work` goes on by itself for up to `patience()` seconds.
+        """
+        task = asyncio.create_task(work)
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            seconds = (patience() if patience else PATIENCE_SECONDS) if self.is_open else 0
+            self._metering.abandon(task, seconds)
+            raise
+        return task.result()
 
     def report(self, usage: object, *, final: bool = True) -> None:
-        """Take a provider's `usage`, in any spelling. It replaces the last, unless it is empty."""
-        if parsed := parse_usage(usage):
-            self._usage, self._is_final = parsed, final
+        """Take a provider's reply, or its `usage` in any spelling. It replaces the last, unless empty."""
+        if not self.outcome.report(usage, final=final) and (reply := fields_of(usage)):
+            self.outcome.report(usage_in(reply), final=final)
+            self.outcome.failure = failure_in_reply(reply)
 
     def saw(self, output: object) -> None:
         """Count output as it arrives, in case no usage does."""
-        self.active_at = time.monotonic()
-        is_first = self._output_size is None
-        self._output_size = (self._output_size or 0) + size_of(output)
-        if is_first and not self._is_final:
+        is_first = self.outcome.output_size is None
+        self.outcome.saw(output)
+        self.keep_alive()
+        if is_first and not self.outcome.is_final:
             self.checkpoint()
+
+    def fail(self, failure: Failure) -> None:
+        """The first failure stands: the others follow from it."""
+        self.outcome.failure = self.outcome.failure or failure
+
+    def keep_alive(self) -> None:
+        self.active_at = time.monotonic()
+
+    async def secure(self) -> None:
+        """Await this before the first output goes on to anyone, so that no crash makes it free."""
+        self.checkpoint()
+        await self._metering.core.store.flush()
 
     def checkpoint(self) -> None:
         """Leave the cost so far with the store, to be booked if the process dies."""
@@ -150,16 +236,22 @@ class MeteredCall:
             self._metering.core.store.checkpoint(line)
 
     async def release(self) -> None:
-        """End the call at no cost, as when the provider answered with an error."""
+        """End the call at no cost."""
         if self._end():
             await self._metering.core.store.release(self.id)
 
     async def settle(self) -> None:
         """End the call and book it. Await this before the end of the reply goes out."""
-        admitted = self._end()
-        if admitted is None:
+        if not (admitted := self._admitted):
             return
-        metering, core = self._metering, self._metering.core
+        metering, core, outcome = self._metering, self._metering.core, self.outcome
+        self.vendor_refusal = metering.vendors.heard(self._demand.caller, self.model, outcome.failure)
+        if _is_free(outcome):
+            await self.release()
+            return
+        self._end()
+        if outcome.stored_id and outcome.usage:
+            metering.stored_tokens.put(outcome.stored_id, outcome.usage.tokens)
         call = self._line(admitted)
         if call.cost is None and any(budget.meter.unit == "cost" for budget in admitted.budgets):
             metering.refusals.report_unpriced(call.model)
@@ -174,14 +266,30 @@ class MeteredCall:
         admitted, self._admitted = self._admitted, None
         self._metering.open_calls.pop(self.id, None)
         if admitted:
-            self._metering.admission.ended(self._demand, admitted, self._usage if self._is_final else None)
+            self._timer.cancel()
+            usage = self.outcome.usage if self.outcome.is_final else None
+            self._metering.admission.ended(self._demand, admitted, usage)
         return admitted
+
+    def _usage(self) -> Usage:
+        """What was reported, filled in with estimates."""
+        outcome, size = self.outcome, self._demand.size
+        usage = outcome.usage or Usage(max(1, size.tokens))
+        if outcome.is_final:
+            return usage
+        if outcome.output_size is not None:
+            return usage._replace(output=max(usage.output, estimate(outcome.output_size)))
+        # The answer was never seen, so take it for a usual one of this model.
+        if self._typical_output is None:
+            self._typical_output = self._metering.admission.margins.of(self.model).typical_output
+        output = min(
+            self._typical_output, self._typical_output if size.max_output is None else size.max_output
+        )
+        return usage._replace(output=max(usage.output, output * size.choices))
 
     def _line(self, admitted: Admitted) -> Call:
         caller, rules = self._demand.caller, self._metering.core.rules
-        usage = self._usage or Usage(max(1, self._demand.size.tokens))
-        if not self._is_final:
-            usage = usage._replace(output=max(usage.output, estimate(self._output_size or 0)))
+        usage = self._usage()
         return Call(
             self.id,
             admitted.at,
@@ -189,13 +297,13 @@ class MeteredCall:
             caller.account,
             caller.user,
             self.model[:_MODEL_LENGTH],
-            self._purpose,
+            self.request.purpose,
             usage.input,
             usage.cached,
             usage.output,
             rules.prices.cost(self.model, usage),
-            not self._is_final,
-            self._trimmed,
+            not self.outcome.is_final,
+            self.trimmed,
             caller.excerpt,
             caller.nickname,
             caller.group_name,

@@ -12,7 +12,7 @@ from .request import LARGEST_COUNT, Request, last_turn
 from .values import Json, as_objects
 
 _LONGEST_MODEL = 200
-_OUTPUT_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+OUTPUT_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _OWN_TOOLS = (None, "function", "custom")
 # Each vendor's switch for its own search, and the like.
 _FETCHING = ("web_search_options", "enable_search", "search_parameters", "plugins", "mcp_servers", "prompt")
@@ -109,7 +109,7 @@ def model_of(body: Json) -> str:
 
 
 def output_cap(body: Json) -> int | None:
-    return max((_count(body, name) for name in _OUTPUT_CAPS if name in body), default=0) or None
+    return max((_count(body, name) for name in OUTPUT_CAPS if name in body), default=0) or None
 
 
 def typed_field(body: Json, name: str, kind: Any) -> Any:

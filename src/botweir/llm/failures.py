@@ -22,6 +22,7 @@ _NO_BALANCE = re.compile(
     r"|exceeded_current_quota|Arrearage|AccountOverdue|余额不足|额度不足|额度已用尽|欠费",
     re.IGNORECASE,
 )
+_STATUS = re.compile(r"(?<![\w.:-])[45]\d\d(?![\w-])", re.ASCII)
 _READ_CHARACTERS = 4000
 OWN_ERROR = "botweir: "  # how a gateway of ours begins its messages
 
@@ -62,9 +63,24 @@ def failure_in(answer: Mapping[str, Any]) -> Failure | None:
     return None
 
 
+def failure_in_reply(reply: Mapping[str, Any]) -> Failure | None:
+    """The same for a reply of an unknown API. An SDK's object has None in the fields that did not come."""
+    is_empty = (
+        ("choices" in reply or "msg" in reply) and reply.get("choices") is None and not reply.get("data")
+    )
+    return failure_in(reply) or (failure_of_non_answer(reply) if is_empty else None)
+
+
 def failure_of_non_answer(answer: Mapping[str, Any]) -> Failure:
     """For JSON that holds neither output nor usage, which is how resellers pass errors on."""
     return _rejection(str(answer))
+
+
+def failure_of_words(said: str) -> Failure:
+    """For an error of which only the text is left."""
+    if status := _STATUS.search(said):
+        return failure_of_status(int(status[0]), "", said)
+    return Failure.UNSENT if "Cannot connect" in said else Failure.LOST
 
 
 def failure_of_error(error: BaseException) -> Failure:
@@ -91,7 +107,8 @@ def _failure_of_answered(error: BaseException) -> Failure | None:
         for name in ("status_code", "status", "code"):
             if isinstance(status := getattr(holder, name, None), int) and 300 <= status < 600:
                 headers = getattr(response, "headers", None) or getattr(error, "headers", None) or {}
-                return failure_of_status(status, headers.get("content-type", ""), str(error))
+                said = f"{error} {getattr(error, 'body', '')}"
+                return failure_of_status(status, headers.get("content-type", ""), said)
     return None
 
 

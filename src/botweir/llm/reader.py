@@ -2,14 +2,14 @@
 
 from .events import Event, EventSplitter
 from .failures import Failure, failure_in, failure_of_non_answer, failure_of_status
-from .size import size_of
-from .usage import Usage, parse_usage, usage_in
+from .outcome import Outcome
+from .usage import usage_in
 from .values import Json, as_object, as_objects, parse_answer
 
 _TEXT_FIELDS = ("content", "reasoning_content", "reasoning", "refusal", "text", "thinking", "partial_json")
 
 
-class UsageReader:
+class UsageReader(Outcome):
     """`feed` it each packet of one answer, then `close` it. Both return what the client is to get now.
 
     This serves an API with no streams. A subclass for each of the others reads its events.
@@ -19,13 +19,8 @@ class UsageReader:
 
     def __init__(self, status: int, content_type: str, *, stream: bool, hides_usage: bool = False) -> None:
         """`stream`: the request asked for one. `hides_usage`: we asked for it, and the client did not."""
-        self.usage: Usage | None = None
-        self.is_final = False  # the usage covers the whole answer
-        self.output_size: int | None = None  # None: no sign yet that the model has begun
-        self.failure: Failure | None = None
         self.ended = False  # nothing that costs money can follow
         self.usage_follows = False  # the reply is whole, and only its usage is still to come
-        self.stored_id = ""  # under which the vendor keeps the answer
         self.is_running = False  # by the vendor's last word
         self._status = status
         self._label = content_type.lower()
@@ -56,9 +51,9 @@ class UsageReader:
             if self.usage_follows:
                 self.end()
         elif self._status < 300:
-            self._whole(rest)
+            self.read_body(rest)
         else:
-            self.failure = failure_of_status(self._status, self._label, rest.decode(errors="replace"))
+            self.failure = failure_of_status(self._status, self._label, str(parse_answer(rest) or rest))
         if "html" in self._label and not (self.failure or self.usage) and self.output_size is None:
             self.failure = Failure.REJECTED  # a web page, which is what a wrong base URL gives
         self.ended = True
@@ -77,12 +72,8 @@ class UsageReader:
         self.ended = True
         self.is_final |= bool(self.usage and not self.failure)
 
-    def report(self, report: object, *, final: bool) -> None:
-        if report and (usage := parse_usage(report)):
-            self.usage, self.is_final = usage, final
-
     def saw(self, output: object) -> None:
-        self.output_size = (self.output_size or 0) + size_of(output)
+        super().saw(output)
         self.usage_follows = False
 
     def saw_delta(self, delta: object) -> None:
@@ -92,7 +83,8 @@ class UsageReader:
             elif value and name == "tool_calls":
                 self.saw([[*as_object(tool.get("function")).values()] for tool in as_objects(value)])
 
-    def _whole(self, body: bytes) -> None:
+    def read_body(self, body: bytes) -> None:
+        """Read an answer that came in one piece."""
         if not (answer := parse_answer(body)):
             return
         if self.output_field not in answer and self.output_field in as_object(answer.get("data")):
@@ -118,5 +110,5 @@ class UsageReader:
     def _last_event(self, event: Event) -> bytes:
         """What no blank line followed: an event, or a plain answer where a stream was expected."""
         if not event.data and b"{" in event.raw:
-            self._whole(event.raw)
+            self.read_body(event.raw)
         return self._event(event)

@@ -13,6 +13,9 @@ from .size import IMAGE_PARTS, estimate, size_of
 M = TypeVar("M")
 
 KEPT_TURNS = 3  # besides the current one
+FULL_SHARE = 0.82  # of a model's window; the rest is for the answer
+# What is sent of a conversation that has outgrown the window, which also allows for a low estimate.
+_SENT_SHARE = 0.6
 
 
 class Trimmed(NamedTuple, Generic[M]):
@@ -47,6 +50,14 @@ def trim(messages: Sequence[M], cap: int, fixed: int = 0, kept_turns: int = KEPT
     cut, dropped = turns[first] if first else (0, 0)
     kept = [message for message, role in zip(messages[:cut], roles, strict=False) if role == "system"]
     return Trimmed([*kept, *messages[cut:]], estimate(dropped), pinned + total - dropped)
+
+
+def fit_window(messages: Sequence[M], window: int, fixed: int) -> Trimmed[M]:
+    """A cap gives way to the last few turns. A model's window does not."""
+    cap = int(window * _SENT_SHARE)
+    trimmed = trim(messages, cap, fixed)
+    fits = estimate(trimmed.size) <= window * FULL_SHARE
+    return trimmed if fits else trim(messages, cap, fixed, kept_turns=0)
 
 
 def _field(item: object, name: str) -> object:

@@ -91,7 +91,9 @@ async def test_input_that_the_request_does_not_show_is_held_for(rig):
 async def test_a_hold_for_unseen_input_is_not_charged_after_a_hang_up(rig):
     await rig.gateway.configure({})
     rig.vendor.raw = [Raw([asyncio.Event()])]
-    asking = asyncio.create_task(rig.ask("responses", previous_response_id="resp_never_seen"))
+    asking = asyncio.create_task(
+        rig.ask("responses", model="never-seen", previous_response_id="resp_never_seen", stream=True)
+    )
     await until(lambda: rig.vendor.requests)
     asking.cancel()
     assert 0 < await until(rig.used) < 100
@@ -100,9 +102,9 @@ async def test_a_hold_for_unseen_input_is_not_charged_after_a_hang_up(rig):
 async def test_failures_leave_nothing_held(rig):
     await rig.gateway.configure({"daily_token_limit": 2000, "admission": {"wait_seconds": 20}})
     rig.vendor.raw = [plain({"error": {}}, 502), Raw([DROP])] * 10
-    assert await burst(rig, 20) == {502: 20}
+    assert await burst(rig, 20, model="never-seen") == {502: 20}
     assert await rig.status() == 200
-    assert await rig.used() == 1000
+    assert [line["used_tokens"] for line in await rig.lines() if not line["estimated"]] == [1000]
 
 
 async def test_a_refusal_has_each_apis_shape_and_is_not_retried(rig):

@@ -230,9 +230,9 @@ async def test_a_client_that_leaves_at_the_finish_reason_is_still_booked_exactly
     assert await booked(rig) == (100, 900, 100, False)
 
 
-async def test_a_hang_up_before_any_answer_is_estimated(rig):
+async def test_a_hang_up_before_a_stream_has_begun_is_estimated(rig):
     rig.vendor.raw = [raw := Raw([asyncio.Event()])]
-    asking = asyncio.create_task(rig.ask())
+    asking = asyncio.create_task(rig.ask(stream=True, model="never-seen"))
     await until(lambda: rig.vendor.requests)
     asking.cancel()
     await until(lambda: raw.hung_up)
@@ -273,7 +273,6 @@ async def test_an_error_inside_a_stream_costs_only_what_came_before(rig, api):
         (plain(FAULT, 429), 429),
         (plain(FAULT, 200), 200),
         (Raw([b"<h1>Welcome</h1>"], {"Content-Type": "text/html"}), 200),
-        (Raw([DROP]), 502),
     ],
 )
 @pytest.mark.parametrize("stream", [False, True])
@@ -281,7 +280,7 @@ async def test_a_failed_call_costs_nothing(rig, raw, status, stream):
     rig.vendor.raw = [raw]
     got, body = await rig.post(json={"stream": stream})
     assert got == status
-    assert status == 502 or body == raw.packets[0]
+    assert body == raw.packets[0]
     assert await rig.is_idle()
     assert not await rig.lines()
 

@@ -184,6 +184,13 @@ class Probe(Star):
         await stream.aclose()
         yield event.plain_result("hung up")
 
+    @filter.command("hasty")
+    async def hasty(self, event: AstrMessageEvent):
+        """Give up on a plain call."""
+        asking = self.context.get_provider_by_id("main").text_chat("hasty")
+        await asyncio.gather(asyncio.wait_for(asking, 1), return_exceptions=True)
+        yield event.plain_result("gave up")
+
     @filter.command("spam")
     async def spam(self, event: AstrMessageEvent, count: int):
         """Send through the OneBot client itself, all at once."""

@@ -1,16 +1,14 @@
 """AstrBot's agents: whether a message may reach one, and whose turn it runs in."""
 
 import asyncio
-import sys
-import traceback
 from collections.abc import AsyncIterator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
 
 from ...budget.meters import Purpose
 from ...budget.refusal import Refused
 from ...common.text import Text
-from ...llm.size import IMAGE_SIZE
+from ...llm.failures import failure_of_words
 from ...weir import Weir
 from . import turns
 from .chat import Chat
@@ -18,8 +16,6 @@ from .messages import message_of
 from .patches import Hook, Patches
 
 _PROCESS = "astrbot.core.pipeline.process_stage"
-_HANDOFFS = "astrbot.core.astr_agent_tool_exec"
-_HOSTS = __name__.rsplit(".", 2)[0]
 
 _NO_WAKE_RULES = Text("wake words always reach the LLM", "唤醒词规则失效")
 _NO_PRECHECK = Text("a refused message may still pay for retrieval", "被拒绝的消息仍可能产生检索费用")
@@ -55,16 +51,14 @@ class Agents:
         turn = turns.current()
         if not await self._passes_wake_rules(event):
             return
-        async with aclosing(original(stage, event)) as steps:
-            async for step in steps:
-                if turn.is_refused:
-                    event.clear_result()  # AstrBot's complaint that the runner gave no answer
-                    return
-                yield step
+        with suppress(Refused):
+            async with aclosing(original(stage, event)) as steps:
+                async for step in steps:
+                    yield step
         stats = getattr(turn.runner, "stats", None)
         if stats and stats.token_usage.total and not turn.is_metered and self._patches.is_live:
             provider = turn.runner.provider.meta().id
-            self._weir.problems.report("astrbot:bypassed", _BYPASSED.format(provider=provider))
+            self._weir.problems.report("astrbot:bypassed", _BYPASSED.format(provider=provider), urgent=True)
 
     async def _passes_wake_rules(self, event: Any) -> bool:
         is_command = event.get_extra("provider_request") is not None  # which asks for the LLM itself
@@ -99,9 +93,9 @@ class Agents:
         return await original(**options)
 
     async def _run_side_agent(self, original: Hook, context: Any, **options: Any) -> Any:
-        modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
-        asker = next((name for name in modules if not name.startswith(_HOSTS)), "")
-        purpose = Purpose.SUBAGENT if asker == _HANDOFFS else Purpose.PLUGIN
+        handoffs = getattr(context.subagent_orchestrator, "handoffs", ())
+        is_handoff = any(options.get("system_prompt") is tool.agent.instructions for tool in handoffs)
+        purpose = Purpose.SUBAGENT if is_handoff else Purpose.PLUGIN
         event = options.get("event") or turns.current().event
         if event is None:
             return await original(context, **options)
@@ -115,11 +109,11 @@ class Agents:
         await self._ready.wait()
         turn, request = turns.current(), runner.req
         model = type(runner).__name__.removesuffix("AgentRunner").lower()
-        images = IMAGE_SIZE * len(request.image_urls)
-        prompt = (request.system_prompt, request.prompt)
+        pictures = [{"type": "image", "url": url} for url in request.image_urls]
+        prompt = (request.system_prompt, request.prompt, pictures)
         try:
             async with (
-                self._weir.meter(turn.caller, model, prompt, size=images, fallback=False) as call,
+                self._weir.meter(turn.caller, model, prompt, fallback=False) as call,
                 aclosing(original(runner, *args, **kwargs)) as answers,
             ):
                 has_answered = False
@@ -128,7 +122,10 @@ class Agents:
                         has_answered = True
                         call.saw(chain.get_plain_text())
                     elif not has_answered:
-                        await call.release()
+                        call.fail(failure_of_words(chain.get_plain_text()))
+                        await call.settle()
+                        if call.vendor_refusal:
+                            raise call.vendor_refusal
                     yield chain, is_error
                 # Unless it streams, the answer is only here.
                 final = runner.get_final_llm_resp()
@@ -136,4 +133,5 @@ class Agents:
                     call.saw(final.completion_text)
         except Refused as refused:
             await self._chat.refuse_call(turn, refused)
-            turn.is_refused = True
+            if kwargs.get("stream_to_general") or not runner.streaming:
+                raise  # to `_request`, or AstrBot would complain that the runner gave no answer

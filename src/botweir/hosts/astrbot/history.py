@@ -10,16 +10,12 @@ from typing import Any
 
 from ...common.text import Text
 from ...llm.size import estimate, size_of
-from ...llm.trim import Trimmed, trim
+from ...llm.trim import FULL_SHARE
 from . import turns
 from .patches import Hook, Patches
 
 _CONTEXTS = "astrbot.core.agent.context.manager:ContextManager"
 _CONVERSATIONS = "astrbot.core.conversation_mgr:ConversationManager"
-# AstrBot compresses a conversation that passes this share of the model's window.
-_FULL_SHARE = 0.82
-# What is sent of one that could not be summarised. The rest allows for the answer and for a low estimate.
-_SENT_SHARE = 0.6
 # The earlier summary, a turn to add to it, and the one that AstrBot keeps as it is.
 _LEAST_TURNS = 3
 
@@ -28,14 +24,6 @@ _OUTGROWN = Text(
     "a conversation under a context cap may grow too long to be summarised",
     "有上下文限制的对话可能长到无法生成摘要",
 )
-
-
-def fit_window(messages: Sequence[Any], window: int, fixed: int) -> Trimmed[Any]:
-    """A cap gives way to the last few turns. A model's window does not."""
-    cap = int(window * _SENT_SHARE)
-    trimmed = trim(messages, cap, fixed)
-    fits = estimate(trimmed.size) <= window * _FULL_SHARE
-    return trimmed if fits else trim(messages, cap, fixed, kept_turns=0)
 
 
 def keep_history(patches: Patches) -> None:
@@ -104,4 +92,4 @@ def _piece(messages: Sequence[Any], tokens: int) -> int:
 
 
 def _is_full(messages: Sequence[Any], window: int) -> bool:
-    return estimate(size_of(messages)) > window * _FULL_SHARE
+    return estimate(size_of(messages)) > window * FULL_SHARE  # where AstrBot, too, compresses

@@ -4,15 +4,21 @@ import traceback
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from astrbot.core.provider.modalities import sanitize_contexts_by_modalities
+from ...common.text import Text
+from ...llm.api import OUTPUT_CAPS
+from ...llm.usage import Usage, parse_usage, usage_in
+from ...llm.values import fields_of
+from .patches import internal
 
-from ...llm.usage import Usage, parse_usage
+_UNFITTED = Text(
+    "the fallback model may be sent pictures that it cannot read", "回退模型可能收到它无法识别的图片"
+)
+_sanitize = internal("astrbot.core.provider.modalities:sanitize_contexts_by_modalities", _UNFITTED)
 
 _TEXTS = ("prompt", "system_prompt", "extra_user_content_parts")
 _MEDIA = {"image_urls": "image", "audio_urls": "audio"}
 # What AstrBot's providers call the vendor's answer.
 _ANSWERS = ("completion", "result", "response")
-_OUTPUT_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 def besides_contexts(kwargs: Mapping[str, Any]) -> list[object]:
@@ -21,7 +27,7 @@ def besides_contexts(kwargs: Mapping[str, Any]) -> list[object]:
     results = kwargs.get("tool_calls_result") or []
     return [
         [kwargs.get(name) for name in _TEXTS],
-        [{"type": "image"} for name in _MEDIA for _ in kwargs.get(name) or ()],
+        [{"type": kind, "url": url} for name, kind in _MEDIA.items() for url in kwargs.get(name) or ()],
         # A schema is quicker to spell out than to walk, and its punctuation is sent too.
         [(tool.name, tool.description, str(tool.parameters)) for tool in tools],
         [result.to_openai_messages() for result in (results if isinstance(results, list) else [results])],
@@ -30,7 +36,7 @@ def besides_contexts(kwargs: Mapping[str, Any]) -> list[object]:
 
 def output_cap(provider: Any) -> int | None:
     body = provider.provider_config.get("custom_extra_body")
-    caps = (body.get(name) for name in _OUTPUT_CAPS) if isinstance(body, dict) else ()
+    caps = (body.get(name) for name in OUTPUT_CAPS) if isinstance(body, dict) else ()
     return next((cap for cap in caps if isinstance(cap, int) and cap > 0), None)
 
 
@@ -47,8 +53,8 @@ def fitted(kwargs: Mapping[str, Any], provider: Any, meant_for: Any) -> dict[str
     modalities, fitted_to = (p.provider_config.get("modalities") for p in (provider, meant_for))
     # An agent has fitted the conversation to its own provider, and fitting it again copies all of it.
     fits = kwargs.get("abort_signal") and fitted_to and set(fitted_to) <= set(modalities or ())
-    if moved.get("contexts") and modalities and not fits:
-        moved["contexts"], _ = sanitize_contexts_by_modalities(moved["contexts"], modalities)
+    if moved.get("contexts") and modalities and not fits and _sanitize:
+        moved["contexts"], _ = _sanitize(moved["contexts"], modalities)
     return moved
 
 
@@ -60,7 +66,7 @@ def usage(response: Any) -> Usage | None:
     """The vendor's own report where AstrBot kept it, since AstrBot drops thinking and some cache hits."""
     counted = response.usage
     own = counted and Usage(counted.input_other, counted.input_cached, counted.output)
-    return larger(_reported(response.raw_completion), parse_usage(own))
+    return larger(usage_in(fields_of(response.raw_completion)), parse_usage(own))
 
 
 def total(responses: Sequence[Any]) -> Usage | None:
@@ -76,17 +82,11 @@ def larger(*reports: Usage | None) -> Usage | None:
     return max(filter(None, reports), key=lambda report: report.tokens, default=None)
 
 
-def usage_behind(error: Exception) -> Usage | None:
-    """AstrBot raises on an empty or filtered answer, which the vendor bills. Its frames still hold it."""
+def reply_behind(error: Exception) -> object:
+    """AstrBot raises on an empty or filtered reply, which the vendor bills. Only its frames still hold it."""
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
     scopes = (
         frame.f_locals for frame in frames if ".provider.sources." in frame.f_globals.get("__name__", "")
     )
-    return next(filter(None, (_reported(scope.get(name)) for scope in scopes for name in _ANSWERS)), None)
-
-
-def _reported(answer: object) -> Usage | None:
-    if gemini := getattr(answer, "usage_metadata", None):
-        counts = {"prompt_tokens": gemini.prompt_token_count, "total_tokens": gemini.total_token_count}
-        return parse_usage(counts | {"cached_tokens": gemini.cached_content_token_count})
-    return parse_usage(getattr(answer, "usage", None))
+    replies = (fields_of(scope.get(name)) for scope in scopes for name in _ANSWERS)
+    return next((reply for reply in replies if usage_in(reply) or "choices" in reply), None)

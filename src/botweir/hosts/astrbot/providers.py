@@ -1,8 +1,6 @@
 """The wrapper around every chat provider: each single model call is admitted, trimmed and booked."""
 
 import asyncio
-import sys
-import traceback
 from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import aclosing
 from contextvars import ContextVar
@@ -15,30 +13,23 @@ from ...budget.meters import Purpose
 from ...budget.refusal import Refused
 from ...common.text import Text
 from ...guard.metering import MeteredCall
-from ...llm.size import size_of
-from ...llm.trim import trim
+from ...llm.failures import failure_of_words
+from ...llm.request import Request
 from ...weir import Weir
-from . import payloads, turns
+from . import payloads, purposes, turns
 from .chat import Chat
-from .history import fit_window
 from .host import AstrBotHost
+from .messages import message_of
 from .patches import Hook, Patches
 from .process import lasting
 
 MANAGER = "astrbot.core.provider.manager:ProviderManager"
 
-# AstrBot's own calls outside an agent, by the function that makes them.
-_PURPOSES = {
-    "LLMSummaryCompressor.__call__": Purpose.COMPRESSION,
-    "_request_img_caption": Purpose.CAPTION,
-    "_process_quote_message": Purpose.CAPTION,
-    "GroupChatContext.get_image_caption": Purpose.CAPTION,
-    "_handle_webchat": Purpose.CHAT,
-}
-# Never trimmed, and a refusal of one is no news: the reply that it prepares comes next.
+# A refusal of one is no news: the reply that it prepares comes next.
 _PREPARATIONS = (Purpose.COMPRESSION, Purpose.CAPTION)
 
 _NOT_METERED = Text("its calls are neither metered nor limited", "它的调用既不会被计量，也不受限制")
+_UNREAD = Text("calls are booked as estimates", "调用只能按估算记账")
 _NO_NEW_PROVIDERS = Text("model calls may be neither metered nor limited", "模型调用可能不会被计量和限制")
 
 # While a metered call runs, the answers of the providers that it calls in turn. They join its line.
@@ -58,6 +49,7 @@ class Providers:
 
     def install(self) -> None:
         self._patches.wrap(MANAGER, "load_provider", self._load, _NO_NEW_PROVIDERS)
+        purposes.label_errands(self._patches)
         self.sweep()
 
     def sweep(self) -> None:
@@ -80,17 +72,23 @@ class Providers:
             return response
         if self._has_closed():
             return await provider.text_chat(*args, **kwargs)
-        inner = []
         turn = turns.current()
-        purpose = self._purpose(turn, kwargs)
-        try:
-            async with await self._meter(turn, purpose, provider, args, kwargs) as call:
+        call = await self._meter(turn, provider, args, kwargs)
+
+        async def answer() -> Any:
+            inner: list[Any] = []
+            async with call:
                 asking = self._ask(call, "text_chat", original, provider, args, kwargs)
                 response = await _run(call, asking, inner)
-                await self._book(call, response, inner, kwargs)
+                self._read(call, response, inner, kwargs)
                 return response
-        except Refused as refused:
-            return await self._refuse(turn, purpose, refused, kwargs)
+
+        try:
+            return await call.outlast(answer())
+        except Exception as error:
+            if refused := _refusal(error, turn, call, kwargs):
+                return await self._refuse(turn, call, refused, kwargs)
+            raise
 
     async def _stream(self, original: Hook, provider: Any, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
         if (inner := _inside.get()) is not None:
@@ -107,32 +105,36 @@ class Providers:
             return
         inner = []
         turn = turns.current()
-        purpose = self._purpose(turn, kwargs)
+        call = await self._meter(turn, provider, args, kwargs)
         try:
-            async with await self._meter(turn, purpose, provider, args, kwargs) as call:
+            async with call:
                 responses = self._ask(call, "text_chat_stream", original, provider, args, kwargs)
                 has_streamed = False
                 async with aclosing(responses):
                     while (response := await _run(call, anext(responses, None), inner)) is not None:
                         if response.is_chunk:
-                            has_streamed = True
                             call.saw(payloads.words(response))
+                            if not has_streamed:
+                                await call.secure()
+                            has_streamed = True
                         else:
-                            await self._book(call, response, inner, kwargs, has_streamed)
+                            self._read(call, response, inner, kwargs, has_streamed)
+                            await call.settle()
                         yield response
-        except Refused as refused:
-            yield await self._refuse(turn, purpose, refused, kwargs)
+        except Exception as error:
+            if not (refused := _refusal(error, turn, call, kwargs)):
+                raise
+            yield await self._refuse(turn, call, refused, kwargs)
 
     def _has_closed(self) -> bool:
         """A call that was made earlier and begins only now belongs to the next guard, if there is one."""
         return not self._patches.is_live and self._weir.admission.closed
 
-    def _purpose(self, turn: turns.Turn, kwargs: Mapping[str, Any]) -> Purpose:
+    def _purpose(self, turn: turns.Turn, kwargs: Mapping[str, Any]) -> str:
         if run := kwargs.get("abort_signal"):
             is_tool_step = turn.purpose == Purpose.CHAT and run in self._runs_using_tools
             return Purpose.TOOL if is_tool_step else turn.purpose
-        functions = (frame.f_code.co_qualname for frame, _ in traceback.walk_stack(sys._getframe()))
-        return next((_PURPOSES[name] for name in functions if name in _PURPOSES), Purpose.PLUGIN)
+        return purposes.current.get()
 
     def _ask(
         self,
@@ -143,40 +145,35 @@ class Providers:
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
     ) -> Any:
+        if call.trimmed:
+            kwargs = {**kwargs, "contexts": call.messages}
         if not call.fallback:
             return original(provider, *args, **kwargs)
         cheaper = self._host.fallback_provider()
         return getattr(cheaper, method)(*args, **payloads.fitted(kwargs, cheaper, provider))
 
     async def _meter(
-        self, turn: turns.Turn, purpose: Purpose, provider: Any, args: object, kwargs: dict[str, Any]
+        self, turn: turns.Turn, provider: Any, args: object, kwargs: Mapping[str, Any]
     ) -> MeteredCall:
-        """Also puts a trimmed copy of the conversation into `kwargs`."""
         await self._ready.wait()
         turn.is_metered = True
-        contexts, rest, saved = kwargs.get("contexts"), (args, payloads.besides_contexts(kwargs)), 0
-        prompt: object = (contexts, rest)
-        size = 0
-        window = turn.window if kwargs.get("abort_signal") else 0
-        cap = window or self._weir.rules.context_cap(turn.caller)
-        if contexts and cap and purpose not in _PREPARATIONS:
-            kwargs["contexts"], saved, size = (fit_window if window else trim)(contexts, cap, size_of(rest))
-            prompt = None
-        if kwargs.get("abort_signal"):
-            turn.left_out = saved
-        cheaper = self._host.fallback_provider() if purpose == Purpose.CAPTION else None
-        return self._weir.meter(
-            turn.caller,
+        is_step, purpose = kwargs.get("abort_signal") is not None, self._purpose(turn, kwargs)
+        request = Request(
             kwargs.get("model") or provider.get_model(),
-            prompt,
-            max_output=payloads.output_cap(provider),
+            kwargs.get("contexts") or (),
+            (args, payloads.besides_contexts(kwargs)),
+            payloads.output_cap(provider),
             purpose=purpose,
-            size=size,
-            trimmed=saved,
-            fallback=cheaper is None or payloads.supports(cheaper, "image"),
+            window=turn.window if is_step else 0,
         )
+        cheaper = self._host.fallback_provider() if purpose == Purpose.CAPTION else None
+        can_move = cheaper is None or payloads.supports(cheaper, "image")
+        call = self._weir.meter_request(turn.caller, request, can_move)
+        if is_step:
+            turn.left_out = call.trimmed
+        return call
 
-    async def _book(
+    def _read(
         self,
         call: MeteredCall,
         response: Any,
@@ -184,21 +181,21 @@ class Providers:
         kwargs: Mapping[str, Any],
         has_streamed: bool = False,
     ) -> None:
-        if usage := payloads.larger(payloads.usage(response), payloads.total(inner)):
-            call.report(usage)
-        elif response.role == "err" and not has_streamed:
-            await call.release()
-        else:
-            response.usage = None  # AstrBot would take zeros to mean "measure all stored history"
-            call.saw((response.tools_call_args, "" if has_streamed else payloads.words(response)))
-        await call.settle()
-        if response.tools_call_name and (run := kwargs.get("abort_signal")):
-            self._runs_using_tools.add(run)
+        with self._patches.attempt("LLMResponse", _UNREAD):
+            if usage := payloads.larger(payloads.usage(response), payloads.total(inner)):
+                call.report(usage)
+            elif response.role == "err":
+                call.fail(failure_of_words(response.completion_text or ""))
+            else:
+                response.usage = None  # AstrBot would take zeros to mean "measure all stored history"
+                call.saw((response.tools_call_args, "" if has_streamed else payloads.words(response)))
+            if response.tools_call_name and (run := kwargs.get("abort_signal")):
+                self._runs_using_tools.add(run)
 
     async def _refuse(
-        self, turn: turns.Turn, purpose: Purpose, refused: Refused, kwargs: Mapping[str, Any]
+        self, turn: turns.Turn, call: MeteredCall, refused: Refused, kwargs: Mapping[str, Any]
     ) -> Any:
-        if purpose not in _PREPARATIONS:
+        if call.request.purpose not in _PREPARATIONS:
             await self._chat.refuse_call(turn, refused)
         run = kwargs.get("abort_signal")
         if run is None:
@@ -210,14 +207,30 @@ class Providers:
         return LLMResponse("assistant", completion_text="")
 
 
+def _refusal(
+    error: Exception, turn: turns.Turn, call: MeteredCall, kwargs: Mapping[str, Any]
+) -> Refused | None:
+    """Our own refusal; or the vendor's, where AstrBot would post it in the chat."""
+    if isinstance(error, Refused):
+        return error
+    if kwargs.get("abort_signal") is None:
+        message = message_of(turn.event)
+        return call.vendor_refusal if message and message.is_for_bot else None
+    # An agent first tries AstrBot's list of other providers.
+    others = getattr(turn.runner, "fallback_providers", None)
+    is_last = turn.runner and (not others or turn.runner.provider is others[-1])
+    return call.vendor_refusal if is_last else None
+
+
 async def _run(call: MeteredCall, asking: Awaitable[Any], inner: list[Any]) -> Any:
     token = _inside.set(inner)
     try:
         return await asking
     except Exception as error:
-        call.report(payloads.larger(payloads.usage_behind(error), payloads.total(inner)))
-        if type(error).__name__ == "EmptyModelOutputError":
-            call.saw("")  # the vendor answered, so even with no report this is not free
+        call.report(payloads.reply_behind(error))
+        call.report(payloads.larger(call.outcome.usage, payloads.total(inner)))
+        if type(error).__name__ == "EmptyModelOutputError" and not call.outcome.failure:
+            call.saw("")  # the model answered, so even with no report this is not free
         raise
     finally:
         _inside.reset(token)

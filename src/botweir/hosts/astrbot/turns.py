@@ -28,7 +28,6 @@ class Turn:
     # While a summary is owed: the window of its agent's model, and the size that called for it.
     window: int = 0
     stored_tokens: int = 0
-    is_refused: bool = False  # by a third-party runner's budget
 
     def end(self, _task: object = None) -> None:
         self.expires = time.monotonic() + AFTERLIFE_SECONDS

@@ -11,6 +11,7 @@ from ...budget.meters import Purpose
 from ...budget.refusal import Refused
 from ...caller import Caller
 from ...guard.metering import MeteredCall
+from ...llm.request import Request
 from ...weir import Weir
 from .jobs import running_matcher
 from .messages import current_message
@@ -28,17 +29,6 @@ class _Finished(Refused, FinishedException):
         return str(self.text)
 
 
-class Call:
-    """Send `messages` to `model`; pass the usage to `report`, and streamed output to `saw`."""
-
-    def __init__(self, metered: MeteredCall, messages: Any) -> None:
-        self.messages = messages
-        self.model = metered.model
-        self.fallback = metered.fallback
-        self.report = metered.report
-        self.saw = metered.saw
-
-
 class Calls:
     def __init__(self, weir: Weir) -> None:
         self._weir = weir
@@ -54,7 +44,7 @@ class Calls:
         purpose: str = Purpose.CHAT,
         fallback: str | bool = True,
         caller: Caller | None = None,
-    ) -> AsyncIterator[Call]:
+    ) -> AsyncIterator[MeteredCall]:
         """Guard one model call: `async with meter(model, messages) as call`. Raises Refused.
 
         `tools` is whatever else is sent. `caller` is by default the sender of the event being handled.
@@ -62,37 +52,27 @@ class Calls:
         weir, matcher = self._weir, running_matcher()
         is_reply = matcher is not None and caller is None
         caller = caller or (await self._sender() if is_reply else Caller())
-        is_conversation = isinstance(messages, Sequence) and not isinstance(messages, str)
-        trimmed = weir.trim(caller, messages or (), tools) if is_conversation else None
-        messages = trimmed.messages if trimmed else messages
-        metered = weir.meter(
-            caller,
-            model,
-            None if trimmed else (messages, tools),
-            size=trimmed.size if trimmed else 0,
-            trimmed=trimmed.saved if trimmed else 0,
-            max_output=max_output,
-            purpose=purpose,
-            fallback=fallback,
-        )
-        call = None
+        if isinstance(messages, Sequence) and not isinstance(messages, str):
+            request = Request(model, messages, tools, max_output, purpose=purpose)
+        else:
+            request = Request(model, (), (messages, tools), max_output, purpose=purpose)
+        call, is_admitted = weir.meter_request(caller, request, fallback), False
+        call.messages = call.messages or messages
         try:
-            async with metered:
-                call = Call(metered, messages)
+            async with call:
+                is_admitted = True
                 try:
                     yield call
                 except MatcherException as end:
-                    # `matcher.finish(answer)` is no failure: without a report, the call is estimated.
                     if not isinstance(end, Refused):
-                        metered.saw("")
+                        await call.settle()  # `matcher.finish(answer)` is no failure
                     raise
-                finally:
-                    metered.model = call.model
-        except Refused as refused:
-            if call or not is_reply:
+        except Exception as error:
+            refused = error if isinstance(error, Refused) and not is_admitted else call.vendor_refusal
+            if not (refused and is_reply):
                 raise
             await self._explain(refused)
-            raise _Finished(refused) from None
+            raise _Finished(refused) from error
 
     async def _sender(self) -> Caller:
         """Ends the handler if only a wake word led to it, and the group's rules ignore those."""

@@ -37,6 +37,10 @@ _REDIRECT = Text(
 )
 
 
+class Redirected(Rejection):
+    """Passed on, a redirect would send the bot to the vendor unmetered."""
+
+
 class Body(BytesPayload):
     """Knows whether it has left for the vendor. Until then, a call can have cost nothing."""
 
@@ -76,8 +80,7 @@ class Client:
         self._problems.clear(problem)
         if 300 <= answer.status < 400:
             answer.release()
-            # Passed on, it would send the bot to the vendor unmetered.
-            raise Rejection(502, "upstream_redirect", _REDIRECT)
+            raise Redirected(502, "upstream_redirect", _REDIRECT)
         return answer
 
 
@@ -103,8 +106,6 @@ def answer_headers(answer: ClientResponse) -> CIMultiDict[str]:
     return headers
 
 
-def passed_on(
-    answer: ClientResponse, body: bytes, upstream: Upstream, *, failed: bool = False
-) -> web.Response:
-    body = upstream.without_key(body) if failed or answer.status >= 400 else body
+def passed_on(answer: ClientResponse, body: bytes, upstream: Upstream) -> web.Response:
+    body = upstream.without_key(body) if answer.status >= 400 else body
     return web.Response(status=answer.status, body=body, headers=answer_headers(answer))

@@ -7,6 +7,7 @@ from aiohttp import web
 
 from ....budget.refusal import Refused
 from ....common.text import BotweirError, Text
+from ....llm.failures import OWN_ERROR
 
 _BUSY_SECONDS = "5"
 # For each status: OpenAI's type, and Anthropic's.
@@ -30,7 +31,7 @@ class Rejection(BotweirError):
         usual = ("server_error", "api_error") if self.status >= 500 else ("invalid_request_error",) * 2
         kind = _TYPES.get(self.status, usual)[anthropic]
         # AstrBot takes any error whose text holds these digits for a rate limit, and tries again.
-        message = f"botweir: {self.text}".replace("429", "4\N{WORD JOINER}29")
+        message = f"{OWN_ERROR}{self.text}".replace("429", "4\N{WORD JOINER}29")
         error = {"message": message, "type": kind, "param": None, "code": self.code}
         return msgspec.json.encode({"type": "error", "error": error} if anthropic else {"error": error})
 
@@ -39,6 +40,10 @@ class Rejection(BotweirError):
         return web.Response(
             status=self.status, body=body, content_type="application/json", headers=self.headers
         )
+
+
+def is_anthropic(request: web.BaseRequest) -> bool:
+    return "/messages" in request.path or "anthropic-version" in request.headers
 
 
 def invalid(text: Text) -> Rejection:

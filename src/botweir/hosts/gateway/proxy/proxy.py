@@ -7,31 +7,27 @@ from collections import Counter
 import msgspec
 from aiohttp import web
 
-from ....budget.refusal import Refused
+from ....budget.refusal import BUSY, Refused
 from ....common.text import Text
+from ....guard.exchange import Exchange
+from ....guard.metering import MeteredCall
+from ....llm.api import Api, BadRequest, Post, parse_body
+from ....llm.apis import APIS, api_of, is_free
+from ....llm.failures import Failure
 from ....weir import Weir
 from ..access import Access
 from ..bodies import MOST_LLM_BYTES, TooLarge, read_request
 from ..relay.relay import Relay
-from .asks import Ask, parse_body
 from .callers import take_caller, take_user_field
-from .calls import APIS, Api, Exchange
 from .client import Body, Client, passed_on, read_answer
-from .errors import Rejection, busy, from_refusal, invalid
-from .holds import Holds
+from .errors import Rejection, busy, from_refusal, invalid, is_anthropic
+from .forward import Forward
 from .upstreams import Upstream, Upstreams
 
 # How a call's path starts: with /v1, unless the bot's base URL lacks it.
-FIRST_PARTS = frozenset(("v1", "models", *(route.partition("/")[0] for route in APIS)))
+FIRST_PARTS = frozenset(("v1", "models", *(api.name.partition("/")[0] for api in APIS)))
 # Anthropic's SDK adds /v1 to whatever base URL it is given.
 _PATH = re.compile(r"/v1(?:/groups/([^/]+))?(?:/v1)?/+(.*?)/?", re.DOTALL)
-_FREE = re.compile(
-    r"GET models(/\w[\w.:@+-]*)*"
-    r"|POST (messages/count_tokens|responses/input_tokens|responses/[\w-]+/cancel)"
-    r"|(GET|DELETE) responses/[\w-]+(/input_items)?"
-    r"|(GET|POST|DELETE) conversations(/[\w-]+(/items(/[\w-]+)?)?)?",
-    re.ASCII,
-)
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 _NO_KEY = Text("This gateway needs its client key, {place}.", "访问此网关需要客户端密钥，请{place}。")
@@ -41,7 +37,7 @@ _NO_UPSTREAM = Text(
 _NO_ROUTE = Text(
     "This route is not passed on, since its cost cannot be metered. Metered: POST {routes}.",
     "无法计量此接口的开销，因此不予转发。可计量的接口：POST {routes}。",
-).format(routes=", ".join(f"/v1/{route}" for route in APIS))
+).format(routes=", ".join(f"/v1/{api.name}" for api in APIS))
 _NO_VERSION = Text("The bot's API base URL must end in /v1.", "机器人的接口地址必须以 /v1 结尾。")
 _TOO_LARGE = Text("The body is over 64 MiB.", "请求体超过了 64 MiB。")
 _UNREADABLE = Text("The body is cut short or wrongly compressed.", "请求体不完整，或压缩格式有误。")
@@ -51,15 +47,19 @@ _STOPPING = Text("The gateway is shutting down.", "网关正在退出。")
 
 class Proxy:
     def __init__(self, weir: Weir, access: Access, relay: Relay, upstreams: Upstreams) -> None:
+        self._weir = weir
         self._access = access
         self._relay = relay
         self._upstreams = upstreams
         self._client = Client(weir.problems)
-        self._holds = Holds(weir, upstreams)
         self._followers: set[asyncio.Task[None]] = set()
         self.draining = False
-        self.in_flight = 0
+        self._handling = 0
         self.answers: Counter[tuple[str, int]] = Counter()  # by route and status
+
+    @property
+    def in_flight(self) -> int:
+        return self._handling + len(self._weir.metering.abandoned)
 
     async def close(self) -> None:
         for task in self._followers:
@@ -70,23 +70,23 @@ class Proxy:
     async def handle(self, request: web.BaseRequest, *, is_bot: bool) -> web.StreamResponse:
         found = _PATH.fullmatch(request.path)
         group, route = found.groups("") if found else ("", "")
-        api = APIS.get(route) if request.method == "POST" else None
-        self.in_flight += 1
+        api = api_of(route) if request.method == "POST" else None
+        self._handling += 1
         try:
             if not request.path.startswith("/v1"):
                 raise Rejection(404, "unknown_route", _NO_VERSION)
             upstream = self._admit(request, is_bot)
             if api:
-                response = await self._metered(request, upstream, api, group)
+                response = await self._metered(request, upstream, api, route, group)
             else:
                 response = await self._free(request, upstream, route)
+        except BadRequest as error:
+            response = invalid(error.text).response(anthropic=is_anthropic(request))
         except Rejection as rejection:
-            response = rejection.response(
-                anthropic=route.startswith("messages") or "anthropic-version" in request.headers
-            )
+            response = rejection.response(anthropic=is_anthropic(request))
         finally:
-            self.in_flight -= 1
-        self.answers[api.route if api else "other", response.status] += 1
+            self._handling -= 1
+        self.answers[api.name if api else "other", response.status] += 1
         return response
 
     def _admit(self, request: web.BaseRequest, is_bot: bool) -> Upstream:
@@ -102,7 +102,7 @@ class Proxy:
         return upstreams.default
 
     async def _free(self, request: web.BaseRequest, upstream: Upstream, route: str) -> web.Response:
-        if not _FREE.fullmatch(f"{request.method} {route}"):
+        if not is_free(request.method, route):
             raise Rejection(404, "unknown_route", _NO_ROUTE)
         if data := await _body(request):
             take_user_field(body := parse_body(data))
@@ -113,31 +113,55 @@ class Proxy:
         return passed_on(answer, await read_answer(answer), upstream)
 
     async def _metered(
-        self, request: web.BaseRequest, upstream: Upstream, api: Api, url_group: str
+        self, request: web.BaseRequest, home: Upstream, api: Api, route: str, url_group: str
     ) -> web.StreamResponse:
-        body = parse_body(await _body(request))
-        group, user = take_caller(request.headers, url_group, body)
-        ask = Ask(body, api.history_key)
+        post = Post(route, api.decode(await _body(request)))
+        group, user = take_caller(request.headers, url_group, post.body)
+        asked = api.read(post)
+        # Another vendor has no stored turns, and the bot could not ask it for a background result.
+        provider = self._fallback() if asked.continues or asked.background else None
+        caller = self._relay.caller(group, user, asked.typed)
+        call = self._weir.meter_request(caller, asked, fallback=not provider or provider.is_home)
+        exchange = Exchange(call, api, post)
+        forward = Forward(self._client, request, exchange)
         try:
-            call, fallback = await self._holds.take(self._relay.caller(group, user, ask.typed), ask)
+            response = await call.outlast(self._run(request, home, exchange, forward), forward.patience)
         except Refused as refused:
             # A group that may not have its embeddings can still chat, with the fallback model.
-            if api.history_key or refused.reason != "no_fallback":
+            if api.history_field or refused.reason != "no_fallback":
                 self._relay.announce(refused)
             raise from_refusal(refused) from None
-        upstream = fallback or upstream
-        headers = upstream.headers(request.headers, self._access.is_key)
-        exchange = Exchange(self._client, upstream, headers, api, ask, call)
-        try:
-            return await exchange.run(request)
-        finally:
-            if exchange.goes_on:
-                follower = asyncio.create_task(exchange.follow())
-                self._followers.add(follower)
-                follower.add_done_callback(self._followers.discard)
-            elif exchange.tally.response_id and exchange.tally.usage:
-                self._holds.remember(exchange.tally.response_id, exchange.tally.usage.tokens)
-            await exchange.settle()
+        if call.vendor_refusal and self._relay.accounts:
+            self._relay.announce(call.vendor_refusal)
+            if not response.prepared:
+                # Bots post errors in the chat. The relay knows our words, and keeps them out.
+                status = response.status if response.status >= 400 else 402
+                raise Rejection(status, "upstream_refused", call.vendor_refusal.text)
+        return response
+
+    async def _run(
+        self, request: web.BaseRequest, home: Upstream, exchange: Exchange, forward: Forward
+    ) -> web.StreamResponse:
+        async with exchange:
+            upstream = self._moved(exchange.call) if exchange.call.fallback else home
+            headers = upstream.headers(request.headers, self._access.is_key)
+            try:
+                return await forward.run(upstream, headers)
+            finally:
+                if exchange.result_route:
+                    follower = asyncio.create_task(forward.follow(upstream, headers))
+                    self._followers.add(follower)
+                    follower.add_done_callback(self._followers.discard)
+
+    def _moved(self, call: MeteredCall) -> Upstream:
+        provider = self._fallback()
+        if provider is None or provider.model != call.model:  # the settings changed just now
+            call.fail(Failure.UNSENT)
+            raise busy(BUSY)
+        return provider
+
+    def _fallback(self) -> Upstream | None:
+        return self._upstreams.provider(self._weir.settings.over_limit_policy.fallback_provider_id)
 
 
 async def _body(request: web.BaseRequest) -> bytes:

@@ -1,0 +1,120 @@
+"""Meters one HTTP exchange with a vendor. Whoever holds the connection only moves the bytes.
+
+async with Exchange(weir.meter_request(caller, api.read(post)), api, post) as exchange:
+    route, body = exchange.outgoing()
+    ...  # send it
+    exchange.answered(status, content_type)
+    while not exchange.ended:
+        pass_on(await exchange.feed(next_packet))
+"""
+
+from types import TracebackType
+from typing import Self
+
+from ..llm.api import Api, Post
+from ..llm.failures import Failure, failure_of_error
+from ..llm.outcome import Outcome
+from ..llm.reader import UsageReader
+from .metering import PATIENCE_SECONDS, MeteredCall
+
+# Many clients hang up once they have the reply, a moment before its usage arrives.
+_USAGE_SECONDS = 1
+_GONE_STATUSES = (401, 403, 404)
+
+
+class Exchange:
+    """Entering waits for the budgets or raises Refused. The call is booked before its answer ends."""
+
+    def __init__(self, call: MeteredCall, api: Api, post: Post) -> None:
+        self.call = call
+        self.api = api
+        self.goes_again = False  # the vendor refused what we added: keep its answer back, and send anew
+        self._post = post
+        self._hides_usage = False
+        self._status = 0
+        self._reader: UsageReader | None = None
+
+    async def __aenter__(self) -> Self:
+        await self.call.__aenter__()
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if error:
+            self.call.fail(failure_of_error(error))
+        await self._settle()
+
+    def outgoing(self) -> tuple[str, bytes]:
+        """The route and the body to send: within the context cap, and for the model that was admitted."""
+        call, api = self.call, self.api
+        post = api.write(self._post, call.model, call.messages if call.trimmed else None)
+        asking = api.asking_for_usage(post) if call.request.stream and not self.goes_again else None
+        self._hides_usage, self.goes_again, self._reader = asking is not None, False, None
+        call.outcome = Outcome()
+        route, body = asking or post
+        return route, api.encode(body)
+
+    def answered(self, status: int, content_type: str) -> None:
+        stream, self._status = self.call.request.stream, status
+        reader = self.api.reader(status, content_type, stream=stream, hides_usage=self._hides_usage)
+        self.call.outcome = self._reader = reader
+
+    @property
+    def reader(self) -> UsageReader:
+        assert self._reader, "the vendor has not answered"
+        return self._reader
+
+    @property
+    def ended(self) -> bool:
+        return self.reader.ended
+
+    async def feed(self, packet: bytes) -> bytes:
+        """What the client is to get now. An empty packet is the end of the answer."""
+        reader, had_output = self.reader, self.reader.output_size is not None
+        passed = reader.feed(packet) if packet else reader.close()
+        self.call.keep_alive()
+        if self._hides_usage and not packet and self.api.refuses_usage(self._status, passed):
+            self.goes_again = True
+        elif reader.ended:
+            await self._settle()
+        elif not had_output and reader.output_size is not None:
+            await self.call.secure()
+        return passed
+
+    async def broke_off(self) -> None:
+        """The answer's connection failed. Await this before the client hears of it."""
+        if self._status >= 400:
+            self.reader.close()  # its status says enough
+        self.call.fail(Failure.LOST)
+        await self._settle()
+
+    def patience(self) -> float:
+        """For how many seconds to go on reading once the client has given up.
+
+        Closing the connection stops a stream. Any other answer is finished and billed all the same.
+        """
+        reader = self._reader
+        if not (reader.is_stream if reader else self.call.request.stream):
+            return PATIENCE_SECONDS
+        return _USAGE_SECONDS if reader and (reader.usage_follows or reader.failure or reader.ended) else 0
+
+    @property
+    def result_route(self) -> str | None:
+        """Where to ask after an answer that runs on at the vendor. Its call stays open meanwhile."""
+        reader = self._reader
+        is_running = reader and reader.is_running and self.call.request.background and self.call.is_open
+        return self.api.result_route(self.reader.stored_id) if is_running else None
+
+    async def polled(self, status: int, body: bytes) -> None:
+        """Take what `result_route` gave."""
+        if status == 200:
+            self.reader.read_body(body)
+        elif status in _GONE_STATUSES:
+            self.reader.is_running = False
+        self.call.keep_alive()
+        await self._settle()
+
+    async def _settle(self) -> None:
+        if not self.result_route:
+            await self.call.settle()

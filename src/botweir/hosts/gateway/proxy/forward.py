@@ -1,0 +1,142 @@
+"""Moves one metered call's bytes between the bot and the vendor."""
+
+import asyncio
+from contextlib import suppress
+
+from aiohttp import ClientError, ClientResponse, StreamReader, web
+from multidict import CIMultiDict
+
+from ....guard.exchange import Exchange
+from ....llm.failures import Failure
+from ..bodies import MOST_LLM_BYTES, TooLarge
+from .client import Body, Client, Redirected, answer_headers, broke_off, passed_on, read_answer
+from .errors import Rejection, is_anthropic
+from .upstreams import Upstream
+
+_LINGER_SECONDS = 1
+_POLL_SECONDS = 1
+_MOST_POLLS = 6 * 3600
+
+
+class Forward:
+    def __init__(self, client: Client, request: web.BaseRequest, exchange: Exchange) -> None:
+        self._client = client
+        self._request = request
+        self._exchange = exchange
+        self._body: Body | None = None
+        self._begun: web.StreamResponse | None = None
+
+    def patience(self) -> float:
+        return self._exchange.patience() if self._body and self._body.has_left else 0
+
+    async def run(self, upstream: Upstream, headers: CIMultiDict[str]) -> web.StreamResponse:
+        while True:
+            answer = await self._send(upstream, headers)
+            try:
+                response = await self._pass_on(answer, upstream)
+            finally:
+                answer.release()  # an unfinished answer's connection is closed, which stops the vendor
+            if not self._exchange.goes_again:
+                return response
+
+    async def follow(self, upstream: Upstream, headers: CIMultiDict[str]) -> None:
+        """Ask after a background response until it ends."""
+        exchange = self._exchange
+        try:
+            for _ in range(_MOST_POLLS):
+                await asyncio.sleep(_POLL_SECONDS)
+                if not (route := exchange.result_route):
+                    break
+                try:
+                    answer = await self._client.send(upstream, "GET", upstream.url(route, ""), headers)
+                    await exchange.polled(answer.status, await read_answer(answer))
+                except Rejection as fault:
+                    await exchange.polled(fault.status, b"")
+        finally:
+            await exchange.call.settle()
+
+    async def _send(self, upstream: Upstream, headers: CIMultiDict[str]) -> ClientResponse:
+        exchange = self._exchange
+        route, data = exchange.outgoing()
+        url = upstream.url(route, self._request.rel_url.raw_query_string)
+        body = self._body = Body(data)
+        try:
+            answer = await self._client.send(upstream, "POST", url, headers, body)
+        except Redirected:
+            exchange.call.fail(Failure.REJECTED)
+            raise
+        except BaseException:
+            exchange.call.fail(Failure.LOST if body.has_left else Failure.UNSENT)
+            raise
+        exchange.answered(answer.status, answer.headers.get("Content-Type", ""))
+        return answer
+
+    async def _pass_on(self, answer: ClientResponse, upstream: Upstream) -> web.StreamResponse:
+        exchange, reader = self._exchange, self._exchange.reader
+        if reader.is_stream:
+            await self._write(answer, b"")
+        try:
+            while True:
+                data = await exchange.feed(await _packet(answer.content))
+                data = upstream.without_key(data) if reader.failure else data
+                if exchange.ended:
+                    break
+                if reader.pending > MOST_LLM_BYTES:
+                    raise TooLarge
+                if data:
+                    await self._write(answer, data)
+        except (ClientError, TimeoutError, TooLarge) as error:
+            await exchange.broke_off()
+            return await self._tell(broke_off(error))
+        if self._begun is None:
+            return passed_on(answer, data, upstream)
+        with suppress(ConnectionError):
+            await self._finish(self._begun, answer, data + reader.close() if reader.is_stream else data)
+        return self._begun
+
+    async def _write(self, answer: ClientResponse, data: bytes) -> None:
+        with suppress(ConnectionError):  # the bot has hung up, and `patience` says how long to read on
+            if self._begun is None:
+                self._begun = web.StreamResponse(status=answer.status, headers=answer_headers(answer))
+                self._begun.headers["X-Accel-Buffering"] = "no"
+                await self._begun.prepare(self._request)
+            if data and self._request.transport:
+                await self._begun.write(data)
+
+    async def _finish(self, response: web.StreamResponse, answer: ClientResponse, last: bytes) -> None:
+        """Read to the end, which keeps the upstream's connection for the next call."""
+        if not self._request.transport:
+            return
+        if not answer.content.at_eof():
+            await response.write(last)
+            last = b""
+            with suppress(Rejection, TimeoutError):
+                async with asyncio.timeout(_LINGER_SECONDS):
+                    last = await read_answer(answer)
+        await response.write_eof(last)
+
+    async def _tell(self, fault: Rejection) -> web.StreamResponse:
+        """Once the status has gone out, a stream can still carry an error. A plain answer can only break."""
+        if self._begun is None:
+            raise fault
+        transport = self._request.transport
+        if transport and self._exchange.reader.is_stream:
+            body = fault.body(anthropic=is_anthropic(self._request))
+            with suppress(ConnectionError):
+                await self._begun.write_eof(b"event: error\ndata: %b\n\n" % body)
+        elif transport:
+            transport.close()
+        return self._begun
+
+
+async def _packet(content: StreamReader) -> bytes:
+    try:
+        return await content.readany()
+    except ClientError as error:
+        # aiohttp reports a broken connection ahead of the bytes that came before it, usage and all.
+        content.set_exception(None)  # type: ignore[arg-type]
+        packet = content.read_nowait()
+        content.set_exception(error)
+        if not packet:
+            raise
+        return packet
