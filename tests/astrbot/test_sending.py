@@ -28,6 +28,20 @@ async def test_each_way_to_send_takes_one_turn(rig, group):
     assert [len(rig.qq.heard(chat)) for chat in (700, 701, 705)] == [3, 3, 3]
 
 
+async def test_a_reply_overtakes_a_broadcast_of_which_nothing_is_lost(rig, group):
+    def reached():
+        return [reply.group for reply in rig.qq.replies if reply.group in range(1000, 1500)]
+
+    await rig.configure(send_limit={"rate": 2, "capacity": 1})
+    await rig.qq.say(group, 1, "/broadcast 1000", at=False)
+    await rig.until(reached)
+    assert await rig.ask(group, 2, "/bp", at=False) == ["bp done"]
+    assert len(reached()) < 100
+    await rig.configure(send_limit={"rate": 1000})
+    await rig.drain()
+    assert sorted(reached()) == list(range(1000, 1500))
+
+
 async def test_an_alert_arrives_once_when_an_adapter_has_two_accounts(rig, group):
     await rig.configure(daily_token_limit=1000, language="en")
     async with MockQQ(20000) as second:

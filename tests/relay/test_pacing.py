@@ -127,7 +127,7 @@ def broadcast(groups):
 
 
 async def test_a_late_message_is_answered_once_and_in_time_and_still_sent(station, monkeypatch):
-    monkeypatch.setattr(backlog, "ANSWER_SECONDS", 0.05)
+    monkeypatch.setattr(backlog, "_ANSWER_SECONDS", 0.05)
     station.configure(send_limit={"rate": 0.001, "capacity": 1})
     qq, bot = await station.connect()
     await bot.post(*broadcast(500))

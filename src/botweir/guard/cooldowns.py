@@ -74,7 +74,9 @@ class Cooldowns:
         self._reviewed = handlers
         in_use = set(self.table.limits(names()))
         if idle := {limit.name for limit in self.table.limits(self.table.names) if limit not in in_use}:
-            self._core.problems.report(_IDLE_PROBLEM, _IDLE.format(names=", ".join(sorted(idle))))
+            self._core.problems.report(
+                _IDLE_PROBLEM, _IDLE.format(names=", ".join(sorted(idle))), urgent=True
+            )
         else:
             self._core.problems.clear(_IDLE_PROBLEM)
 

@@ -121,10 +121,10 @@ class SendLimit(Section):
         Whole,
         Field(le=600),
         About(
-            "Longest wait (s)",
-            "最长等待（秒）",
-            "A message that would wait longer is dropped.",
-            "需要等待更久的消息会被丢弃。",
+            "Longest pile-up in one chat (s)",
+            "单个会话的最长积压（秒）",
+            "A message is dropped if its own chat's messages would hold it up longer. Broadcasts only wait.",
+            "同一会话积压的消息需要更久才能发完时，新消息会被丢弃。群发只会延迟，不会因此丢弃。",
         ),
     ] = 25
     observe: Observe = False

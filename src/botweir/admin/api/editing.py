@@ -12,6 +12,7 @@ from ...budget.verdict import Reading
 from ...caller import Caller, is_group
 from ...common.text import Language, Text
 from ...common.units import Unit
+from ...host import Choice
 from ...settings import typed
 from ...settings.budgets import GroupRow
 from ...settings.describe import Described, describe
@@ -49,10 +50,18 @@ async def settings(weir: Weir, params: Params) -> Json:
     }
 
 
+async def _known_models(weir: Weir) -> list[Choice]:
+    """Those that were used lately, priced or chosen."""
+    settings, today = weir.settings, weir.rules.calendar.window("day", weir.clock.now())
+    used = await weir.store.reports.totals("model", today.start - 30 * DAY_MS, today.end)
+    names = {*used, *(row.model for row in settings.prices), settings.over_limit_policy.fallback_provider_id}
+    return [Choice(name) for name in sorted(names) if name]
+
+
 async def choices(weir: Weir, params: Params) -> Json:
     host, reports, now = weir.host, weir.store.reports, weir.clock.now()
     providers, groups, commands, spenders = await asyncio.gather(
-        host.providers(),
+        host.providers() if host.lists_every_provider else _known_models(weir),
         ask_for_groups(host),
         host.commands(),
         reports.totals("account", weir.rules.calendar.window("day", now - 30 * DAY_MS).start, now + 1),

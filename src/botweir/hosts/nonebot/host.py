@@ -1,7 +1,7 @@
 """What the core may ask of NoneBot."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,18 +9,15 @@ from nonebot import get_bots, get_driver
 from nonebot.adapters import Bot, Event
 from nonebot.exception import AdapterException
 
-from ...budget.periods import DAY_MS
 from ...common.text import Text
 from ...host import Choice, Host, Tell
 from ...settings.file import SettingsFile
-from ...weir import Weir
 from ..onebot import uncancelled
 from .commands import every_matcher, trigger_of
 from .events import ONEBOT, caller_of, short_name
 from .sending import say
 
 _LOOKUP_SECONDS = 2
-_MODELS_SINCE_MS = 30 * DAY_MS
 
 
 class NoneBotHost(Host):
@@ -33,21 +30,10 @@ class NoneBotHost(Host):
         "要计入某个群，请给 meter() 传入 caller=。",
     )
 
-    def __init__(self, file: SettingsFile, weir: Callable[[], Weir]) -> None:
+    def __init__(self, file: SettingsFile) -> None:
         self._file = file
-        self._weir = weir
         # Outside OneBot, the one way to reach an admin is to reply to a private message of theirs.
         self.admin_chats: dict[str, tuple[Bot, Event]] = {}
-
-    async def providers(self) -> Sequence[Choice]:
-        """NoneBot has no providers, so the fallback is a model: one that was used, priced or chosen."""
-        weir = self._weir()
-        settings, today = weir.settings, weir.rules.calendar.window("day", weir.clock.now())
-        used = await weir.store.reports.totals("model", today.start - _MODELS_SINCE_MS, today.end)
-        chosen = settings.over_limit_policy.fallback_provider_id
-        return [
-            Choice(name) for name in sorted({*used, *(row.model for row in settings.prices), chosen}) if name
-        ]
 
     async def groups(self) -> Sequence[Choice]:
         lists = await asyncio.gather(*map(_groups, _onebots()))

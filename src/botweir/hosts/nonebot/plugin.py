@@ -53,7 +53,7 @@ class Plugin:
         log.handlers, log.propagate = [LoguruHandler()], False
         log.setLevel(logging.INFO)
         self._file = SettingsFile.named(config.botweir_config, config.botweir_data_dir)
-        self._host = NoneBotHost(self._file, lambda: self.weir)
+        self._host = NoneBotHost(self._file)
         self.weir: Weir = Weir(self._file.start(), config.botweir_data_dir, host=self._host)
         self.calls = Calls(self.weir)
         self.limits = Limits(self.weir)

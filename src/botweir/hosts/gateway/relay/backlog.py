@@ -19,8 +19,8 @@ from .frames import own_echo, with_echo
 from .send_queue import SendQueue
 
 # Well within the time that bots give a call, which is 10 seconds or more.
-ANSWER_SECONDS = 5
-OFFLINE_SECONDS = 600
+_ANSWER_SECONDS = 5
+_OFFLINE_SECONDS = 600
 _MOST_BYTES = 128 << 20
 _LANE = "sends"
 
@@ -31,7 +31,7 @@ _LOST = Text(
 
 
 @dataclass(slots=True)
-class Message:
+class Outgoing:
     frame: bytes
     kind: WSMsgType
     via: SendQueue
@@ -44,7 +44,7 @@ class Backlog:
         self._sending = sending
         self._account = account
         self._send_queues = send_queues
-        self._waiting: dict[Turn, Message] = {}
+        self._waiting: dict[Turn, Outgoing] = {}
         self._bytes = 0
         self._moved = asyncio.Event()
         self._giving_up: asyncio.TimerHandle | None = None
@@ -52,17 +52,17 @@ class Backlog:
     def __len__(self) -> int:
         return len(self._waiting)
 
-    async def send(self, message: Message, to: Caller) -> bool:
+    async def send(self, message: Outgoing, to: Caller) -> bool:
         """Send it now, or keep it for its turn. False: it is dropped."""
         turn = self._sending.book(self._account, to)
         if turn is None:
             return False
-        if turn.done() and _LANE not in message.via.lanes:
+        if turn.done() and not (self._waiting or _LANE in message.via.lanes):
             await message.via.socket.send_frame(message.frame, message.kind)
             return True
         self._waiting[turn] = message
         self._bytes += len(message.frame)
-        timer = asyncio.get_running_loop().call_later(ANSWER_SECONDS, _answer, message)
+        timer = asyncio.get_running_loop().call_later(_ANSWER_SECONDS, _answer, message)
         turn.add_done_callback(partial(self._leave, timer, len(message.frame)))
         await self._until(lambda: self._bytes <= _MOST_BYTES)  # the reader stops, which is back-pressure
         return True
@@ -78,7 +78,7 @@ class Backlog:
             self._giving_up.cancel()
         if self._waiting and not self._send_queues:
             self._sending.offline.add(self._account)
-            self._giving_up = asyncio.get_running_loop().call_later(OFFLINE_SECONDS, self.give_up)
+            self._giving_up = asyncio.get_running_loop().call_later(_OFFLINE_SECONDS, self.give_up)
         else:
             self._sending.offline.discard(self._account)
 
@@ -103,7 +103,7 @@ class Backlog:
             await self._moved.wait()
 
 
-def _answer(message: Message) -> None:
+def _answer(message: Outgoing) -> None:
     if message.answer:
         message.answer()
         # QQ's own answer is then ours, and the bot sees only one.

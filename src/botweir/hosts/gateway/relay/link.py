@@ -18,7 +18,7 @@ from ....common.text import Text
 from ....guard.sending import DROPPED
 from ...onebot import TOO_MANY, identity
 from .account import Account
-from .backlog import Message
+from .backlog import Outgoing
 from .frames import Action, Malformed, Report, failure, read_action, read_report, success
 from .routes import LARGEST_FRAME, Route
 from .screen import Check, Screen
@@ -231,13 +231,14 @@ class Link:
         return None
 
     async def _send(self, action: Action, to: Caller, data: bytes, kind: WSMsgType) -> None:
-        message = Message(data, kind, self._to_qq, partial(self._answer_early, success(action)))
+        message = Outgoing(data, kind, self._to_qq, partial(self._answer_early, action))
         if self._screen.replaces(action, self.account, to):
             await self._to_bot.socket.send_frame(success(action), _TEXT)
         elif not await self.account.backlog.send(message, to):
             await self._to_bot.socket.send_frame(failure(TOO_MANY, str(DROPPED), action), _TEXT)
 
-    def _answer_early(self, answer: bytes) -> None:
+    def _answer_early(self, action: Action) -> None:
+        answer = success(action)
         self._to_bot.queue(_ANSWERS, len(answer), partial(self._to_bot.socket.send_frame, answer, _TEXT))
 
     def _complain(self, side: Text, error: Malformed) -> Text:
