@@ -5,9 +5,9 @@ import os
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
-from .budget.meters import Purpose
+from .budget.meters import Call, Purpose
 from .budget.periods import HOUR_MS
 from .caller import Caller
 from .common.problems import log
@@ -40,6 +40,16 @@ _NEEDS_RESTART = Text(
 _NOT_TAKEN = Text(
     "Settings from another node could not be applied: {error}", "无法应用来自其他节点的配置：{error}"
 )
+_RESET = Text("The day resets at {time}, {zone} time.", "每日于 {time} 刷新（时区 {zone}）。")
+
+
+class Health(NamedTuple):
+    store_kind: str
+    store_healthy: bool
+    problems: int
+    calls_in_flight: int
+    calls_waiting: int
+    activity: Mapping[str, int]  # refusals and switches since the start, by kind
 
 
 class Weir(Core):
@@ -162,6 +172,24 @@ class Weir(Core):
             self.problems.clear("restart")
         else:
             self.problems.report("restart", _NEEDS_RESTART)
+
+    def describe_reset(self) -> Text:
+        """For the start-up log, since a container runs in UTC unless it is told otherwise."""
+        return _RESET.format(time=self.settings.refresh_time, zone=self.rules.calendar.zone)
+
+    def health(self) -> Health:
+        return Health(
+            "redis" if self.store.shared else "sqlite",
+            self.store.healthy,
+            len(self.problems.current),
+            len(self.metering.open_calls),
+            len(self.admission.queues),
+            self.activity.counts,
+        )
+
+    def on_booked(self, listener: Callable[[Call], None]) -> None:
+        """Have `listener` told of each call as it is booked."""
+        self.metering.listeners.append(lambda call, _: listener(call))
 
     async def change_settings(self, edit: Callable[[dict[str, Any]], None]) -> None:
         """Let `edit` change the settings (as JSON values); keep, apply and share the result."""

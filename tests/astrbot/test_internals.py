@@ -1,5 +1,7 @@
 """An AstrBot whose insides have changed is never metered wrongly in silence."""
 
+import re
+
 from tests.support.astrbot import ADMIN, BOTWEIR, PROBE, Rig
 
 # One function that botweir wraps is gone, and the agent reaches the model by a way that it does not know.
@@ -43,6 +45,7 @@ from astrbot.core.pipeline.waking_check.stage import WakingCheckStage
 from astrbot.core.star.star_manager import PluginManager
 
 del PluginManager.uninstall_plugin
+del sys.modules["astrbot.core.provider.modalities"].sanitize_contexts_by_modalities
 
 async def compress(self, strategy, messages, prev_tokens): ...
 ContextManager._run_compression = compress
@@ -74,10 +77,16 @@ async def test_a_later_astrbot_loads_it_and_all_that_still_fits_is_enforced():
         assert rig.llm.billed() == 2000
         problems = (await rig.problems()).values()
         causes = (
-            "has no PluginManager.uninstall",
-            "changed ContextManager._run",
-            "failed at PreProcessStage",
+            "no PluginManager.uninstall",
+            "no sanitize_",
+            "changed ContextManager",
+            "failed at PreProcess",
         )
-        assert [sum(cause in text for text in problems) for cause in causes] == [1, 1, 1]
-        assert len(problems) == 3
+        assert [sum(cause in text for text in problems) for cause in causes] == [1] * len(problems)
         await rig.until(lambda: all(text in "".join(rig.qq.heard(None, ADMIN)) for text in problems))
+
+
+def test_no_private_name_is_imported_unchecked():
+    """One that is gone would keep all of botweir from loading. `patches.internal` imports them."""
+    for path in (BOTWEIR / "main.py", *(BOTWEIR / "src/botweir/hosts/astrbot").glob("*.py")):
+        assert not re.findall(r"(?:from|import) astrbot\.(?!api)", path.read_text("utf-8")), path

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..budget.meters import Call
@@ -61,9 +61,9 @@ class Takeover:
         self._file.save(record)
         if self._is_one_of_many:
             self._file.set_metered_until(started)
-            weir.metering.listeners.append(self._on_settled)
+            weir.on_booked(self._on_settled)
 
-    def _on_settled(self, call: Call, readings: Sequence[object]) -> None:
+    def _on_settled(self, call: Call) -> None:
         """A shared ledger goes on after this node stops, so it cannot say when that was."""
         if call.at > self._metered_until:
             self._metered_until = call.at + _LEASE_MS

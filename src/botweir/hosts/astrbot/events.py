@@ -14,14 +14,13 @@ from ...rate.commands import CommandLimit, spellings
 from ...weir import Weir
 from . import turns
 from .chat import Chat
-from .host import AstrBotHost, command_names
+from .host import AstrBotHost, command_names, every_handler
 from .messages import message_of, read
-from .patches import Hook, Patches, internal
+from .patches import Hook, Patches
 
 _PIPELINE = "astrbot.core.pipeline"
 _NO_EVENTS = Text("floods pass and calls have no caller", "刷屏限流失效，调用也无法归属到群和成员")
 _NO_COMMANDS = Text("commands have no limit", "指令限流失效")
-_NO_REVIEW = Text("mistyped `commands` rows go unnoticed", "写错名字的 commands 规则不会被发现")
 
 
 class Events:
@@ -40,7 +39,6 @@ class Events:
         self._patches = patches
         self._ready = ready
         self._sweep = sweep
-        self._handlers = internal("astrbot.core.star.star_handler:star_handlers_registry", _NO_REVIEW)
 
     def install(self) -> None:
         wrap = self._patches.wrap
@@ -106,11 +104,11 @@ class Events:
             verdict = await messages.admit_command(message, spellings(command_names(handler), prefixes))
             if not await self._chat.obey(event, verdict):
                 handlers.remove(handler)  # listeners, such as moderation plugins, still see the message
-        if self._handlers is not None:
-            self._weir.cooldowns.review(len(self._handlers), self._every_spelling)
+        if every_handler is not None:
+            self._weir.cooldowns.review(len(every_handler), self._every_spelling)
         return True
 
     def _every_spelling(self) -> list[str]:
         profiles = self._host.context.astrbot_config_mgr.confs.values()
         prefixes = {prefix for profile in profiles for prefix in profile["wake_prefix"]}
-        return spellings((name for handler in self._handlers for name in command_names(handler)), prefixes)
+        return spellings((name for handler in every_handler for name in command_names(handler)), prefixes)

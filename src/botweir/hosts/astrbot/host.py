@@ -7,17 +7,24 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from astrbot.api.event import MessageChain
-from astrbot.core.star.star_handler import star_handlers_registry
 
 from ...caller import qualified
+from ...common.text import Text
 from ...host import Choice, Host, Tell
 from ...settings.model import Settings
 from ..onebot import uncancelled
 from .form import Form
+from .patches import internal
 from .sending import onebot_accounts
 
 _QQ_SECONDS = 5
 _SAMPLE_ADMIN = "astrbot"  # what a new AstrBot lists
+_NO_LIST = Text(
+    "the dashboard lists no commands, and mistyped `commands` rows go unnoticed",
+    "仪表盘无法列出指令，写错名字的 commands 规则也不会被发现",
+)
+
+every_handler = internal("astrbot.core.star.star_handler:star_handlers_registry", _NO_LIST)
 
 
 def command_names(handler: Any) -> list[str]:
@@ -84,7 +91,7 @@ class AstrBotHost(Host):
         return [Choice(*group) for group in names.items()]
 
     async def commands(self) -> Sequence[Choice]:
-        named = ((handler, command_names(handler)) for handler in star_handlers_registry if handler.enabled)
+        named = ((handler, command_names(handler)) for handler in every_handler or () if handler.enabled)
         return [
             Choice(names[0], handler.desc.partition("\n")[0], tuple(names[1:]))
             for handler, names in named

@@ -33,7 +33,8 @@ class Turn:
         self.expires = time.monotonic() + AFTERLIFE_SECONDS
 
 
-_current: ContextVar[Turn | None] = lasting("turn", ContextVar("botweir_turn", default=None))
+# A turn that is under way outlasts an update, unless it has other fields than the new code expects.
+_current: ContextVar[Turn | None] = lasting(f"turn{Turn.__slots__}", ContextVar("botweir_turn", default=None))
 
 
 def current() -> Turn:

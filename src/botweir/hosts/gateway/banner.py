@@ -50,9 +50,7 @@ def banner(gateway: Gateway) -> str:
         ]
     path = gateway.file.path.absolute()
     absent = "" if path.exists() else " (no such file yet 文件尚不存在)"
-    # A container runs in UTC unless it is told otherwise.
-    reset = f"{gateway.weir.settings.refresh_time} {gateway.weir.rules.calendar.zone}"
-    lines += ["", f"  The day resets at 每日刷新: {reset}"]
+    lines += ["", f"  {gateway.weir.describe_reset()}"]
     lines += [f"  Settings 配置: {path}{absent}", f"  Data 数据: {gateway.weir.data_dir.absolute()}", ""]
     return "\n".join(lines)
 

@@ -7,7 +7,6 @@ from typing import Any
 from aiohttp import web
 
 from ...budget.meters import NANO, Call
-from ...budget.verdict import Reading
 from ...weir import Weir
 from .proxy.proxy import Proxy
 from .relay.relay import Relay
@@ -22,16 +21,16 @@ class Monitor:
         self._relay = relay
         self._calls: Counter[tuple[str, bool]] = Counter()
         self._input = self._cached = self._output = self._cost = 0
-        weir.metering.listeners.append(self._count)
+        weir.on_booked(self._count)
 
     def health(self) -> web.Response:
         """A store's fault is no reason to restart the gateway, which goes on enforcing; so it is a 200."""
-        store, is_draining = self._weir.store, self._proxy.draining
+        health, is_draining = self._weir.health(), self._proxy.draining
         return web.json_response(
             {
-                "status": "draining" if is_draining else "ok" if store.healthy else "degraded",
-                "store": {"kind": "redis" if store.shared else "sqlite", "healthy": store.healthy},
-                "problems": len(self._weir.problems.current),
+                "status": "draining" if is_draining else "ok" if health.store_healthy else "degraded",
+                "store": {"kind": health.store_kind, "healthy": health.store_healthy},
+                "problems": health.problems,
             },
             status=503 if is_draining else 200,
         )
@@ -51,24 +50,24 @@ class Monitor:
                 family.add_metric([str(part).lower() for part in key], value)
             return family
 
-        weir = self._weir
+        health = self._weir.health()
         tokens = {("input",): self._input, ("cached",): self._cached, ("output",): self._output}
-        activity = {(kind,): count for kind, count in weir.activity.counts.items()}
+        activity = {(kind,): count for kind, count in health.activity.items()}
         yield counter("llm_requests", "Answers under /v1.", ("route", "status"), self._proxy.answers)
         yield counter("llm_calls", "Calls booked in the ledger.", ("purpose", "estimated"), self._calls)
         yield counter("llm_tokens", "Tokens booked.", ("kind",), tokens)
         yield counter("llm_cost", "Money booked, in the set currency.", (), {(): self._cost / NANO})
         yield counter("activity", "Refusals and switches.", ("kind",), activity)
         for name, text, value in (
-            ("llm_calls_in_flight", "Calls that hold part of a budget.", len(weir.metering.open_calls)),
-            ("llm_calls_waiting", "Calls that wait near a limit.", len(weir.admission.queues)),
+            ("llm_calls_in_flight", "Calls that hold part of a budget.", health.calls_in_flight),
+            ("llm_calls_waiting", "Calls that wait near a limit.", health.calls_waiting),
             ("onebot_accounts", "QQ accounts connected to the relay.", len(self._relay.accounts)),
-            ("store_healthy", "1 while the store takes writes.", weir.store.healthy),
-            ("problems", "Problems shown on the dashboard.", len(weir.problems.current)),
+            ("store_healthy", "1 while the store takes writes.", health.store_healthy),
+            ("problems", "Problems shown on the dashboard.", health.problems),
         ):
             yield GaugeMetricFamily(f"botweir_{name}", text, value)
 
-    def _count(self, call: Call, readings: Sequence[Reading]) -> None:
+    def _count(self, call: Call) -> None:
         self._calls[call.purpose, call.estimated] += 1
         self._input += call.input
         self._cached += call.cached

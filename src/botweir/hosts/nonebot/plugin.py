@@ -61,8 +61,8 @@ class Plugin:
         self._quota = Quota(self.weir, driver.config.command_start)
         self._greeting = self._serve(driver, config) if isinstance(driver, ASGIMixin) else _NO_SERVER
         set_guard(self.limits.may_run)
-        hooks.before_events(self._arrive)
-        hooks.before_matchers(self._screen)
+        hooks.before_events(self.weir.problems, self._arrive)
+        hooks.before_matchers(self.weir.problems, self._screen)
         driver.on_startup(self._open)
         driver.on_shutdown(self._close)
 
@@ -79,6 +79,7 @@ class Plugin:
         await self.weir.open()
         self._watch = asyncio.create_task(self._file.watch(self.weir.configure, self.weir.problems))
         log.info("%s", self._greeting)
+        log.info("%s", self.weir.describe_reset())
         self.limits.review_rows()
 
     async def _close(self) -> None:
