@@ -52,7 +52,7 @@ async def test_only_the_second_command_is_held_back(station, shape):
     station.configure(commands=[{"name": "bp", "capacity": 1, "refill_period": 600}])
     qq, bot = await station.connect()
     frames = [json.dumps(frame, ensure_ascii=False) for frame in (event(None) | shape, *OTHERS)]
-    await passed(qq, bot, *frames, frames[0])
+    await passed(qq, bot, *frames, event(None) | shape | {"message_id": 2})
     assert sorted(bot.frames[:-1]) == sorted(frames)  # a busy disk may let others overtake the command
     [notice] = await until(lambda: qq.said)
     assert notice.startswith("bp is cooling down")

@@ -1,5 +1,6 @@
 """A memory of bounded size."""
 
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 K = TypeVar("K")
@@ -21,6 +22,13 @@ class Recent(Generic[K, V]):
 
     def get(self, key: K) -> V | None:
         return self.newest[key] if key in self.newest else self._older.get(key)
+
+    def keep(self, key: K, make: Callable[[], V]) -> V:
+        """The value of a key that is still in use, or a new one."""
+        value = self.newest.get(key)
+        if value is None:
+            self.put(key, value := self._older.get(key) or make())
+        return value
 
     def all(self) -> dict[K, V]:
         return self._older | self.newest

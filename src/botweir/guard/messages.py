@@ -79,7 +79,7 @@ class Messages:
                 )
                 if not rule.observe:
                     return self._announce(pause, message)
-        if len(sighting.ids) == 1:
+        if sighting.copies is None:
             sighting.delay = self._traffic.event_delay(caller, message.sent_at)
         delay = sighting.delay
         return PASS if delay == 0 else DROP if delay is None else Verdict(True, delay=delay)
@@ -166,5 +166,5 @@ class Messages:
 
 def _sighting(message: Message) -> Sighting:
     """A message that a plugin made up may never have arrived."""
-    message.sighting = message.sighting or Sighting(message.bot, message.id, message.sent_at, 0)
+    message.sighting = message.sighting or Sighting(message.bot, message.id, 0)
     return message.sighting

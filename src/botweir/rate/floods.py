@@ -25,9 +25,8 @@ class _Chat:
 
     __slots__ = ("full_at", "loads", "offset")
 
-    def __init__(self, offset: int, full_at: int) -> None:
-        self.offset = offset
-        self.full_at = full_at
+    def __init__(self) -> None:
+        self.offset = self.full_at = 0
         self.loads: Recent[str, tuple[float, int]] | None = None  # each sender's recent events, and when
 
 
@@ -44,16 +43,17 @@ class Floods:
         `sender` is "" if the bucket is one person's anyway. `sent_at` is in seconds, or 0; `now` in ns.
         """
         stamp = sent_at * SECOND if 0 < sent_at < _LAST_STAMP else 0
-        chat = self._chats.get(key)
-        if chat is None or (at := max(now + chat.offset, stamp)) >= chat.full_at:
+        chat = self._chats.keep(key, _Chat)
+        at = now + chat.offset
+        if at >= chat.full_at or stamp >= chat.full_at:
             # Stamps are rounded down. From the end of that second, the next stamp refills nothing early.
             at = stamp + SECOND
-            self._chats.put(key, _Chat(at - now, at + self._step))
+            chat.offset, chat.full_at, chat.loads = at - now, at + self._step, None
             return 0, False
         if stamp and stamp < at - _LATE and not key.endswith("\0"):
             return self.take(key + "\0", sender, sent_at, now, patience)  # a backlog amid live talk
+        at = max(at, stamp)
         chat.offset = at - now
-        self._chats.put(key, chat)
         load = self._count(chat, sender, at) if sender else 0
         wait = chat.full_at - at - (self._capacity - 1) * self._step
         if wait + min(load, self._capacity) // _SHARE * self._step > patience:

@@ -40,8 +40,8 @@ class _Chat:
 
 @dataclass(slots=True)
 class _Sender:
-    spoke_at: int
-    heard: int  # the number of our latest message when they last spoke
+    spoke_at: int = -2 * _SUSPECT_MS
+    heard: int = 0  # the number of our latest message when they last spoke
     words: int = 0  # a hash of what they said
     fast: int = 0
     tireless: int = 0
@@ -61,9 +61,8 @@ class Loops:
     def sent(self, chat: str, at: int) -> None:
         """Count one of our messages, as it goes out. Times are in ms."""
         self._sent += 1
-        place = self._chats.get(chat) or _Chat()
+        place = self._chats.keep(chat, _Chat)
         place.sends.append((self._sent, at, place.speaker))
-        self._chats.put(chat, place)
 
     def hear(
         self, rule: LoopBreaker, who: tuple[str, str, str], text: str, addressed: bool, is_tap: bool, now: int
@@ -76,11 +75,10 @@ class Loops:
         if place is None:
             return None
         place.speaker = who[2]
-        sender = self._senders.get(who)
-        if sender is None or now - sender.spoke_at > _SUSPECT_MS + rule.pause_seconds * 1000:
+        sender = self._senders.keep(who, _Sender)
+        if now - sender.spoke_at > _SUSPECT_MS and now >= (sender.paused_until or 0):
             self._senders.put(who, _Sender(now, self._sent))
             return None
-        self._senders.put(who, sender)
         cycle, heard, words = now - sender.spoke_at, sender.heard, sender.words
         sender.spoke_at, sender.heard, sender.words = now, self._sent, hash(text)
         is_turn = place.sends[-1][0] > heard
