@@ -24,7 +24,6 @@ _STATES = ("normal", "fallback", "stopped")
 _FINISH_SECONDS = 1
 _PRICE_CHECK_MS = 600_000
 _STORE_SECONDS = 2
-_NOT_YET_MARKED = ("astrbot:bypassed", "settings:commands")
 
 _LOW = Text("{who}: {level}. That is {percent}% or more.", "{who}：{level}，已达到额度的 {percent}%。")
 _CHANGED = Text("{who}: {level}. Resets at {reset}.", "{who}：{level}。将于 {reset} 恢复。")
@@ -93,7 +92,6 @@ class Alerts:
         if not (core.settings.alerts.enabled and core.host.has_chat):
             return
         today, urgent = core.rules.calendar.window("day", core.clock.now()).start, core.problems.urgent
-        urgent |= {key: text for key, text in core.problems.current.items() if key in _NOT_YET_MARKED}
         raised, self._raised = self._raised, dict.fromkeys(urgent, today)
         for key, text in urgent.items():
             is_news = raised.get(key) != today
