@@ -20,7 +20,17 @@ class Purpose(StrEnum):
     CRON = "cron"
     PLUGIN = "plugin"
     EMBEDDING = "embedding"
+    RERANK = "rerank"
+    IMAGE = "image"
+    SPEECH = "speech"
+    TRANSCRIPTION = "transcription"
     IMPORTED = "imported"
+
+
+# The fallback model is one that talks. It cannot stand in for these.
+NOT_TALK = frozenset(
+    (Purpose.EMBEDDING, Purpose.RERANK, Purpose.IMAGE, Purpose.SPEECH, Purpose.TRANSCRIPTION)
+)
 
 
 class Call(NamedTuple):

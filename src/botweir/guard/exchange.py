@@ -29,6 +29,7 @@ class Exchange:
         self.call = call
         self.api = api
         self.goes_again = False  # the vendor refused what we added: keep its answer back, and send anew
+        self.content_type = post.content_type  # of what goes out
         self._post = post
         self._hides_usage = False
         self._status = 0
@@ -56,9 +57,10 @@ class Exchange:
         return route, api.encode(body)
 
     def answered(self, status: int, content_type: str) -> None:
-        stream, self._status = self.call.request.stream, status
-        reader = self.api.reader(status, content_type, stream=stream, hides_usage=self._hides_usage)
-        self.call.outcome = self._reader = reader
+        request, self._status = self.call.request, status
+        self.call.outcome = self._reader = self.api.reader(
+            status, content_type, stream=request.stream, hides_usage=self._hides_usage, asked=request.units
+        )
 
     @property
     def reader(self) -> UsageReader:
@@ -104,7 +106,7 @@ class Exchange:
         """Where to ask after an answer that runs on at the vendor. Its call stays open meanwhile."""
         reader = self._reader
         is_running = reader and reader.is_running and self.call.request.background and self.call.is_open
-        return self.api.result_route(self.reader.stored_id) if is_running else None
+        return f"{self._post.route}/{self.reader.stored_id}" if is_running else None
 
     async def polled(self, status: int, body: bytes) -> None:
         """Take what `result_route` gave."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
-from ..budget.meters import Call, Purpose
+from ..budget.meters import NOT_TALK, Call
 from ..budget.refusal import Refused
 from ..budget.verdict import Budget, Reading
 from ..caller import UNATTRIBUTED, Caller
@@ -18,7 +18,7 @@ from ..llm.outcome import Outcome
 from ..llm.request import Request
 from ..llm.size import estimate, measure
 from ..llm.trim import Trimmed
-from ..llm.usage import Usage, usage_in
+from ..llm.usage import Usage
 from ..llm.values import fields_of
 from .admission import Admission, Admitted, Demand
 from .core import Core
@@ -68,7 +68,7 @@ class Metering:
             max_output=request.max_output if (request.max_output or 0) >= 0 else None,
             choices=request.choices,
         )
-        if fallback is True and request.purpose == Purpose.EMBEDDING:
+        if fallback is True and request.purpose in NOT_TALK:
             fallback = False  # the fallback provider is a chat model
         demand = Demand(next(self._ids), caller, request.model, size, fallback)
         return MeteredCall(self, demand, request, messages, trimmed.saved if trimmed else 0)
@@ -206,7 +206,6 @@ class MeteredCall:
     def report(self, usage: object, *, final: bool = True) -> None:
         """Take a provider's reply, or its `usage` in any spelling. It replaces the last, unless empty."""
         if not self.outcome.report(usage, final=final) and (reply := fields_of(usage)):
-            self.outcome.report(usage_in(reply), final=final)
             self.outcome.failure = failure_in_reply(reply)
 
     def saw(self, output: object) -> None:
@@ -274,7 +273,7 @@ class MeteredCall:
     def _usage(self) -> Usage:
         """What was reported, filled in with estimates."""
         outcome, size = self.outcome, self._demand.size
-        usage = outcome.usage or Usage(max(1, size.tokens))
+        usage = outcome.usage or self.request.units._replace(input=max(1, size.tokens))
         if outcome.is_final:
             return usage
         if outcome.output_size is not None:

@@ -1,16 +1,24 @@
 """What botweir must know of a vendor's API. Only what metering needs is read; the vendor judges the rest."""
 
 import json
+import re
 from collections.abc import Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
 from ..common.text import BotweirError, Text
+from .failures import OWN_ERROR
+from .forms import Form, is_form
 from .reader import UsageReader
 from .request import LARGEST_COUNT, Request, last_turn
+from .usage import Usage
 from .values import Json, as_objects
 
+AZURE = "(?:openai/)?deployments/[^/]+/"  # what may come before one of OpenAI's routes
+OPENAI_SDK = "x-stainless-lang"
+_DEPLOYMENT = re.compile("(?:openai/)?deployments/([^/]+)/")
 _LONGEST_MODEL = 200
 OUTPUT_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _OWN_TOOLS = (None, "function", "custom")
@@ -18,6 +26,7 @@ _OWN_TOOLS = (None, "function", "custom")
 _FETCHING = ("web_search_options", "enable_search", "search_parameters", "plugins", "mcp_servers", "prompt")
 
 _NOT_JSON = Text("The body is not a JSON object: {error}", "请求体不是 JSON 对象：{error}")
+_NOT_A_FORM = Text("The body is not a whole multipart form.", "请求体不是完整的 multipart 表单。")
 _TOO_DEEP = Text("The body is nested too deeply.", "请求体嵌套过深。")
 _NO_MODEL = Text("`model` must be a name of up to 200 characters.", "model 必须是不超过 200 个字符的名称。")
 _WRONG_TYPE = Text("`{field}` has the wrong type.", "{field} 的类型不对。")
@@ -33,14 +42,23 @@ class Post(NamedTuple):
     route: str  # the end of the path, which names the API
     body: Json
 
+    @property
+    def content_type(self) -> str:
+        return self.body.content_type if isinstance(self.body, Form) else "application/json"
+
 
 class Api:
     """The defaults suit a JSON body that names its model and carries a conversation."""
 
     name: str  # for messages and metrics
     routes: str  # a pattern for the routes that spend when they are posted to
+    endings: tuple[str, ...] = ()  # their last words, if not just that of `name`
+    sdk_header = ""  # for a route that is a common word: what shows a vendor, if the base URL does not
     free_routes = ""  # a pattern for "METHOD route", of those that spend nothing
     history_field = "messages"  # empty: the API has no conversation
+    model_in_route = _DEPLOYMENT
+    names_model_in_body = True
+    default_model = ""
     reader = UsageReader
 
     def decode(self, data: bytes) -> Json:
@@ -49,6 +67,12 @@ class Api:
     def encode(self, body: Json) -> bytes:
         return to_json(body)
 
+    def model(self, post: Post) -> str:
+        # An Azure deployment's name is the operator's own, so the body's says more.
+        named = post.body.get("model") if self.names_model_in_body else None
+        in_route = self.model_in_route.match(post.route)
+        return model_of(named or (in_route[1] if in_route else self.default_model))
+
     def read(self, post: Post) -> Request:
         body = post.body
         history = typed_field(body, self.history_field, list | str) or []
@@ -56,11 +80,11 @@ class Api:
             history = [{"role": "user", "content": history}]
         typed, has_tools = last_turn(history)
         return Request(
-            model_of(body),
+            self.model(post),
             history,
             {**body, self.history_field: None},
             max_output=output_cap(body),
-            choices=_count(body, "n") or 1,
+            choices=count_field(body, "n") or 1,
             purpose="tool" if has_tools else "chat",
             typed=typed,
             stream=bool(typed_field(body, "stream", bool)),
@@ -68,9 +92,20 @@ class Api:
         )
 
     def write(self, post: Post, model: str, history: Sequence[Any] | None) -> Post:
-        """A copy for `model`, and with a shorter history if one is given."""
-        shorter = {} if history is None else {self.history_field: history}
-        return Post(post.route, {**post.body, "model": model, **shorter})
+        """A copy for `model`, and with a shorter history if one is given. `post` itself if neither."""
+        if history is not None:
+            post = Post(post.route, self.with_history(post.body, history))
+        if model == self.model(post):
+            return post
+        route, body = post.route, copy(post.body)
+        if in_route := self.model_in_route.match(route):
+            route = route[: in_route.start(1)] + model + route[in_route.end(1) :]
+        if self.names_model_in_body:
+            body["model"] = model
+        return Post(route, body)
+
+    def with_history(self, body: Json, history: Sequence[Any]) -> Json:
+        return {**body, self.history_field: history}
 
     def asking_for_usage(self, post: Post) -> Post | None:
         """A copy that makes a stream report its usage. None: it will as it is."""
@@ -80,9 +115,34 @@ class Api:
         """Whether this error says that the vendor does not know what `asking_for_usage` added."""
         return False
 
-    def result_route(self, stored_id: str) -> str:
-        """Where to ask after an answer that runs in the background."""
-        return f"{self.name}/{stored_id}"
+    def error(self, status: int, code: str, message: str) -> Json:
+        """An error as this API's clients expect it."""
+        usual = "server_error" if status >= 500 else "invalid_request_error"
+        kind = "insufficient_quota" if status == 402 else usual
+        return {"error": {"message": message, "type": kind, "param": None, "code": code}}
+
+    def own_error(self, status: int, code: str, text: Text) -> bytes:
+        """The body of an answer that botweir gives in the vendor's place."""
+        # AstrBot takes any error whose text holds these digits for a rate limit, and tries again.
+        message = f"{OWN_ERROR}{text}".replace("429", "4\N{WORD JOINER}29")
+        return to_json(self.error(status, code, message))
+
+
+class FormApi(Api):
+    """One that also takes a multipart form."""
+
+    history_field = ""
+
+    def decode(self, data: bytes) -> Json:
+        if not is_form(data):
+            return parse_body(data)
+        try:
+            return Form(data)
+        except ValueError:
+            raise BadRequest(_NOT_A_FORM) from None
+
+    def encode(self, body: Json) -> bytes:
+        return body.encode() if isinstance(body, Form) else to_json(body)
 
 
 def parse_body(data: bytes) -> Json:
@@ -101,15 +161,14 @@ def parse_body(data: bytes) -> Json:
     return body
 
 
-def model_of(body: Json) -> str:
-    model = body.get("model")
+def model_of(model: object) -> str:
     if not isinstance(model, str) or not 0 < len(model) <= _LONGEST_MODEL:
         raise BadRequest(_NO_MODEL)
     return model
 
 
 def output_cap(body: Json) -> int | None:
-    return max((_count(body, name) for name in OUTPUT_CAPS if name in body), default=0) or None
+    return max((count_field(body, name) for name in OUTPUT_CAPS if name in body), default=0) or None
 
 
 def typed_field(body: Json, name: str, kind: Any) -> Any:
@@ -119,9 +178,25 @@ def typed_field(body: Json, name: str, kind: Any) -> Any:
     raise BadRequest(_WRONG_TYPE.format(field=name))
 
 
-def _count(body: Json, name: str) -> int:
-    count = typed_field(body, name, int | float) or 0
+def count_field(body: Json, name: str) -> int:
+    count = body.get(name)
+    if isinstance(body, Form) and isinstance(count, str):
+        count = float(count) if count.strip().isdecimal() else 0
+    else:
+        count = typed_field(body, name, int | float) or 0
     return int(min(count, LARGEST_COUNT)) if count > 0 else 0
+
+
+def is_on(value: object) -> bool:
+    """A switch, in JSON or in a form."""
+    return value in (True, "true", "True")
+
+
+def purpose_by_output(request: Request, modalities: object) -> Request:
+    """Some chat models draw. Resellers serve them with nothing but the name to show it."""
+    if "image" in request.model.lower() or (modalities and "image" in str(modalities).lower()):
+        return request._replace(purpose="image", units=Usage(pictures=request.choices))
+    return request
 
 
 def _fetches_input(body: Json) -> bool:

@@ -1,11 +1,9 @@
 """The numbers in a usage report, under one name each, however a vendor or its SDK spells them."""
 
-import re
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
-from .values import fields_of
+from .values import fields_of, snake_case
 
 # No real call comes near this; it keeps a broken report from overflowing the ledger.
 _MOST = 10**9
@@ -49,7 +47,6 @@ _PARTS = {
     **dict.fromkeys(("cache_tokens_details", "cached_tokens_details"), "cached_"),
     **dict.fromkeys(("cache_creation", "server_tool_use", "cost_details", "cost"), ""),
 }
-_CAPITAL = re.compile("(?<=[a-z])(?=[A-Z])")
 
 Counts = dict[str, float]
 
@@ -70,7 +67,7 @@ def _gather(report: object, counts: Counts, prefix: str, depth: int) -> None:
     for key, value in _fields(report).items():
         if not value or not isinstance(key, str):
             continue
-        spelling = _snake_case(key[:60])
+        spelling = snake_case(key[:60])
         if isinstance(value, str):
             value = int(value) if value.isdecimal() and len(value) < 20 else 0
         if isinstance(value, (int, float)):
@@ -95,8 +92,3 @@ def _fields(report: object) -> Mapping[Any, Any]:
         return fields
     # Protocol buffers and classes with slots show their fields only when asked.
     return {name: getattr(report, name, None) for name in (*_NAMES, *_PARTS)}
-
-
-@lru_cache(512)
-def _snake_case(name: str) -> str:
-    return _CAPITAL.sub("_", name).lower()

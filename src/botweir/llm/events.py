@@ -1,10 +1,13 @@
-"""Splits a stream of server-sent events, however it is cut into packets."""
+"""Splits a stream into its events, however it is cut into packets."""
 
+import re
 from typing import NamedTuple
 
 _BLANK = (b"\n", b"\r\n", b"\r")
 _LINE_ENDS = (b"\n", b"\r")
 _BOM = b"\xef\xbb\xbf"
+_INSIDE_STRING = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
+_OUTSIDE_STRING = re.compile(rb'[^"{}]*+')
 
 
 class Event(NamedTuple):
@@ -13,6 +16,8 @@ class Event(NamedTuple):
 
 
 class EventSplitter:
+    """For server-sent events."""
+
     __slots__ = ("_after_return", "_data", "_lines", "_unfinished", "pending")
 
     def __init__(self) -> None:
@@ -60,3 +65,51 @@ class EventSplitter:
         self._data.clear()
         self.pending -= len(event.raw)
         return event
+
+
+class ObjectSplitter:
+    """The same for JSON objects that follow each other, in lines or in one array."""
+
+    __slots__ = ("_depth", "_in_string", "_kept", "_scanned")
+
+    def __init__(self) -> None:
+        self._kept = bytearray()  # an object that has not ended
+        self._scanned = 0
+        self._depth = 0
+        self._in_string = False
+
+    @property
+    def pending(self) -> int:
+        return len(self._kept)
+
+    def feed(self, packet: bytes) -> list[Event]:
+        kept, events = self._kept, []
+        kept += packet
+        start, at = 0, self._scanned
+        while at < len(kept):
+            if not self._depth:
+                opening = kept.find(b"{", at)
+                at = len(kept) if opening < 0 else opening
+                if at > start:
+                    events.append(Event(bytes(kept[start:at]), b""))
+                start = at
+            at = (_INSIDE_STRING if self._in_string else _OUTSIDE_STRING).match(kept, at).end()  # type: ignore[union-attr]
+            mark = bytes(kept[at : at + 1])
+            if mark in (b"", b"\\"):  # what the backslash escapes is in the next packet
+                break
+            at += 1
+            if mark == b'"':
+                self._in_string = not self._in_string
+                continue
+            self._depth += 1 if mark == b"{" else -1
+            if not self._depth:
+                whole, start = bytes(kept[start:at]), at
+                events.append(Event(whole, whole))
+        del kept[:start]
+        self._scanned = at - start
+        return events
+
+    def close(self) -> list[Event]:
+        rest, self._kept = bytes(self._kept), bytearray()
+        self._scanned, self._depth, self._in_string = 0, 0, False
+        return [Event(rest, b"")] if rest else []

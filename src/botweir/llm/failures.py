@@ -118,7 +118,8 @@ def _rejection(said: str, status: int = 200) -> Failure:
         return Failure.REJECTED
     if status == 402 or _NO_BALANCE.search(said):
         return Failure.NO_BALANCE
-    return Failure.BAD_KEY if status == 401 else Failure.REJECTED
+    is_bad_key = status == 401 or "API_KEY_INVALID" in said  # Gemini says so under 400
+    return Failure.BAD_KEY if is_bad_key else Failure.REJECTED
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

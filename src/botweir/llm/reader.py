@@ -1,12 +1,13 @@
 """Reads what an answer used, from its bytes as they pass."""
 
-from .events import Event, EventSplitter
+from .events import Event, EventSplitter, ObjectSplitter
 from .failures import Failure, failure_in, failure_of_non_answer, failure_of_status
 from .outcome import Outcome
-from .usage import usage_in
+from .usage import Usage, usage_in
 from .values import Json, as_object, as_objects, parse_answer
 
 _TEXT_FIELDS = ("content", "reasoning_content", "reasoning", "refusal", "text", "thinking", "partial_json")
+_NOTHING = Usage()
 
 
 class UsageReader(Outcome):
@@ -16,9 +17,22 @@ class UsageReader(Outcome):
     """
 
     output_field = "data"  # of a whole answer
+    streams_objects = False  # a stream may be bare JSON objects, and not server-sent events
 
-    def __init__(self, status: int, content_type: str, *, stream: bool, hides_usage: bool = False) -> None:
-        """`stream`: the request asked for one. `hides_usage`: we asked for it, and the client did not."""
+    def __init__(
+        self,
+        status: int,
+        content_type: str,
+        *,
+        stream: bool,
+        hides_usage: bool = False,
+        asked: Usage = _NOTHING,
+    ) -> None:
+        """`stream` and `asked` are the request's `stream` and `units`.
+
+        `hides_usage`: we asked for it, and the client did not.
+        """
+        self.asked = asked
         self.ended = False  # nothing that costs money can follow
         self.usage_follows = False  # the reply is whole, and only its usage is still to come
         self.is_running = False  # by the vendor's last word
@@ -27,7 +41,9 @@ class UsageReader(Outcome):
         self._hides_usage = hides_usage
         # Resellers mislabel their answers and the SDKs read them all the same, so no label spares a reading.
         self.is_stream = status < 300 and (stream or "event-stream" in self._label)
-        self._events = EventSplitter()
+        self._events: EventSplitter | ObjectSplitter = EventSplitter()
+        self._may_be_objects = self.streams_objects
+        self._pictures = 0
         self._body = bytearray()
 
     @property
@@ -37,6 +53,12 @@ class UsageReader(Outcome):
 
     def feed(self, packet: bytes) -> bytes:
         if self.is_stream:
+            if self._may_be_objects:
+                if not (start := packet.lstrip()):
+                    return packet
+                self._may_be_objects = False
+                if start.startswith((b"{", b"[")):
+                    self._events = ObjectSplitter()
             return b"".join(map(self._event, self._events.feed(packet)))
         # A busy vendor sends blank lines before its JSON, to keep the client from timing out.
         if self._status < 300 and not self._body and packet.isspace():
@@ -62,10 +84,31 @@ class UsageReader(Outcome):
     def read_whole(self, answer: Json) -> None:
         self.report(usage_in(answer), final=True)
 
+    def read_other(self, body: bytes) -> None:
+        """A whole answer that is neither JSON nor a web page."""
+
+    def output_of(self, answer: Json) -> object:
+        """What to estimate the output by, in a whole answer with no usage. None: it is no answer."""
+        return answer.get(self.output_field)
+
     def read_event(self, data: Json, raw: bytes) -> bytes:
         """What the client gets of it."""
         self.report(usage_in(data), final=False)
         return raw
+
+    def error_event(self, error: bytes) -> bytes:
+        """What tells the client of a stream that it broke off. Empty: its form has no way to."""
+        return b"event: error\ndata: %b\n\n" % error if isinstance(self._events, EventSplitter) else b""
+
+    def drew(self, pictures: int) -> None:
+        """Count pictures that come among text. They join the usage that is reported after them."""
+        self._pictures += pictures
+
+    def report(self, report: object, *, final: bool) -> bool:
+        is_news = super().report(report, final=final)
+        if self._pictures and self.usage:
+            self.usage = self.usage._replace(pictures=self._pictures)
+        return is_news
 
     def end(self) -> None:
         """The stream ended as it should, so the last usage stands."""
@@ -86,6 +129,8 @@ class UsageReader(Outcome):
     def read_body(self, body: bytes) -> None:
         """Read an answer that came in one piece."""
         if not (answer := parse_answer(body)):
+            if body and "html" not in self._label:
+                self.read_other(body)
             return
         if self.output_field not in answer and self.output_field in as_object(answer.get("data")):
             answer = answer["data"]  # some resellers wrap it
@@ -93,10 +138,12 @@ class UsageReader(Outcome):
         self.read_whole(answer)
         if self.usage or self.failure or self.is_running:
             return
-        if (output := answer.get(self.output_field)) is None:
-            self.failure = failure_of_non_answer(answer)
-        else:
+        if (output := self.output_of(answer)) is not None:
             self.saw(output)
+        elif answer.keys() & {"task_id", "task_status"}:
+            self.saw("")  # the vendor has taken the work on, and hands it over later
+        else:
+            self.failure = failure_of_non_answer(answer)
 
     def _event(self, event: Event) -> bytes:
         if event.data == b"[DONE]":

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .trim import role_of, starts_turn
+from .usage import Usage
 
 LARGEST_COUNT = 10**9
 
@@ -21,6 +22,8 @@ class Request(NamedTuple):
     continues: str = ""  # the id under which the vendor keeps the earlier turns
     fetches_input: bool = False  # the vendor adds input of its own: search results, a stored prompt
     background: bool = False  # it runs on at the vendor, whatever becomes of the connection
+    seller: str = ""  # the base URL or the host that it goes to, which has its own prices
+    units: Usage = Usage()  # the pictures, characters, seconds or searches that it asks for
 
 
 def last_turn(history: Sequence[Any]) -> tuple[str, bool]:

@@ -1,12 +1,16 @@
 """JSON as bots and vendors really write it, and the SDK objects that stand for it."""
 
 import json
+import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import from_json
 
 Json = dict[str, Any]
+
+_CAPITAL = re.compile("(?<=[a-z])(?=[A-Z])")
 
 
 def parse_answer(data: bytes) -> Json:
@@ -38,3 +42,8 @@ def fields_of(value: object) -> Mapping[str, Any]:
         return value
     # An SDK's model keeps the fields that it does not know apart.
     return {**getattr(value, "__dict__", {}), **(getattr(value, "__pydantic_extra__", None) or {})}
+
+
+@lru_cache(512)
+def snake_case(name: str) -> str:
+    return _CAPITAL.sub("_", name).lower()

@@ -104,12 +104,11 @@ async def test_the_excerpt_is_what_the_user_typed(rig, api, messages, excerpt):
 @pytest.mark.parametrize(
     ("method", "route"),
     [
-        ("POST", "completions"),
-        ("POST", "images/generations"),
-        ("POST", "audio/speech"),
+        ("POST", "videos"),
+        ("POST", "api/pull"),
+        ("POST", "models/../batches/a:generateContent"),
         ("POST", "batches"),
         ("POST", "messages/batches"),
-        ("POST", "responses/compact"),
         ("POST", "models"),
         ("POST", "Chat/Completions"),
         ("PUT", "chat/completions"),

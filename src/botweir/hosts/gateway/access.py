@@ -10,7 +10,7 @@ from ...admin.site.access import kept_secret
 from ...common.problems import Problems
 from ...common.text import Text
 from .peers import is_local
-from .proxy.upstreams import KEY_HEADERS, Upstreams
+from .proxy.upstreams import GOOGLE_KEY_PARAMETER, KEY_HEADERS, Upstreams
 
 KEY_ENV = "BOTWEIR_CLIENT_KEY"
 KEY_HEADER = "X-Botweir-Key"
@@ -47,7 +47,8 @@ class Access:
         if not self.key_required and is_local(request):
             return True
         headers = request.headers
-        return any(self.is_key(headers[name]) for name in (*KEY_HEADERS, KEY_HEADER) if name in headers)
+        offered = (headers[name] for name in (*KEY_HEADERS, KEY_HEADER) if name in headers)
+        return any(map(self.is_key, offered)) or self.is_key(request.query.get(GOOGLE_KEY_PARAMETER, ""))
 
     def is_bot_socket(self, request: web.BaseRequest) -> bool:
         """QQ clients cannot add a header, so they may put the key in the address."""

@@ -25,7 +25,8 @@ from .dashboard import serve_site, site_request
 from .host import GatewayHost
 from .monitor import Monitor
 from .peers import is_local, is_loopback
-from .proxy.proxy import FIRST_PARTS, Proxy
+from .proxy.paths import Target, target_of
+from .proxy.proxy import Proxy
 from .today import URL_FILE
 
 _REPLY_SECONDS = 1
@@ -156,25 +157,27 @@ class Gateway:
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         part = request.path[1:].partition("/")[0]
-        if part in FIRST_PARTS:
+        if target := target_of(request.method, request.path):
             is_trusted = self.access.is_bot(request)
         elif part == "ws":
             is_trusted = self.access.is_bot_socket(request)
         else:
             is_trusted = self.site.is_admin(site_request(request))
         if is_trusted:
-            return await self._answer(request, part, is_trusted)
+            return await self._answer(request, target or part, is_trusted)
 
         forwarded_for = request.headers.getall("X-Forwarded-For", ())
         allowed, headers = await self.weir.traffic.admit_http(request.remote or "", forwarded_for)
-        response = await self._answer(request, part, is_trusted) if allowed else _too_many()
+        response = await self._answer(request, target or part, is_trusted) if allowed else _too_many()
         if not response.prepared:
             response.headers.update(headers)
         return response
 
-    async def _answer(self, request: web.BaseRequest, part: str, is_trusted: bool) -> web.StreamResponse:
-        if part in FIRST_PARTS:
-            return await self.proxy.handle(request, is_bot=is_trusted)
+    async def _answer(
+        self, request: web.BaseRequest, part: Target | str, is_trusted: bool
+    ) -> web.StreamResponse:
+        if isinstance(part, Target):
+            return await self.proxy.handle(request, part, is_bot=is_trusted)
         if part == "healthz":
             return self._monitor.health()
         if part not in ("ws", "metrics"):

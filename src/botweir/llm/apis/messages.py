@@ -1,8 +1,18 @@
-"""Anthropic's messages."""
+"""Anthropic's messages, at its own address and at Vertex."""
 
 from ..api import Api
 from ..reader import UsageReader
 from ..values import Json, as_object
+from .gemini import MODEL_IN_ROUTE, MODELS
+
+_ERROR_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    402: "billing_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    503: "overloaded_error",
+}
 
 
 class MessagesReader(UsageReader):
@@ -40,7 +50,22 @@ class MessagesReader(UsageReader):
 class Messages(Api):
     name = routes = "messages"
     free_routes = "POST messages/count_tokens"
+    sdk_header = "anthropic-version"
     reader = MessagesReader
 
+    def error(self, status: int, code: str, message: str) -> Json:
+        error = super().error(status, code, message)["error"]
+        return {"type": "error", "error": error | {"type": _ERROR_TYPES.get(status, "api_error")}}
 
-API = Messages()
+
+class VertexMessages(Messages):
+    name = "rawPredict"
+    routes = f"{MODELS}claude[^/]*:(?:rawPredict|streamRawPredict)"
+    endings = ("rawPredict", "streamRawPredict")
+    free_routes = f"POST {MODELS}count-tokens:rawPredict"
+    sdk_header = ""
+    model_in_route = MODEL_IN_ROUTE
+    names_model_in_body = False
+
+
+APIS = (Messages(), VertexMessages())

@@ -1,10 +1,11 @@
 """OpenAI's Responses."""
 
-from ..api import Api, Post
+from ..api import OPENAI_SDK, Api, Post
 from ..failures import Failure, failure_in
 from ..reader import UsageReader
 from ..request import Request
-from ..values import Json, as_object
+from ..usage import parse_usage
+from ..values import Json, as_object, as_objects
 
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
 
@@ -32,14 +33,23 @@ class ResponsesReader(UsageReader):
     def _read_response(self, response: Json, *, final: bool) -> None:
         self.stored_id = str(response.get("id") or self.stored_id)
         self.is_running = response.get("status") in ("queued", "in_progress")
-        self.report(response.get("usage"), final=final)
+        if usage := parse_usage(response.get("usage")):
+            # The vendor's own tools are billed by the use, beside the tokens.
+            used = [item.get("type") for item in as_objects(response.get("output"))]
+            searches = usage.searches or used.count("web_search_call")
+            self.report(
+                usage._replace(pictures=used.count("image_generation_call"), searches=searches), final=final
+            )
 
 
 class Responses(Api):
-    name = routes = "responses"
+    name = "responses"
+    routes = "(?:openai/)?responses(?:/compact)?"
+    endings = ("responses", "compact")
+    sdk_header = OPENAI_SDK
     free_routes = (
         r"POST responses/(input_tokens|[\w-]+/cancel)"
-        r"|(GET|DELETE) responses/[\w-]+(/input_items)?"
+        r"|(GET|DELETE) (openai/)?responses/[\w-]+(/input_items)?"
         r"|(GET|POST|DELETE) conversations(/[\w-]+(/items(/[\w-]+)?)?)?"
     )
     history_field = "input"
@@ -52,4 +62,4 @@ class Responses(Api):
         return super().read(post)._replace(continues=continues, background=bool(body.get("background")))
 
 
-API = Responses()
+APIS = (Responses(),)

@@ -10,7 +10,7 @@ from ....guard.exchange import Exchange
 from ....llm.failures import Failure
 from ..bodies import MOST_LLM_BYTES, TooLarge
 from .client import Body, Client, Redirected, answer_headers, broke_off, passed_on, read_answer
-from .errors import Rejection, is_anthropic
+from .errors import Rejection
 from .upstreams import Upstream
 
 _LINGER_SECONDS = 1
@@ -29,9 +29,9 @@ class Forward:
     def patience(self) -> float:
         return self._exchange.patience() if self._body and self._body.has_left else 0
 
-    async def run(self, upstream: Upstream, headers: CIMultiDict[str]) -> web.StreamResponse:
+    async def run(self, upstream: Upstream, headers: CIMultiDict[str], query: str) -> web.StreamResponse:
         while True:
-            answer = await self._send(upstream, headers)
+            answer = await self._send(upstream, headers, query)
             try:
                 response = await self._pass_on(answer, upstream)
             finally:
@@ -39,7 +39,7 @@ class Forward:
             if not self._exchange.goes_again:
                 return response
 
-    async def follow(self, upstream: Upstream, headers: CIMultiDict[str]) -> None:
+    async def follow(self, upstream: Upstream, headers: CIMultiDict[str], query: str) -> None:
         """Ask after a background response until it ends."""
         exchange = self._exchange
         try:
@@ -48,17 +48,17 @@ class Forward:
                 if not (route := exchange.result_route):
                     break
                 try:
-                    answer = await self._client.send(upstream, "GET", upstream.url(route, ""), headers)
+                    answer = await self._client.send(upstream, "GET", upstream.url(route, query), headers)
                     await exchange.polled(answer.status, await read_answer(answer))
                 except Rejection as fault:
                     await exchange.polled(fault.status, b"")
         finally:
             await exchange.call.settle()
 
-    async def _send(self, upstream: Upstream, headers: CIMultiDict[str]) -> ClientResponse:
+    async def _send(self, upstream: Upstream, headers: CIMultiDict[str], query: str) -> ClientResponse:
         exchange = self._exchange
         route, data = exchange.outgoing()
-        url = upstream.url(route, self._request.rel_url.raw_query_string)
+        url = upstream.url(route, query)
         body = self._body = Body(data)
         try:
             answer = await self._client.send(upstream, "POST", url, headers, body)
@@ -120,10 +120,10 @@ class Forward:
         if self._begun is None:
             raise fault
         transport = self._request.transport
-        if transport and self._exchange.reader.is_stream:
-            body = fault.body(anthropic=is_anthropic(self._request))
+        reader = self._exchange.reader
+        if transport and reader.is_stream and (event := reader.error_event(fault.body(self._exchange.api))):
             with suppress(ConnectionError):
-                await self._begun.write_eof(b"event: error\ndata: %b\n\n" % body)
+                await self._begun.write_eof(event)
         elif transport:
             transport.close()
         return self._begun

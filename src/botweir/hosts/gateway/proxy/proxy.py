@@ -1,4 +1,4 @@
-"""The LLM proxy: every request under /v1 is metered, known to be free, or refused."""
+"""The LLM proxy: every request is metered, known to be free, or refused."""
 
 import asyncio
 import re
@@ -7,12 +7,12 @@ from collections import Counter
 import msgspec
 from aiohttp import web
 
+from ....budget.meters import NOT_TALK
 from ....budget.refusal import BUSY, Refused
 from ....common.text import Text
 from ....guard.exchange import Exchange
 from ....guard.metering import MeteredCall
-from ....llm.api import Api, BadRequest, Post, parse_body
-from ....llm.apis import APIS, api_of, is_free
+from ....llm.api import BadRequest, Post, parse_body
 from ....llm.failures import Failure
 from ....weir import Weir
 from ..access import Access
@@ -20,14 +20,11 @@ from ..bodies import MOST_LLM_BYTES, TooLarge, read_request
 from ..relay.relay import Relay
 from .callers import take_caller, take_user_field
 from .client import Body, Client, passed_on, read_answer
-from .errors import Rejection, busy, from_refusal, invalid, is_anthropic
+from .errors import Rejection, busy, from_refusal, invalid
 from .forward import Forward
+from .paths import Target
 from .upstreams import Upstream, Upstreams
 
-# How a call's path starts: with /v1, unless the bot's base URL lacks it.
-FIRST_PARTS = frozenset(("v1", "models", *(api.name.partition("/")[0] for api in APIS)))
-# Anthropic's SDK adds /v1 to whatever base URL it is given.
-_PATH = re.compile(r"/v1(?:/groups/([^/]+))?(?:/v1)?/+(.*?)/?", re.DOTALL)
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 _NO_KEY = Text("This gateway needs its client key, {place}.", "访问此网关需要客户端密钥，请{place}。")
@@ -35,9 +32,10 @@ _NO_UPSTREAM = Text(
     "No upstream is set. Start the gateway with --llm BASE_URL.", "尚未设置上游。请用 --llm 指定接口地址。"
 )
 _NO_ROUTE = Text(
-    "This route is not passed on, since its cost cannot be metered. Metered: POST {routes}.",
-    "无法计量此接口的开销，因此不予转发。可计量的接口：POST {routes}。",
-).format(routes=", ".join(f"/v1/{api.name}" for api in APIS))
+    "This route is not passed on, since its cost cannot be metered. "
+    "The manual lists those that are, such as POST /v1/chat/completions.",
+    "无法计量此接口的开销，因此不予转发。可计量的接口（如 POST /v1/chat/completions）见使用手册。",
+)
 _NO_VERSION = Text("The bot's API base URL must end in /v1.", "机器人的接口地址必须以 /v1 结尾。")
 _TOO_LARGE = Text("The body is over 64 MiB.", "请求体超过了 64 MiB。")
 _UNREADABLE = Text("The body is cut short or wrongly compressed.", "请求体不完整，或压缩格式有误。")
@@ -67,26 +65,25 @@ class Proxy:
         await asyncio.gather(*self._followers, return_exceptions=True)
         await self._client.close()
 
-    async def handle(self, request: web.BaseRequest, *, is_bot: bool) -> web.StreamResponse:
-        found = _PATH.fullmatch(request.path)
-        group, route = found.groups("") if found else ("", "")
-        api = api_of(route) if request.method == "POST" else None
+    async def handle(self, request: web.BaseRequest, target: Target, *, is_bot: bool) -> web.StreamResponse:
         self._handling += 1
         try:
-            if not request.path.startswith("/v1"):
+            if target.lacks_version:
                 raise Rejection(404, "unknown_route", _NO_VERSION)
             upstream = self._admit(request, is_bot)
-            if api:
-                response = await self._metered(request, upstream, api, route, group)
+            if target.is_paid:
+                response = await self._metered(request, upstream, target)
+            elif target.is_free:
+                response = await self._free(request, upstream, target.route)
             else:
-                response = await self._free(request, upstream, route)
+                raise Rejection(404, "unknown_route", _NO_ROUTE)
         except BadRequest as error:
-            response = invalid(error.text).response(anthropic=is_anthropic(request))
+            response = invalid(error.text).response(target.api)
         except Rejection as rejection:
-            response = rejection.response(anthropic=is_anthropic(request))
+            response = rejection.response(target.api)
         finally:
             self._handling -= 1
-        self.answers[api.name if api else "other", response.status] += 1
+        self.answers[target.api.name if target.is_paid else "other", response.status] += 1
         return response
 
     def _admit(self, request: web.BaseRequest, is_bot: bool) -> Upstream:
@@ -102,22 +99,19 @@ class Proxy:
         return upstreams.default
 
     async def _free(self, request: web.BaseRequest, upstream: Upstream, route: str) -> web.Response:
-        if not is_free(request.method, route):
-            raise Rejection(404, "unknown_route", _NO_ROUTE)
         if data := await _body(request):
             take_user_field(body := parse_body(data))
             data = msgspec.json.encode(body)
-        url = upstream.url(route, request.rel_url.raw_query_string)
-        headers = upstream.headers(request.headers, self._access.is_key)
+        url = upstream.url(route, upstream.query(request, self._access.is_key))
+        headers = upstream.headers(request, self._access.is_key)
         answer = await self._client.send(upstream, request.method, url, headers, Body(data) if data else None)
         return passed_on(answer, await read_answer(answer), upstream)
 
-    async def _metered(
-        self, request: web.BaseRequest, home: Upstream, api: Api, route: str, url_group: str
-    ) -> web.StreamResponse:
-        post = Post(route, api.decode(await _body(request)))
-        group, user = take_caller(request.headers, url_group, post.body)
-        asked = api.read(post)
+    async def _metered(self, request: web.BaseRequest, home: Upstream, target: Target) -> web.StreamResponse:
+        api = target.api
+        post = Post(target.route, api.decode(await _body(request)))
+        group, user = take_caller(request.headers, target.group, post.body)
+        asked = api.read(post)._replace(seller=str(home.base))
         # Another vendor has no stored turns, and the bot could not ask it for a background result.
         provider = self._fallback() if asked.continues or asked.background else None
         caller = self._relay.caller(group, user, asked.typed)
@@ -127,8 +121,8 @@ class Proxy:
         try:
             response = await call.outlast(self._run(request, home, exchange, forward), forward.patience)
         except Refused as refused:
-            # A group that may not have its embeddings can still chat, with the fallback model.
-            if api.history_field or refused.reason != "no_fallback":
+            # A group that may not have its embeddings or pictures can still chat, with the fallback model.
+            if asked.purpose not in NOT_TALK or refused.reason != "no_fallback":
                 self._relay.announce(refused)
             raise from_refusal(refused) from None
         if call.vendor_refusal and self._relay.accounts:
@@ -144,12 +138,13 @@ class Proxy:
     ) -> web.StreamResponse:
         async with exchange:
             upstream = self._moved(exchange.call) if exchange.call.fallback else home
-            headers = upstream.headers(request.headers, self._access.is_key)
+            headers = upstream.headers(request, self._access.is_key, exchange.content_type)
+            query = upstream.query(request, self._access.is_key)
             try:
-                return await forward.run(upstream, headers)
+                return await forward.run(upstream, headers, query)
             finally:
                 if exchange.result_route:
-                    follower = asyncio.create_task(forward.follow(upstream, headers))
+                    follower = asyncio.create_task(forward.follow(upstream, headers, query))
                     self._followers.add(follower)
                     follower.add_done_callback(self._followers.discard)
 

@@ -1,13 +1,15 @@
 """Where calls go, and with whose key."""
 
 import os
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote_plus
 from urllib.request import getproxies, proxy_bypass
 
-from multidict import CIMultiDict, CIMultiDictProxy
+from aiohttp import web
+from multidict import CIMultiDict
 from yarl import URL
 
 from ....common.problems import Problems
@@ -15,8 +17,15 @@ from ....common.text import Text
 from ....settings.gateway import LLM_KEY_ENV
 from ....settings.model import Settings
 from ..peers import is_loopback
+from .paths import ROOTED
 
-KEY_HEADERS = ("X-Api-Key", "Api-Key", "Authorization")
+_GOOGLE_KEY = "X-Goog-Api-Key"
+KEY_HEADERS = ("X-Api-Key", "Api-Key", _GOOGLE_KEY, "Authorization")
+GOOGLE_KEY_PARAMETER = "key"
+# What a base URL for OpenAI's API has, and a vendor's own API has not.
+_COMPATIBLE = re.compile(r"(/compatible-(mode|api)|/api|/openai)?(/v\d\w*)?(/openai)?\Z")
+# As with Anthropic's and Google's SDKs, a base URL may leave out the version of these.
+_SDK_ADDS_VERSION = re.compile(r"messages|projects/|publishers/|models/.+:(\w+(Contents?|Tokens)|predict)\Z")
 _NOT_PASSED = frozenset(
     (
         *("host", "connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect"),
@@ -26,7 +35,10 @@ _NOT_PASSED = frozenset(
 )
 _NOT_PASSED_PREFIXES = ("x-botweir-", "x-forwarded-", "proxy-")
 # A bot may carry a secret in any header, so another vendor gets only these.
-_HARMLESS = frozenset(("accept", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta"))
+_HARMLESS = frozenset(
+    ("accept", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta", "x-dashscope-sse")
+)
+_HARMLESS_PARAMETERS = ("alt", "api-version")
 
 _NO_VARIABLE = Text(
     "The environment variable named in {key} is not set, or does not hold a key.",
@@ -44,11 +56,13 @@ class Upstream(NamedTuple):
     @lru_cache(256)  # noqa: B019 - a few small tuples may outlive their settings
     def url(self, route: str, query: str) -> URL:
         base = self.base
-        query = "&".join(filter(None, (base.raw_query_string, query if self.is_home else "")))
+        query = "&".join(filter(None, (base.raw_query_string, query)))
         path = base.raw_path.rstrip("/").removesuffix("/chat/completions")  # some bots ask for all of it
-        # As with Anthropic's SDK, a base URL may leave out the version.
-        if not path or (route.startswith("messages") and not path.endswith("/v1")):
-            path += "/v1"
+        if route.startswith(ROOTED):
+            path = _COMPATIBLE.sub("", path, count=1)
+        elif not path or _SDK_ADDS_VERSION.match(route):
+            path = path.removesuffix("/openai")
+            path += "" if path.rpartition("/")[2].startswith("v1") else "/v1"
         return URL.build(
             scheme=base.scheme,
             authority=base.raw_authority,
@@ -57,7 +71,25 @@ class Upstream(NamedTuple):
             encoded=True,
         )
 
-    def headers(self, sent: CIMultiDictProxy[str], is_client_key: Callable[[str], bool]) -> CIMultiDict[str]:
+    def query(self, request: web.BaseRequest, is_client_key: Callable[[str], bool]) -> str:
+        """What goes on of the bot's query."""
+
+        def passes(pair: str) -> bool:
+            name, _, value = map(unquote_plus, pair.partition("="))
+            if not self.is_home:
+                return name in _HARMLESS_PARAMETERS
+            return name != GOOGLE_KEY_PARAMETER or not (self.key or is_client_key(value))
+
+        sent = request.rel_url.raw_query_string
+        return sent and "&".join(filter(passes, sent.split("&")))
+
+    def headers(
+        self,
+        request: web.BaseRequest,
+        is_client_key: Callable[[str], bool],
+        content_type: str = "application/json",
+    ) -> CIMultiDict[str]:
+        sent = request.headers
         headers = CIMultiDict(
             [(name, value) for name, value in sent.items() if _passes(name.lower(), self.is_home)]
         )
@@ -66,9 +98,10 @@ class Upstream(NamedTuple):
                 del headers[name]
         if self.key:
             # It goes where the bot's SDK puts a key.
-            name = next(filter(sent.__contains__, KEY_HEADERS), "Authorization")
+            usual = _GOOGLE_KEY if GOOGLE_KEY_PARAMETER in request.query else "Authorization"
+            name = next(filter(sent.__contains__, KEY_HEADERS), usual)
             headers[name] = f"Bearer {self.key}" if name == "Authorization" else self.key
-        headers["Content-Type"] = "application/json"
+        headers["Content-Type"] = content_type
         return headers
 
     def without_key(self, error: bytes) -> bytes:
