@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..caller import Caller
-from ..rate.copies import Sighting
 
 # A nudge is a poke or a reaction. A notice reports a join, a recall, a request or the like.
 Kind = Literal["message", "nudge", "notice"]
@@ -25,7 +24,7 @@ class Message:
     addressed_by: Address = ""
     has_prefix: bool = False  # it starts as commands do, whether or not there is such a command
     commands: tuple[str, ...] = ()  # the names and aliases of the commands that it runs
-    sighting: Sighting | None = None  # set at arrival
+    number: int = 0  # botweir's own, set at arrival. Every account's copy has the same
 
     @property
     def is_direct(self) -> bool:

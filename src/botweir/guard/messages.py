@@ -1,16 +1,19 @@
 """The one path of an incoming message: what passes, what is dropped, and what botweir says in its place."""
 
 import asyncio
+import itertools
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..budget.amounts import duration
 from ..budget.refusal import Refused
 from ..budget.rules import PERSONAL
+from ..common.recent import Recent
 from ..common.text import Text
 from ..rate.commands import CommandLimit
-from ..rate.copies import Copies, Sighting
+from ..rate.copies import Copies
 from ..rate.loops import Loops, Pause
 from .cooldowns import Cooldowns
 from .core import Core
@@ -19,6 +22,7 @@ from .sending import Sending
 from .traffic import Traffic
 
 _NOTICE_EVERY_MS = 60_000
+_FATES = 2000
 
 _PAUSED = Text(
     "{who} answers like another bot, so I will not listen to them for {wait}.{way_out}",
@@ -38,6 +42,16 @@ class Verdict(NamedTuple):
 PASS, DROP = Verdict(True), Verdict(False)
 
 
+@dataclass(slots=True)
+class _Fate:
+    """What was decided about a message, for its other handlers and its other copies."""
+
+    delay: float | None = 0.0  # by the flood limit
+    charges: dict[str, bool] = field(default_factory=dict)  # whether each command bucket let it pass
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    is_answered: bool = False  # by botweir itself
+
+
 class Messages:
     """A host calls `arrive` for every message, and the others as it learns what the message is for."""
 
@@ -50,6 +64,8 @@ class Messages:
         self._loops = loops
         self._sending = sending
         self._copies = Copies()
+        self._numbers = itertools.count(1)
+        self._fates: Recent[int, _Fate] = Recent(_FATES)
 
     def arrive(self, message: Message) -> Verdict:
         """Repeats, the loop breaker and the flood limit. Notices always pass, since moderation needs all."""
@@ -62,9 +78,11 @@ class Messages:
         core, caller, now = self._core, message.caller, time.monotonic_ns() // 10**6
         # In private, the same words to two accounts are two messages.
         said = caller.chat, caller.user if caller.in_group else message.bot, message.text
-        sighting = message.sighting = self._copies.see(said, message.bot, message.id, message.sent_at, now)
-        if sighting is None:
+        fresh = next(self._numbers)
+        number = self._copies.number(said, message.sent_at, (message.bot, message.id, now, fresh))
+        if number is None:
             return DROP
+        message.number = number
         if core.rules.is_admin(caller):
             return PASS
         if (rule := core.settings.loop_breaker).enabled:
@@ -79,9 +97,10 @@ class Messages:
                 )
                 if not rule.observe:
                     return self._announce(pause, message)
-        if sighting.copies is None:
-            sighting.delay = self._traffic.event_delay(caller, message.sent_at)
-        delay = sighting.delay
+        if number != fresh:
+            delay = fate.delay if (fate := self._fates.get(number)) else 0.0
+        elif (delay := self._traffic.event_delay(caller, message.sent_at)) != 0:
+            self._fate(message).delay = delay
         return PASS if delay == 0 else DROP if delay is None else Verdict(True, delay=delay)
 
     async def admit_command(
@@ -94,15 +113,13 @@ class Messages:
         caller, limits = message.caller, [*self._cooldowns.table.limits(names), *declared]
         if not limits:
             return PASS
-        sighting = _sighting(message)
-        sighting.lock, sighting.charges = sighting.lock or asyncio.Lock(), sighting.charges or {}
-        async with sighting.lock:
-            charges = sighting.charges
-            keyed = [(limit.key(caller), limit) for limit in limits]
-            if not all(charges.get(key, True) for key, _ in keyed):
+        fate, keyed = self._fate(message), [(limit.key(caller), limit) for limit in limits]
+        async with fate.lock:
+            if not all(fate.charges.get(key, True) for key, _ in keyed):
                 return DROP
-            cooldown = await self._cooldowns.charge(caller, [one for key, one in keyed if key not in charges])
-            sighting.charges = {key: cooldown is None for key, _ in keyed} | charges
+            unpaid = [limit for key, limit in keyed if key not in fate.charges]
+            cooldown = await self._cooldowns.charge(caller, unpaid)
+            fate.charges = {key: cooldown is None for key, _ in keyed} | fate.charges
         return Verdict(False, cooldown.notice) if cooldown else PASS
 
     async def admit_use(self, message: Message, limit: CommandLimit) -> Verdict:
@@ -149,9 +166,13 @@ class Messages:
 
     def claim(self, message: Message) -> bool:
         """Whether botweir has yet to answer this message, through any account. It is true once."""
-        sighting = _sighting(message)
-        is_first, sighting.is_answered = not sighting.is_answered, True
+        fate = self._fate(message)
+        is_first, fate.is_answered = not fate.is_answered, True
         return is_first
+
+    def _fate(self, message: Message) -> _Fate:
+        message.number = message.number or next(self._numbers)  # a plugin may have made it up
+        return self._fates.keep(message.number, _Fate)
 
     def _announce(self, pause: Pause, message: Message) -> Verdict:
         if not (pause.is_new and self.claim(message)):
@@ -162,9 +183,3 @@ class Messages:
             way_out=_WAY_OUT if pause.can_be_lifted else "",
         )
         return Verdict(False, notice.pick(self._core.settings.language))
-
-
-def _sighting(message: Message) -> Sighting:
-    """A message that a plugin made up may never have arrived."""
-    message.sighting = message.sighting or Sighting(message.bot, message.id, 0)
-    return message.sighting
