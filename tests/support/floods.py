@@ -107,10 +107,11 @@ class FloodCases:
     async def test_whoever_is_paused_is_told_once_and_a_person_gets_back_in(self, host):
         group = await host.begin(loop_breaker={"fast_turns": 2})
         # Far more than anyone could type in the time, however slow this machine is.
-        answers = [await host.tell(message(group, 42, "talk" + " on" * 300, at=True)) for _ in range(6)]
+        words, sender = "talk" + " on" * 300, {"user_id": 42, "nickname": "[CQ:at,qq=all]"}
+        answers = [await host.tell(message(group, 42, words, at=True) | {"sender": sender}) for _ in range(6)]
         *served, [told], ignored, lifted = answers
         assert (served, ignored, lifted) == ([["done"]] * 3, [], ["done"])
-        assert "user42" in told and "two messages" in told
+        assert "[CQ:at,qq=all]" in told and "two messages" in told
 
 
 class DeclaredLimitCases:

@@ -24,9 +24,10 @@ from .traffic import Traffic
 _NOTICE_EVERY_MS = 60_000
 _FATES = 2000
 
+# The nickname does not come first, where another bot could take it for a command.
 _PAUSED = Text(
-    "{who} answers like another bot, so I will not listen to them for {wait}.{way_out}",
-    "{who} 的回复方式像是另一个机器人，接下来 {wait}内我不再回应对方。{way_out}",
+    "These answers from {who} look like another bot's, so I will ignore them for {wait}.{way_out}",
+    "检测到 {who} 的回复像是另一个机器人，接下来 {wait}内暂不回应。{way_out}",
 )
 _WAY_OUT = Text(" If you are a person, send two messages in a row.", "如果你是真人，连发两条消息即可恢复。")
 
