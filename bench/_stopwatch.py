@@ -75,8 +75,9 @@ def time_botweir(hollow):
 
     wrapper, carry_out = Patches._wrapper, Writer._carry_out
 
-    def wrap(patches, original, hook):
-        return timed(True, wrapper(patches, timed(False, original), operator.call if hollow else hook))
+    def wrap(patches, original, hook, attempt):
+        hook = operator.call if hollow else hook
+        return timed(True, wrapper(patches, timed(False, original), hook, attempt))
 
     def write(writer, batches):
         global in_thread

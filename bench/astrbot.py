@@ -80,6 +80,7 @@ class Bot:
         async with asyncio.timeout(60):
             while not (lap := self._laps.readline()):
                 await asyncio.sleep(0.002)
+        assert int(lap) or not self.has_botweir, f"botweir is not being timed:\n{self.rig.log()[-3000:]}"
         self.own[kind].append(int(lap) / 1e6)
         if at or text.startswith("/"):
             [reply] = qq.replies[first:]
