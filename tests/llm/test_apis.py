@@ -129,6 +129,18 @@ def test_an_error_costs_nothing(example):
         assert reader.output_size is None
 
 
+@each_example
+def test_a_reseller_s_error_inside_a_status_200_costs_nothing(example):
+    reader, _ = read(example, [b'{"code": 500, "msg": "no channel", "data": null}'])
+    assert (reader.usage, reader.failure, reader.output_size) == (None, Failure.REJECTED, None)
+
+
+def test_talk_that_reports_no_tokens_is_estimated():
+    answer = {"choices": [{"message": {"content": "hello"}}], "usage": {"prompt_tokens": 0, "duration": 2}}
+    reader, _ = read(EXAMPLES["chat"], [json.dumps(answer).encode()])
+    assert (reader.usage, bool(reader.output_size)) == (None, True)
+
+
 def _gemini_turns(text):
     call, result = {"functionCall": {"name": "f"}}, {"functionResponse": {"name": "f", "response": {}}}
     turns = [("user", {"text": text}), ("model", call), ("user", result), ("model", {"text": "ok"})]

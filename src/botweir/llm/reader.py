@@ -3,7 +3,7 @@
 from .events import Event, EventSplitter, ObjectSplitter
 from .failures import Failure, failure_in, failure_of_non_answer, failure_of_status
 from .outcome import Outcome
-from .usage import Usage, usage_in
+from .usage import Usage, parse_usage, usage_in
 from .values import Json, as_object, as_objects, parse_answer
 
 _TEXT_FIELDS = ("content", "reasoning_content", "reasoning", "refusal", "text", "thinking", "partial_json")
@@ -43,6 +43,7 @@ class UsageReader(Outcome):
         self.is_stream = status < 300 and (stream or "event-stream" in self._label)
         self._events: EventSplitter | ObjectSplitter = EventSplitter()
         self._may_be_objects = self.streams_objects
+        self._last_object = b""
         self._pictures = 0
         self._body = bytearray()
 
@@ -72,6 +73,8 @@ class UsageReader(Outcome):
             rest = b"".join(map(self._last_event, self._events.close()))
             if self.usage_follows:
                 self.end()
+            if self._last_object and not (self.usage or self.failure) and self.output_size is None:
+                self.read_body(self._last_object)  # no stream after all, but one plain answer
         elif self._status < 300:
             self.read_body(rest)
         else:
@@ -105,10 +108,13 @@ class UsageReader(Outcome):
         self._pictures += pictures
 
     def report(self, report: object, *, final: bool) -> bool:
-        is_news = super().report(report, final=final)
-        if self._pictures and self.usage:
-            self.usage = self.usage._replace(pictures=self._pictures)
-        return is_news
+        usage = parse_usage(report) if report else None
+        # Talk has tokens. A report of none, with only a cost or a count beside them, is no count of it.
+        if not usage or not (usage.tokens or any(self.asked)):
+            return False
+        return super().report(
+            usage._replace(pictures=self._pictures) if self._pictures else usage, final=final
+        )
 
     def end(self) -> None:
         """The stream ended as it should, so the last usage stands."""
@@ -149,6 +155,8 @@ class UsageReader(Outcome):
         if event.data == b"[DONE]":
             self.end()
         elif event.data:
+            if event.data is event.raw:
+                self._last_object = event.data
             data = parse_answer(event.data)
             self.failure = failure_in(data) or self.failure
             return self.read_event(data, event.raw)

@@ -15,7 +15,7 @@ class EmbeddingsReader(UsageReader):
             self.report(usage._replace(pictures=0), final=True)  # those that it counts were only read
 
     def output_of(self, answer: Json) -> object:
-        return "" if answer.keys() & {"data", "embedding", "embeddings", "output"} else None
+        return "" if any(map(answer.get, ("data", "embedding", "embeddings", "output"))) else None
 
 
 class Embeddings(Api):

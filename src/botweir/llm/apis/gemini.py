@@ -74,7 +74,7 @@ class EmbedReader(EmbeddingsReader):
         self.report(usage_in(answer) or sum_usage(map(parse_usage, counts)), final=True)
 
     def output_of(self, answer: Json) -> object:
-        return "" if "predictions" in answer else super().output_of(answer)
+        return "" if answer.get("predictions") else super().output_of(answer)
 
 
 class ImagenReader(UsageReader):

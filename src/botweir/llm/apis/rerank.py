@@ -18,7 +18,7 @@ class RerankReader(UsageReader):
         self.report(usage_in(answer) or billed or counted, final=True)
 
     def output_of(self, answer: Json) -> object:
-        return "" if answer.keys() & {"results", "rankings", "data", "output"} else None
+        return "" if any(map(answer.get, ("results", "rankings", "data", "output"))) else None
 
 
 class Rerank(Api):

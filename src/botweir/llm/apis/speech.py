@@ -32,7 +32,7 @@ class SpeechReader(UsageReader):
         self.read_event(answer, b"")
 
     def read_event(self, data: Json, raw: bytes) -> bytes:
-        if data.keys() & {"audio", "choices", "url", "usage"} or data.get("data"):
+        if any(map(data.get, ("audio", "choices", "data", "url", "usage"))):
             self.heard(data)
         return raw
 

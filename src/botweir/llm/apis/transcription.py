@@ -17,7 +17,7 @@ _WAV_HEAD = 44
 class TranscriptionReader(UsageReader):
     def read_whole(self, answer: Json) -> None:
         usage = usage_in(answer) or parse_usage({"seconds": answer.get("duration")})
-        if usage or "text" in answer:
+        if usage or answer.get("text") is not None:
             self._heard(usage)
 
     def read_event(self, data: Json, raw: bytes) -> bytes:
