@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from ..common.units import Unit
+from .lots import Lot
 
 NANO = 10**9
 
@@ -46,7 +47,7 @@ class Call(NamedTuple):
     input: int  # without the cached part
     cached: int
     output: int
-    cost: int | None  # None: the model has no price
+    cost: int | None  # None: it is yet to be priced, as 0.1.0 left some
     estimated: bool = False
     trimmed: int = 0  # estimated tokens that the context cap saved
     excerpt: str = ""
@@ -54,6 +55,10 @@ class Call(NamedTuple):
     group_name: str = ""
     plugin: str = ""  # that made the call; "": unknown
     inferred: bool = False  # nobody named the caller: it was worked out from the chat
+    seller: str = ""  # the API's host
+    price: str = ""  # where it came from: a kind, then perhaps a colon and what matched
+    tariff: str = ""  # the stamp of the prices that gave `cost`
+    extras: str = ""  # what it used beyond the three counts, as in "cache_write=20 pictures=1"
 
     @property
     def tokens(self) -> int:
@@ -82,7 +87,7 @@ class Meter(NamedTuple):
     plugins: tuple[str, ...] = ()
     purposes: tuple[str, ...] = ()
 
-    def counts(self, call: Call) -> bool:
+    def counts(self, call: Call | Lot) -> bool:
         return (
             self.start <= call.at < self.end
             and (not self.accounts or call.account in self.accounts)

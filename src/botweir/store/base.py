@@ -1,9 +1,10 @@
 """The interface that both stores implement. Times are milliseconds since the epoch."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
+from ..budget.lots import Lot, Priced
 from ..budget.meters import Call, Claim, Level, Meter
 
 R = TypeVar("R")
@@ -48,6 +49,7 @@ class Totals(NamedTuple):
     trimmed: int = 0
     unpriced: int = 0  # calls
     inferred: int = 0  # calls
+    guessed: int = 0  # the part of `cost` that is at the stand-in price
 
     @property
     def tokens(self) -> int:
@@ -97,6 +99,12 @@ class Reports(Protocol):
     async def names(self, members: Sequence[tuple[str, str]]) -> dict[tuple[str, str], str]:
         """The nicknames that are known of these (account, user) pairs."""
 
+    async def priced(self, start: int, end: int) -> list[Priced]:
+        """By which tariffs the spend in [start, end) was priced."""
+
+    async def lots(self, start: int, end: int, only: Collection[Priced] | None = None) -> list[Lot]:
+        """That spend, and its single calls too. Without `only`: all that has a cost, however old."""
+
     async def span(self) -> tuple[int, int] | None:
         """The times of the earliest and the latest spend."""
 
@@ -138,8 +146,8 @@ class Store(Protocol):
         Returns when the call would survive `kill -9`. Takes effect even if the caller is cancelled.
         """
 
-    async def book(self, batch_id: str, calls: Sequence[Call]) -> bool:
-        """Add past calls, all or none. False: that batch is already in the ledger.
+    async def book(self, batch_id: str, calls: Sequence[Call], corrections: Sequence[Lot] = ()) -> bool:
+        """Add past calls and corrections, all or none. False: that batch is already in the ledger.
 
         Unlike the other methods this raises BotweirError when the calls cannot be stored.
         """

@@ -1,9 +1,11 @@
 """Makes outside values safe to store: any text, and any number that an upstream may report."""
 
 import re
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, get_type_hints
 
+from ..budget.lots import Lot
 from ..budget.meters import Call, Meter
 from ..budget.periods import DAY_MS
 from .base import ActivityLine
@@ -48,6 +50,26 @@ def clean_call(call: Call) -> Call:
         cost=None if cost is None else clamp(cost, MOST_COST),
         **fields,
     )
+
+
+def clean_lot(lot: Lot) -> Lot:
+    cost, guessed = (max(-MOST_COST, min(amount, MOST_COST)) for amount in (lot.cost, lot.guessed))
+    return lot._replace(
+        cost=cost,
+        guessed=guessed,
+        seller=clean_text(lot.seller),
+        price=clean_text(lot.price),
+        tariff=clean_text(lot.tariff),
+    )
+
+
+def past(calls: Sequence[Call], corrections: Sequence[Lot]) -> list[tuple[str, Sequence[Any]]]:
+    """The changes that make up a batch."""
+    changes: dict[str, Sequence[Any]] = {
+        "past": list(map(clean_call, calls)),
+        "corrected": list(map(clean_lot, corrections)),
+    }
+    return [(kind, rows) for kind, rows in changes.items() if rows]
 
 
 def clean_meter(meter: Meter) -> Meter:

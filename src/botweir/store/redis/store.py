@@ -9,11 +9,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from ...budget.lots import Lot
 from ...budget.meters import Call, Claim, Level, Meter
 from ...common.problems import Problems, log
 from ...common.text import BotweirError, Text
 from ..base import ActivityLine, R, Reports, Retention, Step
-from ..clean import clean_call, clean_meter, clean_text
+from ..clean import clean_call, clean_meter, clean_text, past
 from ..holds import fits
 from ..sqlite import activity, purge
 from ..sqlite.counters import Counter
@@ -150,14 +151,14 @@ class RedisStore:
             await asyncio.shield(committed)
         return await self.levels(meters)
 
-    async def book(self, batch_id: str, calls: Sequence[Call]) -> bool:
+    async def book(self, batch_id: str, calls: Sequence[Call], corrections: Sequence[Lot] = ()) -> bool:
         batch_id = clean_text(batch_id)
         await self._ask()
         if not self.healthy:
             raise BotweirError(self.local.writer.ledger.fault or self._outage)
         if batch_id in self._batches:
             return False
-        await self.share([("book", [(batch_id, [("past", [clean_call(call) for call in calls])])])])
+        await self.share([("book", [(batch_id, past(calls, corrections))])])
         return True
 
     async def grant(self, meter: Meter, amount: int) -> None:
@@ -212,7 +213,11 @@ class RedisStore:
         return committed
 
     def _received(self, changes: Sequence[Change] | None) -> None:
-        if meters := self.local.counters.recount() if changes is None else self._count_in(changes, own=False):
+        if changes is None:
+            meters = self.local.counters.recount(may_be_repriced=True)
+        else:
+            meters = self._count_in(changes, own=False)
+        if meters:
             asyncio.get_running_loop().call_soon(self.on_change, meters)
 
     def _count_in(self, changes: Sequence[Change], *, own: bool) -> list[Meter]:

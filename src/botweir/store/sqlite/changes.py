@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
+from ...budget.lots import LOT_AMOUNTS, LOT_KEY, Lot
 from ..base import Totals
-from . import activity, rollups
+from . import activity, lots, rollups
 from .records import CALL, COLUMNS, DETAIL, Change, decode
 from .schema import ROWS_A_STATEMENT, execute, fact, insert
 
@@ -16,12 +17,14 @@ _OF_CALL = {
     "cost": "coalesce(cost, 0)",
     "estimated": "estimated * (input + cached + output)",
     "unpriced": "cost IS NULL",
+    "guessed": lots.GUESSED,
 }
 CALL_AMOUNTS = ", ".join(f"{_OF_CALL.get(name, name)} AS {name}" for name in Totals._fields)
 AMOUNTS = ", ".join(Totals._fields)
 SUMS = ", ".join(f"sum({name})" for name in Totals._fields)
 
 _FRESH = "rollup, account, user, model, purpose, plugin"
+_MAKE_FRESH = f"CREATE TEMP TABLE IF NOT EXISTS fresh ({_FRESH}, {AMOUNTS}, first, last)"
 _ADD = "DO UPDATE SET last = max(last, excluded.last), " + ", ".join(
     f"{name} = {name} + excluded.{name}" for name in Totals._fields
 )
@@ -34,6 +37,8 @@ MERGES = {
     "accounts": f"ON CONFLICT (rollup, account) {_ADD}",
     "members": f"ON CONFLICT (rollup, account, user, labels) {_ADD}",
     "calls": "",
+    "lots": f"ON CONFLICT ({lots.KEY}) DO UPDATE SET "
+    + ", ".join(f"{name} = {name} + excluded.{name}" for name in LOT_AMOUNTS),
     "names": "ON CONFLICT (account, user) DO UPDATE SET name = excluded.name, at = excluded.at"
     " WHERE excluded.at >= at",
     "grants": "ON CONFLICT (meter) DO UPDATE SET amount = amount + excluded.amount",
@@ -63,7 +68,7 @@ def roll_up(db: sqlite3.Connection) -> None:
     if not db.execute("SELECT 1 FROM inbox WHERE NOT checkpoint LIMIT 1").fetchone():
         return
     calls_before, members_before = fact(db, "calls_before"), fact(db, "members_before")
-    db.execute(f"CREATE TEMP TABLE IF NOT EXISTS fresh ({_FRESH}, {AMOUNTS}, first, last)")
+    db.execute(_MAKE_FRESH)
     execute(
         db,
         f"INSERT INTO fresh SELECT {_FRESH}, {SUMS}, min(at), max(at) FROM"
@@ -71,11 +76,6 @@ def roll_up(db: sqlite3.Connection) -> None:
         f" purpose, plugin, at, {CALL_AMOUNTS} FROM inbox WHERE NOT checkpoint) GROUP BY {_FRESH}",
         (members_before,),
     )
-    for tier in (rollups.HOUR, rollups.DAY):
-        rollup = rollups.above(tier)
-        _add(db, "totals", "fresh", rollup, "account", "model", rollups.TOTALS_LABELS)
-        _add(db, "totals", "fresh", rollup, "''", "model", rollups.TOTALS_LABELS)
-        _add(db, "members", "fresh WHERE user IS NOT NULL", rollup, "account", "user", rollups.MEMBERS_LABELS)
     for tier in range(rollups.TOP + 1):
         rollup = rollups.above(tier)
         db.execute(
@@ -83,7 +83,13 @@ def roll_up(db: sqlite3.Connection) -> None:
             f" FROM fresh GROUP BY 1 {MERGES['rollups']}",
             (calls_before,),
         )
-        _add(db, "accounts", "fresh", rollup, "account")
+    _spread(db)
+    execute(
+        db,
+        f"INSERT INTO lots ({COLUMNS['lots']}) SELECT {lots.KEY}, {lots.SUMS} FROM ({lots.OF_INBOX})"
+        f" WHERE at >= ? GROUP BY {lots.KEY} {MERGES['lots']}",
+        (members_before,),
+    )
     db.execute(
         f"INSERT INTO calls ({DETAIL}) SELECT {DETAIL} FROM inbox"
         " WHERE NOT checkpoint AND at >= ? ORDER BY at",
@@ -96,8 +102,53 @@ def roll_up(db: sqlite3.Connection) -> None:
         f" GROUP BY 1 {MERGES['names']}",
         (members_before,),
     )
-    db.execute("DELETE FROM fresh")
     db.execute("DELETE FROM inbox WHERE NOT checkpoint")
+
+
+def _spread(db: sqlite3.Connection, *, in_totals: bool = True) -> None:
+    """Move the rows of `fresh` into members' totals, and as a rule into all others."""
+    for tier in (rollups.HOUR, rollups.DAY):
+        rollup = rollups.above(tier)
+        for account in ("account", "''") if in_totals else ():
+            _add(db, "totals", "fresh", rollup, account, "model", rollups.TOTALS_LABELS)
+        _add(db, "members", "fresh WHERE user IS NOT NULL", rollup, "account", "user", rollups.MEMBERS_LABELS)
+    for tier in range(rollups.TOP + 1) if in_totals else ():
+        _add(db, "accounts", "fresh", rollups.above(tier), "account")
+    db.execute("DELETE FROM fresh")
+
+
+def _correct(db: sqlite3.Connection, rows: Sequence[Any]) -> None:
+    """A correction changes only money."""
+    roll_up(db)
+    members_before = fact(db, "members_before")
+    every = list(map(Lot._make, rows))
+    summed = [lot for lot in every if not lot.call_id]
+    db.executemany(
+        "UPDATE calls SET cost = ?, seller = ?, price = ?, tariff = ? WHERE at = ? AND id = ?",
+        [(lot.cost, lot.seller, lot.price, lot.tariff, lot.at, lot.call_id) for lot in every if lot.call_id],
+    )
+    kept = [lot[:-1] for lot in summed if lot.at >= members_before]
+    apply(db, [("lots", kept)])
+    is_this = " AND ".join(f"{name} = ?" for name in LOT_KEY)
+    db.executemany(
+        f"DELETE FROM lots WHERE {is_this} AND NOT (calls OR cost)", [lot[: len(LOT_KEY)] for lot in kept]
+    )
+    db.execute(_MAKE_FRESH)
+    for in_totals in (True, False):
+        fresh = [
+            (
+                rollups.hour_of(lot.at, lot.day_start),
+                lot.account,
+                lot.user if lot.is_in("members") and lot.at >= members_before else None,
+                *(lot.model, lot.purpose, lot.plugin),
+                *Totals(cost=lot.cost, guessed=lot.guessed, unpriced=lot.unpriced),
+                *(lot.at, lot.at),
+            )
+            for lot in summed
+            if in_totals == lot.is_in("totals")
+        ]
+        insert(db, "INSERT INTO fresh", fresh)
+        _spread(db, in_totals=in_totals)
 
 
 def _add(db: sqlite3.Connection, table: str, source: str, *key: str) -> None:
@@ -157,6 +208,7 @@ _APPLY: dict[str, Callable[[sqlite3.Connection, Sequence[Any]], None]] = {
     "release": _release,
     "book": _book,
     "past": _past,
+    "corrected": _correct,
     "occurred": activity.fold_in,
     "entries": _entries,
     **{table: _into(table, conflict) for table, conflict in (MERGES | _REPLACES).items()},

@@ -1,14 +1,17 @@
 """Meters' levels, in memory. Each is counted from the ledger once, then raised by every call."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 
+from ...budget.lots import Lot
 from ...budget.meters import Call, Meter
 from ..clean import clean_meter
 from . import queries
 from .floors import Floor
 from .ledger import Ledger
+from .records import Change
 from .writer import Writer
 
 _MOST = 10_000  # beyond this many, idle counters go
@@ -77,7 +80,7 @@ class Counters:
             await self._writer.done()
             await asyncio.sleep(0)  # a count that has just come in is added by a callback
 
-    def counting(self, call: Call) -> Iterator[Counter]:
+    def counting(self, call: Call | Lot) -> Iterator[Counter]:
         for key in ((call.account, call.user), (call.account, None), (None, call.user), (None, None)):
             for counter in self._index.get(key, ()):
                 if counter.filter.counts(call):
@@ -91,6 +94,38 @@ class Counters:
             counter.floor = counter.floor[0] + used, counter.floor[1] + granted
         self._unsaved.add(counter)
 
+    def moves(self, changes: Sequence[Change]) -> dict[Counter, int]:
+        """What these past calls and corrections add to each counter."""
+        moves = defaultdict[Counter, int](int)
+        for kind, rows in changes:
+            for call in map(Call._make, rows if kind == "past" else ()):
+                for counter in self.counting(call):
+                    moves[counter] += call.amount(counter.meter.unit)
+            for lot in map(Lot._make, rows if kind == "corrected" else ()):
+                for counter in self.counting(lot):
+                    if counter.meter.unit == "cost" and lot.is_in(
+                        "members" if counter.meter.users else "totals"
+                    ):
+                        moves[counter] += lot.cost
+        return moves
+
+    def move(self, moves: Mapping[Counter, int]) -> list[Meter]:
+        for counter, amount in moves.items():
+            self.add(counter, amount, 0, new=False)
+        return self.lower_floors(moves)
+
+    def lower_floors(self, moves: Mapping[Counter, int]) -> list[Meter]:
+        """Only a lower price does."""
+        for counter, amount in moves.items():
+            counter.floor = counter.floor[0] + min(amount, 0), counter.floor[1]
+        return [counter.meter for counter in moves]
+
+    def forget_saved_costs(self) -> None:
+        """After a correction, since a floor that is only on disk has not followed it."""
+        self._writer.run(lambda ledger: ledger.floors.forget_costs())
+        self._unsaved.update(counter for counter in self._all.values() if counter.meter.unit == "cost")
+        self.save()
+
     def grant(self, meter: Meter, amount: int, *, new: bool) -> None:
         if counter := self._all.get(meter):
             self.add(counter, 0, amount, new=new)
@@ -101,10 +136,13 @@ class Counters:
             self._unsaved = set()
             self._writer.run(lambda ledger: ledger.floors.save(floors))
 
-    def recount(self) -> list[Meter]:
-        """Have every meter counted afresh, from no lower than it stands."""
+    def recount(self, *, may_be_repriced: bool = False) -> list[Meter]:
+        """Have every meter counted afresh, from no lower than it stands unless prices may have fallen."""
         meters = list(self._all)
-        self._replace([Counter(old.meter, old.level) for old in self._all.values() if old.has_floor])
+        kept = (old for old in self._all.values() if not (may_be_repriced and old.meter.unit == "cost"))
+        self._replace([Counter(old.meter, old.level) for old in kept if old.has_floor])
+        if may_be_repriced:
+            self.forget_saved_costs()
         self._unsaved = set(self._all.values())
         return meters
 

@@ -52,6 +52,9 @@ class Floors:
         rows = ((meter_key(meter), meter.end, *map(str, floor)) for meter, floor in floors)
         self._run("INSERT OR REPLACE INTO floors VALUES (?, ?, ?, ?)", rows)
 
+    def forget_costs(self) -> None:
+        self._run("DELETE FROM floors WHERE json_extract(meter, '$[3]') = ?", [("cost",)])
+
     def purge(self, before: int) -> None:
         self._run("DELETE FROM floors WHERE until < ?", [(before,)])
 

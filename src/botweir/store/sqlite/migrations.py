@@ -77,6 +77,23 @@ ALTER TABLE calls ADD COLUMN inferred DEFAULT 0;
 ALTER TABLE totals ADD COLUMN inferred DEFAULT 0;
 ALTER TABLE accounts ADD COLUMN inferred DEFAULT 0;
 ALTER TABLE members ADD COLUMN inferred DEFAULT 0;
+
+ALTER TABLE inbox ADD COLUMN seller DEFAULT '';
+ALTER TABLE calls ADD COLUMN seller DEFAULT '';
+ALTER TABLE inbox ADD COLUMN price DEFAULT '';
+ALTER TABLE calls ADD COLUMN price DEFAULT '';
+ALTER TABLE inbox ADD COLUMN tariff DEFAULT '';
+ALTER TABLE calls ADD COLUMN tariff DEFAULT '';
+ALTER TABLE inbox ADD COLUMN extras DEFAULT '';
+ALTER TABLE calls ADD COLUMN extras DEFAULT '';
+ALTER TABLE totals ADD COLUMN guessed DEFAULT 0;
+ALTER TABLE accounts ADD COLUMN guessed DEFAULT 0;
+ALTER TABLE members ADD COLUMN guessed DEFAULT 0;
+-- See budget/lots.py. They are kept for as long as members' totals are.
+CREATE TABLE lots (at, day_start, account, user, model, purpose, plugin, seller, price, tariff, extras, band,
+    only_in, calls, input, cached, output, cost, guessed, unpriced,
+    PRIMARY KEY (at, day_start, account, user, model, purpose, plugin, seller, price, tariff, extras, band,
+    only_in)) WITHOUT ROWID;
 """
 
 MIGRATIONS = [_FORMAT_1, _FORMAT_2]

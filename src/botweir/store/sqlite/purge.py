@@ -34,7 +34,12 @@ def step(db: sqlite3.Connection, retention: Retention) -> bool:
         " AND last < ?2 LIMIT ?3)",
         (DAY, retention.members_before, _STEP),
     )
-    return _STEP in (calls.rowcount, members.rowcount)
+    # Whole quarters of an hour at a time.
+    lots = db.execute(
+        "DELETE FROM lots WHERE at IN (SELECT at FROM lots WHERE at < ? LIMIT ?)",
+        (retention.members_before, _STEP),
+    )
+    return max(calls.rowcount, members.rowcount, lots.rowcount) >= _STEP
 
 
 def spooled_excerpts(db: sqlite3.Connection, before: int) -> bool:

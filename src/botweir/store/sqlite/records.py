@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from operator import itemgetter
 from typing import Any
 
+from ...budget.lots import LOT_AMOUNTS, LOT_KEY, Lot
 from ...budget.meters import Call, Meter
 from ..base import ActivityLine, Totals
 from .migrations import FORMAT_1_CHANGES
@@ -19,6 +20,7 @@ FIELDS: dict[str, tuple[str, ...]] = {
     "checkpoint": Call._fields,
     "release": ("id",),
     "past": Call._fields,
+    "corrected": Lot._fields,
     "book": ("id", "changes"),
     "occurred": ActivityLine._fields,
     "entries": ("origin", "seq", "at", "changes"),  # whose changes are encoded already
@@ -30,6 +32,7 @@ FIELDS: dict[str, tuple[str, ...]] = {
     "accounts": ("rollup", "account", *_SUMS),
     "members": ("rollup", "account", "user", "labels", *_SUMS),
     "calls": tuple(name for name in Call._fields if name not in ("nickname", "group_name")),  # see `names`
+    "lots": (*LOT_KEY, *LOT_AMOUNTS),
     "names": ("account", "user", "name", "at"),
     "grants": ("meter", "start", "until", "amount"),
     "batches": ("id",),

@@ -2,19 +2,20 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from pydantic_core import from_json
 
+from ...budget.lots import Lot, Priced
 from ...budget.meters import Call
 from ...budget.periods import HOUR_MS
 from ...common.problems import log
 from ..base import ActivityLine, Label, Totals
 from ..clean import clamp, clean_text
-from . import faults, queries, rollups, schema
+from . import faults, lots, queries, rollups, schema
 from .records import COLUMNS, DETAIL, FIELDS, to_json
 
 T = TypeVar("T")
@@ -91,6 +92,12 @@ class LedgerReports:
             lambda db: queries.in_one_row(db, "account, user, name", source, [pairs]), []
         )
         return {(account, user): name for account, user, name in rows}
+
+    async def priced(self, start: int, end: int) -> list[Priced]:
+        return await self._read(lambda db: lots.priced(db, clamp(start), clamp(end)), [])
+
+    async def lots(self, start: int, end: int, only: Collection[Priced] | None = None) -> list[Lot]:
+        return await self._read(lambda db: lots.read(db, clamp(start), clamp(end), only), [])
 
     async def span(self) -> tuple[int, int] | None:
         rows = await self._rows("SELECT min(first), max(last) FROM rollups WHERE tier = ?", rollups.TOP)

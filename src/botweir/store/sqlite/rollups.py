@@ -22,6 +22,7 @@ _DAY_CODE = 58  # lower codes number the hours of a day
 
 # The hour rollup of a call, in SQL.
 HOUR_OF_CALL = f"(day_start * {_CODES} + at / {HOUR_MS} - day_start / {HOUR_MS})"
+DAY_START = f"rollup / {_CODES}"  # of an hour rollup
 
 # The column `labels` joins these names, in SQL. Rows of format 1 have only the first: the rest are unknown.
 JOIN = f" || '{SEPARATOR}' || "
@@ -30,6 +31,11 @@ MEMBERS_LABELS = JOIN.join(("model", "purpose", "plugin"))
 # And the names again, from a row of `totals`.
 _SPLIT = f"instr(labels || '{SEPARATOR}', '{SEPARATOR}')"
 OF_TOTALS = {"purpose": f"substr(labels, 1, {_SPLIT} - 1)", "plugin": f"substr(labels, {_SPLIT} + 1)"}
+# And from a row of `members`.
+_REST = f"substr(labels, {_SPLIT} + 1)"
+OF_MEMBERS = {"model": OF_TOTALS["purpose"]} | {
+    name: sql.replace("labels", _REST) for name, sql in OF_TOTALS.items()
+}
 
 
 class Rollup(NamedTuple):
@@ -45,6 +51,16 @@ def above(tier: int) -> str:
     if tier == HOUR:
         return "rollup"
     return f"(rollup / {_CODES * _length(tier)} * {_CODES * _length(tier)} + {_DAY_CODE + tier - DAY})"
+
+
+def hour_of(at: int, day_start: int) -> int:
+    """As `HOUR_OF_CALL`."""
+    return day_start * _CODES + at // HOUR_MS - day_start // HOUR_MS
+
+
+def number_at(time: str) -> str:
+    """SQL for the last number among the rollups of a day that starts at this time."""
+    return f"(min({time}, {2**50}) * {_CODES} + {_CODES - 1})"
 
 
 def _length(tier: int) -> int:

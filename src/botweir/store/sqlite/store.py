@@ -12,12 +12,13 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from ...budget.lots import Lot
 from ...budget.meters import Call, Claim, Level, Meter
 from ...budget.periods import DAY_MS
 from ...common.problems import Problems
 from ...common.text import BotweirError
 from ..base import ActivityLine, R, Reports, Retention, Step
-from ..clean import MOST, clamp, clean_call, clean_meter, clean_text
+from ..clean import MOST, clamp, clean_call, clean_meter, clean_text, past
 from ..holds import Holds, fits
 from . import activity, faults, purge
 from .changes import apply
@@ -151,26 +152,23 @@ class SqliteStore:
         await self.writer.done()
         return levels or await self.levels(meters)
 
-    async def book(self, batch_id: str, calls: Sequence[Call]) -> bool:
-        batch_id, calls = clean_text(batch_id), [clean_call(call) for call in calls]
-        # Only counters that were asked for by now miss these calls: later ones are counted after the write.
-        raises = defaultdict[Counter, int](int)
-        for call in calls:
-            for counter in self.counters.counting(call):
-                if counter.asked:
-                    raises[counter] += call.amount(counter.meter.unit)
+    async def book(self, batch_id: str, calls: Sequence[Call], corrections: Sequence[Lot] = ()) -> bool:
+        batch_id, changes = clean_text(batch_id), past(calls, corrections)
+        moves = self.counters.moves(changes)
+        # Only counters that were asked for by now miss this batch: later ones are counted after the write.
+        unasked = {counter: moves.pop(counter) for counter in list(moves) if not counter.asked}
 
         def write(db: sqlite3.Connection) -> bool:
             if db.execute("SELECT 1 FROM batches WHERE id = ?", (batch_id,)).fetchone():
                 return False
-            apply(db, [("book", [(batch_id, [("past", calls)])])])
+            apply(db, [("book", [(batch_id, changes)])])
             return True
 
         def finish(booked: asyncio.Future[bool | None]) -> None:
             if not booked.cancelled() and booked.result():
-                for counter, amount in raises.items():
-                    self.counters.add(counter, amount, 0, new=False)
-                self._changed([counter.meter for counter in raises])
+                self._changed(self.counters.move(moves) + self.counters.lower_floors(unasked))
+                if corrections:
+                    self.counters.forget_saved_costs()
 
         outcome = self.writer.run(lambda ledger: ledger.work(write))
         outcome.add_done_callback(finish)
@@ -244,6 +242,9 @@ class SqliteStore:
                         self.counters.add(counter, call.amount(counter.meter.unit), 0, new=new)
                         moved.append(counter.meter)
                 self._in_inbox += len(rows)
+            elif kind == "corrected":
+                moved += self.counters.move(self.counters.moves([(kind, rows)]))
+                self.counters.forget_saved_costs()
             elif kind == "grants":
                 for meter, _, _, amount in rows:
                     moved.append(parse_meter(meter))
