@@ -181,6 +181,12 @@ async def test_each_sdk_understands_a_refusal(rig):
             await client.chat("main", HELLO)
 
 
+async def test_a_local_server_s_connection_is_not_used_again_after_a_stream(rig):
+    await rig.send(EXAMPLES["chat"])
+    await rig.send(EXAMPLES["chat stream"])
+    assert [line.headers.get("Connection") for line in rig.vendor.bill] == [None, "close"]
+
+
 async def test_a_balance_is_free(rig):
     async with rig.gateway.http.get(f"{rig.gateway.base_url}/user/balance") as response:
         assert response.status == 200

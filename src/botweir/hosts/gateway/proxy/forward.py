@@ -59,6 +59,10 @@ class Forward:
         exchange = self._exchange
         route, data = exchange.outgoing()
         url = upstream.url(route, query)
+        if exchange.call.request.stream and url.scheme == "http":
+            # llama.cpp hangs up after a stream without a word, and the next call would be lost on that
+            # connection. Without TLS a new one costs next to nothing.
+            headers["Connection"] = "close"
         body = self._body = Body(data)
         try:
             answer = await self._client.send(upstream, "POST", url, headers, body)
