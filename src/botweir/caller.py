@@ -1,5 +1,7 @@
 """Who is behind an event or a model call."""
 
+from copy import copy
+from functools import lru_cache
 from typing import Literal
 
 # Accounts for spend outside any group. Hosts refuse group ids that start with "@".
@@ -27,9 +29,11 @@ class Caller:
         "excerpt",
         "group_name",
         "in_group",
+        "inferred",
         "is_admin",
         "nickname",
         "platform",
+        "plugin",
         "role",
         "user",
     )
@@ -45,8 +49,13 @@ class Caller:
         nickname: str = "",
         group_name: str = "",
         text: str = "",
+        plugin: str = "",
+        inferred: bool = False,
     ) -> None:
-        """`is_admin` marks an admin of the bot, `role` is the rank in the group, `text` what was typed."""
+        """`is_admin` marks an admin of the bot, `role` is the rank in the group, `text` what was typed.
+
+        `plugin` makes the call. `inferred`: nobody named the ids, so they were worked out.
+        """
         self.user = qualified(user_id, platform)
         self.account = qualified(group_id, platform) or (PRIVATE if self.user else UNATTRIBUTED)
         self.in_group = is_group(self.account)
@@ -57,6 +66,22 @@ class Caller:
         self.nickname = nickname[:_NAME_LENGTH]
         self.group_name = group_name[:_NAME_LENGTH]
         self.excerpt = text.lstrip()[:EXCERPT_LENGTH]
+        self.plugin = plugin
+        self.inferred = inferred
+
+    def through(self, plugin: str) -> "Caller":
+        """The same caller, for a call that this plugin makes."""
+        caller = copy(self)
+        caller.plugin = plugin
+        return caller
+
+    def without_member(self) -> "Caller":
+        """The chat alone. A private chat is its one person's."""
+        caller = copy(self)
+        caller.excerpt = ""
+        if self.in_group:
+            caller.user, caller.nickname, caller.is_admin, caller.role = "", "", False, "member"
+        return caller
 
     def key(self, scope: RateScope) -> str:
         """Whose bucket this caller draws from."""
@@ -76,3 +101,10 @@ def qualified(host_id: str | int | None, platform: str) -> str:
 
 def is_group(account: str) -> bool:
     return account not in (PRIVATE, UNATTRIBUTED)
+
+
+@lru_cache(maxsize=1024)
+def plain_plugin(name: str) -> str:
+    """One spelling for `nonebot-plugin-Foo`, `nonebot_plugin_foo` and `foo`, since people type all three."""
+    name = name.lower().replace("-", "_")
+    return name.removeprefix("nonebot_plugin_").removeprefix("astrbot_plugin_")

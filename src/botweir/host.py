@@ -53,6 +53,10 @@ class Host:
     async def commands(self) -> Sequence[Choice]:
         return ()
 
+    def plugins(self) -> Sequence[str] | None:
+        """Those that are loaded, as `Caller.plugin` spells them. None: it cannot tell, or not yet."""
+        return None
+
     async def save_settings(self, changed: Mapping[str, Any]) -> None:
         """Keep these top-level keys (JSON values) in the host's own settings, or raise BotweirError."""
 

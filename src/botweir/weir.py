@@ -15,11 +15,13 @@ from .common.text import BotweirError, Text
 from .guard import shared_settings
 from .guard.admission import Admission
 from .guard.alerts import Alerts
+from .guard.complaints import Complaints
 from .guard.cooldowns import Cooldowns
 from .guard.core import Core
 from .guard.grants import Grants
 from .guard.messages import Messages
 from .guard.metering import MeteredCall, Metering
+from .guard.payers import Payers
 from .guard.refusals import Refusals
 from .guard.sending import Sending
 from .guard.traffic import Traffic
@@ -73,9 +75,11 @@ class Weir(Core):
         self.traffic = Traffic(self, self.sending)
         self.cooldowns = Cooldowns(self)
         self.messages = Messages(self, self.traffic, self.cooldowns, loops, self.sending)
+        self.payers = Payers(self, self.messages)
+        self.complaints = Complaints(self, self.messages)
         self.grants = Grants(self)
         self.alerts = Alerts(self, self.sending)
-        self.metering.listeners += self.refusals.observe, self.alerts.watch
+        self.metering.listeners += self.refusals.observe, self.alerts.watch, self.complaints.answered
         self.refusals.listeners.append(self.alerts.watch)
         self.metering.listeners.append(lambda call, _: self.note_spend(call.at))
         self._store_url = self.settings.store
@@ -102,6 +106,7 @@ class Weir(Core):
             (1, self.alerts.deliver),
             (HOLD_LIFE_MS / 3000, self.metering.renew),
             (10, self.admission.margins.sync),
+            (5, self.payers.review_rows),
             (600, self._purge_safely),
         ]
         if self.store.shared:

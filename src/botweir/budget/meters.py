@@ -3,30 +3,14 @@
 Times are milliseconds since the epoch. Money is in billionths of the currency, so it adds exactly.
 """
 
-from enum import StrEnum
 from typing import NamedTuple
 
+from ..caller import plain_plugin
+from ..common.units import Purpose as Purpose
 from ..common.units import Unit
 from .lots import Lot
 
 NANO = 10**9
-
-
-class Purpose(StrEnum):
-    CHAT = "chat"
-    TOOL = "tool"
-    COMPRESSION = "compression"
-    CAPTION = "caption"
-    SUBAGENT = "subagent"
-    CRON = "cron"
-    PLUGIN = "plugin"
-    EMBEDDING = "embedding"
-    RERANK = "rerank"
-    IMAGE = "image"
-    SPEECH = "speech"
-    TRANSCRIPTION = "transcription"
-    IMPORTED = "imported"
-
 
 # The fallback model is one that talks. It cannot stand in for these.
 NOT_TALK = frozenset(
@@ -71,7 +55,7 @@ class Call(NamedTuple):
 
 
 class Meter(NamedTuple):
-    """A sum over the ledger. An empty filter matches everything; models are in lower case.
+    """A sum over the ledger. An empty filter matches everything; models are in lower case, plugins plain.
 
     The limit is no part of it, so changing a limit keeps the count. Any other change makes a new
     meter, which the store counts afresh from the ledger.
@@ -99,8 +83,13 @@ class Meter(NamedTuple):
         return (
             (not self.models or model.lower() in self.models)
             and (not self.purposes or purpose in self.purposes)
-            and (not self.plugins or plugin in self.plugins)
+            and (not self.plugins or plain_plugin(plugin) in self.plugins)
         )
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether it counts only some kinds of call, so that others go on when its budget is spent."""
+        return bool(self.models or self.plugins or self.purposes)
 
 
 class Level(NamedTuple):

@@ -33,6 +33,7 @@ _WHOSE: dict[Scope, Text] = {
     "member": Text("Your", "你在本群"),
     "user": Text("Your", "你"),
     "private": Text("Your", "你"),
+    "plugin": Text("This plugin's", "该插件"),
     "unattributed": Text("The unattributed", "未归属调用"),
 }
 

@@ -5,10 +5,12 @@ from collections.abc import Collection, Hashable, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from ..caller import PRIVATE, UNATTRIBUTED, Caller, is_group
+from ..caller import PRIVATE, UNATTRIBUTED, Caller, is_group, plain_plugin
+from ..common.text import Text
 from ..common.units import Period
 from ..settings.budgets import BudgetRow, GroupRow
 from ..settings.model import Settings
+from .amounts import PURPOSES
 from .meters import NANO, Meter
 from .periods import Calendar, Window
 from .prices import Prices
@@ -20,25 +22,32 @@ PRIVATE_RULE = "private_daily_token_limit"
 UNATTRIBUTED_RULE = "unattributed_daily_token_limit"
 
 PERSONAL: tuple[Scope, ...] = ("member", "private", "user")
-_NARROWEST_FIRST: tuple[Scope, ...] = (*PERSONAL, "group", "unattributed", "global")
+_NARROWEST_FIRST: tuple[Scope, ...] = (*PERSONAL, "group", "plugin", "unattributed", "global")
+_SHARED: tuple[Scope, ...] = ("global", "plugin")  # by callers in any chat
 _CONTEXT_SHARE = 200  # 0.5%
 _MOST_REMEMBERED = 4096
 
 
 class _Row(NamedTuple):
-    place: tuple[bool, int]  # pools come first, so that they are numbered alike for every caller
+    place: tuple[int, int]  # pools come first, so that they are numbered alike for every caller
     rule: str
     row: BudgetRow
     models: tuple[str, ...]
+    plugins: tuple[str, ...]
     limit: int
 
     @classmethod
     def of(cls, index: int, row: BudgetRow) -> "_Row":
         models = tuple(sorted({model.lower() for model in row.models}))
         limit = int(row.limit * NANO if row.unit == "cost" else row.limit)
-        return cls((row.scope != "global", index), row.name or f"budgets[{index}]", row, models, limit)
+        plugins = tuple(sorted(set(map(plain_plugin, row.plugins))))
+        rank = _SHARED.index(row.scope) if row.scope in _SHARED else len(_SHARED)
+        return cls((rank, index), row.name or f"budgets[{index}]", row, models, plugins, limit)
 
-    def covers(self, caller: Caller, model: str | None) -> bool:
+    def names(self, plugin: str) -> bool:
+        return not self.plugins or plain_plugin(plugin) in self.plugins
+
+    def covers(self, caller: Caller, model: str | None, purpose: str | None) -> bool:
         """Given that the row names this user, or names none."""
         row = self.row
         # A sum over several groups needs their ids in full.
@@ -47,6 +56,12 @@ class _Row(NamedTuple):
             return False
         if self.models and model is not None and model.lower() not in self.models:
             return False
+        if row.purposes and purpose is not None and purpose not in row.purposes:
+            return False
+        if (caller.plugin or model is not None) and not self.names(caller.plugin):
+            return False
+        if row.scope == "plugin":
+            return bool(caller.plugin)
         if row.scope in PERSONAL and not caller.user:
             return False
         if row.scope == "private":
@@ -124,20 +139,31 @@ class Rules:
             return None
         return self._daily(MEMBER_RULE, "member", account, user, self.settings.user_daily_token_limit, now)
 
-    def budgets(self, caller: Caller, now: int, model: str | None = None) -> Sequence[Budget]:
-        """All that cover this caller, narrowest first; given a model, only those that count it."""
+    def budgets(
+        self, caller: Caller, now: int, model: str | None = None, purpose: str | None = None
+    ) -> Sequence[Budget]:
+        """All that cover this caller, narrowest first; given a model and purpose, those that count them."""
         if not self._found_within.start <= now < self._found_within.end:
             self._found_within = Window.overlap([self.calendar.window(p, now) for p in self._periods])
             self._found.clear()
-        key = (caller.account, caller.user, caller.platform, caller.is_admin, caller.role, model)
+        key = (
+            caller.account,
+            caller.user,
+            caller.platform,
+            caller.is_admin,
+            caller.role,
+            caller.plugin,
+            model,
+            purpose,
+        )
         found = self._found.get(key)
         if found is None:
             if len(self._found) >= _MOST_REMEMBERED:
                 self._found.clear()
-            found = self._found[key] = self._find(caller, now, model)
+            found = self._found[key] = self._find(caller, now, model, purpose)
         return found
 
-    def _find(self, caller: Caller, now: int, model: str | None) -> list[Budget]:
+    def _find(self, caller: Caller, now: int, model: str | None, purpose: str | None) -> list[Budget]:
         daily: list[Budget | None] = []
         if self.has_daily_limits(caller):
             if caller.account != PRIVATE or not self.is_admin(caller):
@@ -147,21 +173,31 @@ class Rules:
         if self._rows:
             keys = [("", caller.user), (caller.account, ""), (_bare(caller.account), ""), ("", "")]
             rows = {id(row): row for key in keys for row in self._rows_for.get(key, ())}
-            covering = sorted(row for row in rows.values() if row.covers(caller, model))
+            covering = sorted(row for row in rows.values() if row.covers(caller, model, purpose))
             found += self._from_rows(covering, caller, now)
             found.sort(key=lambda budget: _NARROWEST_FIRST.index(budget.scope))
         if self.is_exempt(caller):
             return [budget._replace(mode="exempt") for budget in found]
         return found
 
-    def label(self, budget: Budget) -> str:
-        """The operator's name for a budget and its models, such as " (bill, gpt-4o)". May be empty."""
-        parts = [budget.rule] * (budget.rule in self._names) + list(budget.meter.models)
-        return f" ({', '.join(parts)})" if parts else ""
+    def label(self, budget: Budget) -> Text:
+        """The operator's name for a budget and what it counts, such as " (bill, gpt-4o)". May be empty."""
+        meter = budget.meter
+        names = [*[budget.rule] * (budget.rule in self._names), *meter.plugins, *meter.models]
+        en = ", ".join([*names, *(PURPOSES[purpose].en for purpose in meter.purposes)])
+        zh = ", ".join([*names, *(PURPOSES[purpose].zh for purpose in meter.purposes)])
+        return Text(en and f" ({en})", zh and f" ({zh})")
 
     def pools(self, now: int) -> list[Budget]:
         """The budgets of global scope, which belong to no one caller."""
         return self._from_rows([row for row in self._rows if row.row.scope == "global"], Caller(), now)
+
+    def plugin_budgets(self, plugin: str, now: int) -> list[Budget]:
+        """Those that this plugin has of its own, and the pools that name it."""
+        rows = sorted(row for row in self._rows if row.row.scope in _SHARED and row.names(plugin))
+        return [
+            budget for budget in self._from_rows(rows, Caller(plugin=plugin), now) if budget.meter.plugins
+        ]
 
     def is_exempt(self, caller: Caller) -> bool:
         roles = self.settings.exempt_roles
@@ -207,12 +243,20 @@ class Rules:
 
     def _from_rows(self, rows: Sequence[_Row], caller: Caller, now: int) -> list[Budget]:
         budgets, seen = [], Counter[Meter]()
-        for _, rule, row, models, limit in rows:
+        for _, rule, row, models, plugins, limit in rows:
             accounts = (caller.account,) if row.scope in ("group", "member", "private") else row.groups
             users = (caller.user,) if row.scope in PERSONAL else row.users
-            meter = Meter(accounts, users, models, row.unit, *self.calendar.window(row.period, now))
+            meter = Meter(accounts, users, models, row.unit, *self.calendar.window(row.period, now))._replace(
+                plugins=(plain_plugin(caller.plugin),) if row.scope == "plugin" else plugins,
+                purposes=tuple(sorted(set(row.purposes))),
+            )
             # The first twin of such a meter is left to the daily limit, also while there is none.
-            is_like_daily = (row.period, row.unit, models, len(accounts)) == ("day", "tokens", (), 1)
+            is_like_daily = (row.period, row.unit, meter.is_partial, len(accounts)) == (
+                "day",
+                "tokens",
+                False,
+                1,
+            )
             own = _apart(meter, seen[meter] + is_like_daily, limit)
             seen[meter] += 1
             budgets.append(Budget(rule, row.scope, row.period, own, limit, limit, self._mode(row.observe)))

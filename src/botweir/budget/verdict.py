@@ -8,7 +8,7 @@ from ..common.units import Period, Unit
 from .meters import Claim, Level, Meter
 
 State = Literal["normal", "fallback", "stopped"]
-Scope = Literal["global", "group", "member", "user", "private", "unattributed"]
+Scope = Literal["global", "group", "member", "user", "private", "plugin", "unattributed"]
 Mode = Literal["enforced", "observed", "exempt"]
 
 

@@ -39,6 +39,7 @@ class Demand(NamedTuple):
     size: Size
     # In place of the host's fallback provider: a model's name, or False if the call cannot be moved.
     fallback: str | bool
+    purpose: str
 
 
 class Admitted(NamedTuple):
@@ -105,7 +106,11 @@ class Admission:
 
         Without `record` it stays out of Activity, for a host that lets the message through all the same.
         """
-        readings = await self.readings(caller)
+        readings = [
+            reading
+            for reading in await self.readings(caller)
+            if not reading.budget.meter.purposes and (caller.plugin or not reading.budget.meter.plugins)
+        ]
         deciding, ladder = _stopped_for_any_model(readings), _in_fallback(readings)
         reason: Reason
         if deciding:
@@ -142,7 +147,7 @@ class Admission:
         core, caller = self._core, demand.caller
         now, model, fallback = core.clock.now(), demand.model, False
         while True:
-            budgets = core.rules.budgets(caller, now, model)
+            budgets = core.rules.budgets(caller, now, model, demand.purpose)
             if not budgets:
                 return Admitted(now, model, fallback, budgets)
             amounts, unpriced = self._amounts(self._hold(demand, model, ease), model, budgets)

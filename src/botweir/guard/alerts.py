@@ -130,6 +130,8 @@ class Alerts:
         core, budget = self._core, reading.budget
         if budget.scope == "user":
             who = _EVERYWHERE
+        elif budget.scope == "plugin":
+            who = wording.PLUGIN
         elif budget.scope != "global":
             who = wording.account_name(core, call.account, call.group_name)
         elif named := budget.meter.accounts + budget.meter.users:

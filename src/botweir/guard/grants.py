@@ -20,9 +20,10 @@ _NO_GRANT = Text("Nothing has been granted there in this period.", "本周期内
 
 
 class Grants:
-    """The target is a group, a member of one, a private chat, or `Caller()` for unattributed calls.
+    """The target is a group, a member of one, a private chat, `Caller(plugin=name)` for a plugin, or
+    `Caller()` for unattributed calls.
 
-    `rule` picks one budget, and is the only way to reach one of global scope.
+    `rule` picks one budget, and is the only way to reach one of the whole bot.
     """
 
     def __init__(self, core: Core) -> None:
@@ -61,7 +62,9 @@ class Grants:
 
     def budgets(self, target: Caller, rule: str = "") -> list[Budget]:
         rules, now = self._core.rules, self._core.clock.now()
-        if rule:
+        if target.plugin:
+            found = [b for b in rules.plugin_budgets(target.plugin, now) if rule in ("", b.rule)]
+        elif rule:
             found = [b for b in (*rules.budgets(target, now), *rules.pools(now)) if b.rule == rule]
         else:
             scopes = PERSONAL if target.user else ("group", "unattributed")
@@ -79,10 +82,17 @@ class Grants:
         core.note_spend(core.clock.now())
         for budget, amount in amounts:
             await core.store.grant(budget.meter, amount)
-            who = ("", "") if budget.scope == "global" else (target.account, target.user)
+            who = ("", "") if budget.scope in ("global", "plugin") else (target.account, target.user)
             until = 0 if kind == "revoke" else budget.meter.end
             core.activity.add_alone(
-                kind, budget.rule, *who, until=until, amount=abs(amount), unit=budget.meter.unit, by=by
+                kind,
+                budget.rule,
+                *who,
+                until=until,
+                amount=abs(amount),
+                unit=budget.meter.unit,
+                by=by,
+                plugins=budget.meter.plugins,
             )
 
 

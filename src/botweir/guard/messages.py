@@ -144,7 +144,7 @@ class Messages:
         ]
         for reading in await core.read(ladder):
             budget = reading.budget
-            if budget.mode == "enforced" and not budget.meter.models and reading.state != "normal":
+            if budget.mode == "enforced" and not budget.meter.is_partial and reading.state != "normal":
                 rule = "block_wake_words_after_limit"
                 core.activity.add(
                     "wake", rule, caller.account, caller.user, until=budget.meter.end if budget.limit else 0

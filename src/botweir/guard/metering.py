@@ -70,7 +70,7 @@ class Metering:
         )
         if fallback is True and request.purpose in NOT_TALK:
             fallback = False  # the fallback provider is a chat model
-        demand = Demand(next(self._ids), caller, request.model, size, fallback)
+        demand = Demand(next(self._ids), caller, request.model, size, fallback, request.purpose)
         return MeteredCall(self, demand, request, messages, trimmed.saved if trimmed else 0)
 
     def announce(self, call: Call, readings: Sequence[Reading]) -> None:
@@ -306,4 +306,6 @@ class MeteredCall:
             caller.excerpt,
             caller.nickname,
             caller.group_name,
+            caller.plugin,
+            caller.inferred,
         )

@@ -19,6 +19,7 @@ _RULES = {
     "block_wake_words_after_limit": Text("the group is over its limit", "本群已超限"),
 }
 _BUDGET = Text("the budget {name}", "额度“{name}”")
+_OF_PLUGINS = Text("{rule} ({plugins})", "{rule}（{plugins}）")
 _KINDS = {
     "event": Text("Dropped by the flood limit", "因刷屏被丢弃"),
     "command": Text("The command {name} was cooling down", "指令 {name} 处于冷却中"),
@@ -27,7 +28,7 @@ _KINDS = {
         "An outgoing message would have waited too long, and was dropped", "待发送的消息排队过久，已被丢弃"
     ),
     "loop": Text("Ignored, since it answers like another bot", "对方的回应像是另一个机器人，已暂时忽略"),
-    "wake": Text("A wake word was ignored: {rule}", "唤醒词被忽略：{rule}"),
+    "wake": Text("A wake word or overheard talk was ignored: {rule}", "唤醒词或旁听到的消息被忽略：{rule}"),
     "spent": Text("Stopped by {rule}: {level}", "已达到{rule}：{level}"),
     "busy": Text("Too many calls were waiting on {rule}", "等待{rule}的调用过多"),
     "no_fallback": Text(
@@ -51,9 +52,11 @@ def reason(core: Core, note: ActivityLine) -> Text:
     """What happened and by which rule."""
     detail = json.loads(note.detail)
     unit = detail.get("unit", "tokens")
+    rule = _RULES.get(note.rule) or _BUDGET.format(name=note.rule)
+    plugins = ", ".join(detail.get("plugins", ()))
     values = {
         "name": note.rule,
-        "rule": _RULES.get(note.rule) or _BUDGET.format(name=note.rule),
+        "rule": _OF_PLUGINS.format(rule=rule, plugins=plugins) if plugins else rule,
         "unit": unit_name(unit, core.settings.currency),
         "period": PERIODS[detail.get("period", "day")],
         **{key: figure(detail[key], unit) if key in detail else "?" for key in ("used", "limit", "amount")},

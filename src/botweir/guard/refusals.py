@@ -68,6 +68,7 @@ def _figures(reading: Reading) -> dict[str, object]:
         "scope": budget.scope,
         "period": budget.period,
         "unit": budget.meter.unit,
+        "plugins": budget.meter.plugins,
         "used": reading.level.used,
         "limit": reading.hard if reading.state == "stopped" else reading.limit,
     }

@@ -21,6 +21,7 @@ _ACCOUNTS = {
     PRIVATE: Text("Private chats", "私聊"),
     UNATTRIBUTED: Text("Unattributed calls", "未归属调用"),
 }
+PLUGIN = Text("One plugin", "单个插件")  # the budget's label names it
 _GROUP = Text("Group {name}", "群 {name}")
 _LEVEL = Text("{period} {used}/{limit} {unit}{label}{state}", "{period} {used}/{limit} {unit}{label}{state}")
 _SPEND = Text("{tokens:,} tokens{cost}", "{tokens:,} token{cost}")

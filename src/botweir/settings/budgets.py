@@ -5,12 +5,27 @@ from typing import Annotated, Literal
 from pydantic import ValidationInfo, field_validator
 
 from ..common.text import Text
-from ..common.units import Period, Unit
+from ..common.units import Period, Purpose, Unit
 from . import typed
-from .fields import About, ChatId, ChatIds, Count, Limit, Line, Name, Names, Number, Section, Switch, one_of
+from .fields import (
+    About,
+    ChatId,
+    ChatIds,
+    Count,
+    Limit,
+    Line,
+    Name,
+    Names,
+    Number,
+    Section,
+    Shape,
+    Switch,
+    list_of,
+    one_of,
+)
 from .rates import Observe
 
-BudgetScope = Literal["global", "group", "member", "user", "private"]
+BudgetScope = Literal["global", "group", "member", "user", "private", "plugin"]
 Action = Literal["stop_llm", "fallback_provider"]
 
 _OUTPUT_ALLOWANCE = 64_000
@@ -107,8 +122,8 @@ class BudgetRow(Section):
             "Scope",
             "范围",
             "global: one pool. group: each group. member: each person in each group. "
-            "user: each person everywhere. private: each private chat.",
-            "global：整体共用；group：每个群；member：每个群里的每个人；user：每个人（跨群合计）；private：每个私聊。",
+            "user: each person everywhere. private: each private chat. plugin: each plugin.",
+            "global：整体共用；group：每个群；member：每个群里的每个人；user：每个人（跨群合计）；private：每个私聊；plugin：每个插件。",
         ),
     ]
     period: Annotated[
@@ -128,6 +143,20 @@ class BudgetRow(Section):
     ] = ()
     users: Annotated[ChatIds, About("Only these users", "仅限这些用户", "Empty: all.", "留空表示全部。")] = ()
     models: Annotated[Names, About("Only these models", "仅限这些模型", "Empty: all.", "留空表示全部。")] = ()
+    plugins: Annotated[
+        Names, About("Only these plugins", "仅限这些插件", "Empty: all.", "留空表示全部。", source="plugin")
+    ] = ()
+    purposes: Annotated[
+        tuple[str, ...],
+        list_of(Purpose),
+        Shape("list", tuple(purpose.value for purpose in Purpose)),
+        About(
+            "Only these purposes",
+            "仅限这些用途",
+            "Such as image, speech or embedding. Empty: all.",
+            "如 image（绘图）、speech（语音合成）、embedding（向量）。留空表示全部。",
+        ),
+    ] = ()
     observe: Observe = False
 
     @field_validator("limit", mode="before")

@@ -22,7 +22,7 @@ Kind = Literal[
     "switch", "whole", "amount", "decimal", "text", "message", "time", "choice", "list", "section", "rows"
 ]
 # What a form may offer to pick from.
-Source = Literal["", "provider", "group", "command"]
+Source = Literal["", "provider", "group", "command", "plugin"]
 
 MOST_ROWS = 10_000
 _NOT_POSITIVE = Text("must be above 0, and at most a billion", "必须大于 0，且不超过十亿")
@@ -87,9 +87,9 @@ def one_of(choices: Any) -> BeforeValidator:
 
 
 def list_of(choices: Any) -> BeforeValidator:
-    return BeforeValidator(
-        lambda value: [typed.choice(item, get_args(choices)) for item in typed.items(value)]
-    )
+    """Reads a list of a Literal's values, or of a StrEnum's."""
+    names = get_args(choices) or tuple(map(str, choices))
+    return BeforeValidator(lambda value: [typed.choice(item, names) for item in typed.items(value)])
 
 
 def message(*variables: str) -> BeforeValidator:

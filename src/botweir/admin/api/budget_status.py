@@ -101,12 +101,13 @@ class BudgetStatus:
         return fullest
 
     def state(self, name: str) -> tuple[State, str]:
-        """What any call would meet now, and by which rule. A budget on some models stops only those."""
+        """What any call would meet now, and by which rule. A budget on some calls stops only those."""
         # Grants only add, so the many that are below their plain limit need no reading.
         reached = [
             Reading(column.budget, Level(used, 0, column.granted))
             for column in self._columns[name]
-            if (used := column.used.get(name, 0)) >= column.budget.limit and not column.budget.meter.models
+            if (used := column.used.get(name, 0)) >= column.budget.limit
+            and not column.budget.meter.is_partial
         ]
         deciding = strictest(reached) if reached else None
         if deciding is None or deciding.state == "normal":
@@ -140,8 +141,8 @@ class BudgetStatus:
 
     def _is_reported(self, meter: Meter, name: str) -> bool:
         """Whether this name's line of a report equals the meter."""
-        line = ((name,), (), ()) if self._by == "account" else ((self._account,), (name,), ())
-        return (meter.accounts, meter.users, meter.models) == line
+        line = ((name,), ()) if self._by == "account" else ((self._account,), (name,))
+        return (meter.accounts, meter.users) == line and not meter.is_partial
 
     async def _reported(self, meter: Meter) -> dict[str, int]:
         if (key := (meter.unit, meter.start, meter.end)) not in self._amounts:

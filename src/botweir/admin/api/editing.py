@@ -74,6 +74,7 @@ async def choices(weir: Weir, params: Params) -> Json:
         "providers_complete": host.lists_every_provider,
         "group": [{"id": key, "label": name} for key, name in labels.items() if is_group(key)],
         "command": [choice._asdict() for choice in commands],
+        "plugin": [{"id": name, "label": ""} for name in sorted(host.plugins() or ())],
     }
 
 
@@ -135,7 +136,7 @@ async def change_group(weir: Weir, params: Params) -> Json:
 
 
 async def grant(weir: Weir, params: Params) -> Json:
-    params.only("group_id", "user_id", "rule", "amount", "unit")
+    params.only("group_id", "user_id", "plugin", "rule", "amount", "unit")
     target, rule = _target(weir, params)
     named = weir.grants.budgets(target, rule) if rule else []
     unit: Unit = params.choice("unit", get_args(Unit), named[0].meter.unit if named else "tokens")
@@ -145,19 +146,21 @@ async def grant(weir: Weir, params: Params) -> Json:
 
 
 async def reset(weir: Weir, params: Params) -> Json:
-    params.only("group_id", "user_id", "rule")
+    params.only("group_id", "user_id", "plugin", "rule")
     target, rule = _target(weir, params)
     return _granted(weir, await weir.grants.reset(target, rule=rule, by=_BY))
 
 
 async def revoke(weir: Weir, params: Params) -> Json:
-    params.only("group_id", "user_id", "rule")
+    params.only("group_id", "user_id", "plugin", "rule")
     target, rule = _target(weir, params)
     return _granted(weir, await weir.grants.revoke(target, rule=rule, by=_BY))
 
 
 def _target(weir: Weir, params: Params) -> tuple[Caller, str]:
     user, rule = params.text("user_id"), params.text("rule")
+    if plugin := params.text("plugin"):
+        return Caller(plugin=plugin), rule
     return caller_of(weir, params.text("group_id", required=not (user or rule)), user), rule
 
 

@@ -70,7 +70,8 @@ def _csv(rows: list[Json], calendar: Calendar) -> bytes:
 
 
 def _with_daily_limit(row: Json) -> Json:
-    daily = (b for b in row["budgets"] if b["period"] == "day" and b["unit"] == "tokens" and not b["models"])
+    daily = (b for b in row["budgets"] if b["period"] == "day" and b["unit"] == "tokens")
+    daily = (b for b in daily if not (b["models"] or b["plugins"] or b["purposes"]))
     kept = {key: value for key, value in row.items() if key != "budgets"}
     return kept | {"daily_token_limit": min((budget["limit"] for budget in daily), default=None)}
 
@@ -115,6 +116,7 @@ _TABLES: dict[str, Callable[[Weir, Params], Awaitable[list[Json]]]] = {
     "history": partial(_history, "bars"),
     "models": partial(_history, "models"),
     "purposes": partial(_history, "purposes"),
+    "plugins": partial(_history, "plugins"),
     "top_groups": partial(_history, "top_groups"),
     "activity": _activity,
 }

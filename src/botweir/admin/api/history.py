@@ -10,7 +10,7 @@ from typing import Literal, get_args
 from ...budget.periods import HOUR_MS, Calendar
 from ...common.text import Text
 from ...common.units import Period, Unit
-from ...store.base import Totals
+from ...store.base import Label, Totals
 from ...weir import Weir
 from . import shapes
 from .names import group_names
@@ -19,7 +19,7 @@ from .shapes import Json
 
 Step = Literal["hour"] | Period
 
-_SPLITS: tuple[Literal["model", "purpose"], ...] = ("model", "purpose")
+_SPLITS: tuple[Label, ...] = ("model", "purpose", "plugin")
 _LONGEST_DAYS = 36_600
 _BACKWARDS = Text("The first date must not be after the last.", "开始日期不能晚于结束日期。")
 _TOO_LONG = Text("The dates must be within 100 years of each other.", "起止日期不能相隔超过 100 年。")
@@ -28,19 +28,19 @@ _TOO_LONG = Text("The dates must be within 100 years of each other.", "起止日
 async def history(weir: Weir, params: Params, *, top: int = 10) -> Json:
     reports, account = weir.store.reports, params.text("group_id")
     by = params.choice("by", _SPLITS, "model")
-    other = _SPLITS[by == "model"]
+    others = [split for split in _SPLITS if split != by]
     unit: Unit = params.choice("unit", get_args(Unit), "tokens")
     step, edges = await _edges(weir, params)
     bars, other_totals, accounts, names = await asyncio.gather(
         reports.series(by, edges, account),
-        reports.totals(other, edges[0], edges[-1], account),
+        asyncio.gather(*(reports.totals(other, edges[0], edges[-1], account) for other in others)),
         reports.totals("account", edges[0], edges[-1], account),
         group_names(weir),
     )
     parts = {name for bar in bars for name in bar}
     splits = {
         by: {name: shapes.added(bar[name] for bar in bars if name in bar) for name in parts},
-        other: other_totals,
+        **dict(zip(others, other_totals, strict=True)),
     }
     total = shapes.added(splits[by].values())
     return {
@@ -58,6 +58,7 @@ async def history(weir: Weir, params: Params, *, top: int = 10) -> Json:
         ],
         "models": _split(splits["model"]),
         "purposes": _split(splits["purpose"]),
+        "plugins": _split(splits["plugin"]),
         "top_groups": [
             shapes.group_label(weir, name, names) | shapes.spend(totals)
             for name, totals in heapq.nlargest(top, accounts.items(), key=lambda item: getattr(item[1], unit))

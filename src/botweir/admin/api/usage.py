@@ -8,8 +8,8 @@ from typing import Literal, get_args
 
 from ...budget.meters import Call
 from ...budget.rules import PERSONAL
-from ...budget.verdict import State
-from ...caller import is_group
+from ...budget.verdict import Reading, State
+from ...caller import is_group, plain_plugin
 from ...store.base import Totals
 from ...weir import Weir
 from . import shapes
@@ -27,9 +27,7 @@ async def usage(weir: Weir, params: Params) -> Json:
     only, now = params.text("group_id"), weir.clock.now()
     sort, limit = params.choice("sort", _SORTS, "tokens"), params.count("limit", 10**9, 10**9)
     today, status = weir.rules.calendar.window("day", now), BudgetStatus(weir, now, "account", only)
-    known, names, pools = await asyncio.gather(
-        _accounts(weir, status), group_names(weir), weir.read(weir.rules.pools(now))
-    )
+    known, names, pools = await asyncio.gather(_accounts(weir, status), group_names(weir), _pools(weir, now))
     accounts, totals = [only] if only else known, await status.totals(*today)
     await status.load(accounts)
     states = {account: status.state(account) for account in accounts}
@@ -118,6 +116,8 @@ def call_row(call: Call) -> Json:
         "excerpt": call.excerpt,
         "model": call.model,
         "purpose": call.purpose,
+        "plugin": call.plugin,
+        "inferred": call.inferred,
         "used_tokens": call.tokens,
         "input_tokens": call.input,
         "cached_tokens": call.cached,
@@ -129,6 +129,17 @@ def call_row(call: Call) -> Json:
 
 def _row(label: Json, totals: Totals, state: tuple[State, str], budgets: list[Json]) -> Json:
     return {**label, **shapes.spend(totals), "state": state[0], "state_rule": state[1], "budgets": budgets}
+
+
+async def _pools(weir: Weir, now: int) -> list[Reading]:
+    """The budgets that belong to no chat: the whole bot's, then those of each plugin that has spent."""
+    rules, rows = weir.rules, [row for row in weir.settings.budgets if row.scope == "plugin"]
+    plugins = {plugin for row in rows for plugin in row.plugins}
+    for period in {row.period for row in rows}:
+        plugins.update(await weir.store.reports.totals("plugin", *rules.calendar.window(period, now)))
+    names = sorted({plain_plugin(plugin) for plugin in plugins if plugin})
+    own = [budget for name in names for budget in rules.plugin_budgets(name, now) if budget.scope == "plugin"]
+    return await weir.read([*rules.pools(now), *own])
 
 
 async def _accounts(weir: Weir, status: BudgetStatus) -> list[str]:

@@ -36,6 +36,7 @@ class Arguments:
         self._platform = caller.platform
         self.group = caller.account if caller.in_group else ""
         self.is_whole_bot = False
+        self.plugin = ""
         self.words = []
         groups, users = set(), {qualified(user, caller.platform) for user in mentioned}
         for word in words:
@@ -44,19 +45,21 @@ class Arguments:
                 groups.add(self.read_id(value))
             elif equals and name.lower() in ("user", "用户"):
                 users.add(self.read_id(value))
+            elif equals and value and name.lower() in ("plugin", "插件"):
+                self.plugin = value
             elif word.lower() in _WHOLE_BOT:
                 self.is_whole_bot = True
             elif not (word.startswith("@") and mentioned):  # some hosts also spell a mention out
                 self.words.append(word)
         if len(users) > 1:
             raise BotweirError(_ONE_AT_A_TIME)
-        if len(groups) > 1 or (self.is_whole_bot and (groups or users)):
+        if len(groups) > 1 or self.is_whole_bot + bool(self.plugin) + bool(groups or users) > 1:
             raise BotweirError(_UNCLEAR)
         self.group, self.user = next(iter(groups), self.group), next(iter(users), "")
 
     def target(self) -> Caller:
         """Any word left over is a user's id. To ignore it would act on the whole group by mistake."""
-        if self.is_whole_bot or len(self.words) > (0 if self.user else 1):
+        if self.is_whole_bot or self.plugin or len(self.words) > (0 if self.user else 1):
             raise BotweirError(_UNCLEAR)
         user = self.read_id(self.words[0].removeprefix("@")) if self.words else self.user
         if not (self.group or user):

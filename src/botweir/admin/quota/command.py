@@ -7,7 +7,7 @@ from typing import Any
 from ...budget.amounts import PERIODS, duration
 from ...budget.periods import DAY_MS
 from ...budget.verdict import Reading, Scope
-from ...caller import Caller
+from ...caller import Caller, plain_plugin
 from ...common.text import BotweirError, Text
 from ...common.units import Unit
 from ...guard import wording
@@ -42,7 +42,7 @@ _HELP = Text(
     "/quota grant 50k [@member]: extra allowance for this period (or 5CNY, 20calls)\n"
     "/quota reset [@member]: a whole allowance again\n"
     "/quota revoke [@member]: take back this period's grants and resets\n"
-    "Add group=123456 for another group, or global for the whole bot.",
+    "Add group=123456 for another group, plugin=name for a plugin, or global for the whole bot.",
     "/quota：查看用量\n"
     "机器人管理员：\n"
     "/quota @成员：查看对方的用量\n"
@@ -52,7 +52,7 @@ _HELP = Text(
     "/quota grant 5万 [@成员]：追加本周期额度（也可写 5元、20次）\n"
     "/quota reset [@成员]：恢复全部额度\n"
     "/quota revoke [@成员]：撤回本周期追加和重置的额度\n"
-    "加上 group=123456 可指定其他群，加上“全局”可指定机器人整体。",
+    "加上 group=123456 可指定其他群，plugin=名称 可指定插件，加上“全局”可指定机器人整体。",
 )
 _ADMINS_ONLY = Text("Only the bot's admins can do that.", "只有机器人管理员可以这样做。")
 _NO_MEMBER_LIMIT = Text(
@@ -68,7 +68,9 @@ _STRANGER = Text(
     "Mention the person, or write user=123456 or group=123456.",
     "最近这里没有用户 {user} 的用量，未做任何更改。请 @ 对方，或写成 user=123456、group=123456。",
 )
+_NO_PLUGIN = Text("No plugin is called {name}.", "没有名为 {name} 的插件。")
 _NO_POOL = Text("The whole bot has no such budget.", "机器人整体没有这类额度。")
+_NO_PLUGIN_BUDGET = Text("That plugin has no budget of its own.", "该插件没有单独的额度。")
 _EVERYWHERE = Text("{user}, in all chats", "{user} 在所有会话")
 _WHOSE: dict[Scope, Text] = {
     "member": Text("You, in this group", "你在本群"),
@@ -76,6 +78,7 @@ _WHOSE: dict[Scope, Text] = {
     "user": Text("You, in all chats", "你在所有会话"),
     "group": Text("This group", "本群"),
     "global": Text("The whole bot", "机器人整体"),
+    "plugin": wording.PLUGIN,
     "unattributed": Text("Unattributed calls", "未归属调用"),
 }
 _LINE = Text("{who}: {level}", "{who}：{level}")
@@ -119,6 +122,10 @@ async def quota(weir: Weir, caller: Caller, arguments: str, mentioned: Sequence[
 
 async def _look(weir: Weir, arguments: Arguments) -> Text:
     """Someone else's usage."""
+    if arguments.plugin:
+        readings = await weir.read(weir.rules.plugin_budgets(arguments.plugin, weir.clock.now()))
+        levels = [_LINE.format(who=wording.PLUGIN, level=wording.level(weir, one)) for one in readings]
+        return wording.lines(levels or [_NO_PLUGIN_BUDGET])
     if arguments.is_whole_bot or not all(word.removeprefix("@").isdecimal() for word in arguments.words):
         return _HELP
     target = arguments.target()
@@ -142,7 +149,10 @@ async def _status(weir: Weir, caller: Caller, whose: Mapping[Scope, Text], for_a
     lines = [_LINE.format(who=whose[r.budget.scope], level=wording.level(weir, r)) for r in shown]
 
     def unlimited(scope: Scope, totals: Totals) -> list[Text]:
-        if any((r.budget.scope, r.budget.period, r.budget.meter.models) == (scope, "day", ()) for r in shown):
+        if any(
+            (r.budget.scope, r.budget.period, r.budget.meter.is_partial) == (scope, "day", False)
+            for r in shown
+        ):
             return []
         return [_UNLIMITED.format(who=whose[scope], period=PERIODS["day"], spend=wording.spend(weir, totals))]
 
@@ -154,7 +164,7 @@ async def _status(weir: Weir, caller: Caller, whose: Mapping[Scope, Text], for_a
     if weir.rules.is_exempt(caller):
         lines.append(_EXEMPT)
     stops = [r.budget for r in shown if r.state == "stopped" and r.budget.mode == "enforced"]
-    if any(not (budget.limit or budget.meter.models) for budget in stops):
+    if any(not (budget.limit or budget.meter.is_partial) for budget in stops):
         return wording.lines([*lines, _NO_RESET])
     reset = max((budget.meter.end for budget in stops if budget.limit), default=today.end)
     wait = duration(-(-(reset - now) // 60_000) * 60)
@@ -244,10 +254,19 @@ async def _adjust(
 async def _recipient(weir: Weir, arguments: Arguments, unit: Unit | None) -> tuple[Caller, Collection[str]]:
     """Whom a grant is for, and under which rules; "" is all of their own."""
     now = weir.clock.now()
+    if arguments.plugin:
+        arguments.finish()
+        if not any(
+            plain_plugin(name) == plain_plugin(arguments.plugin) for name in weir.host.plugins() or ()
+        ):
+            raise BotweirError(_NO_PLUGIN.format(name=arguments.plugin))
+        return Caller(plugin=arguments.plugin), [""]
     if arguments.is_whole_bot:
         arguments.finish()
         pools = {pool.meter: pool.rule for pool in weir.rules.pools(now) if unit in (None, pool.meter.unit)}
-        rules = dict.fromkeys(rule for meter, rule in pools.items() if not (meter.accounts or meter.users))
+        rules = dict.fromkeys(
+            rule for meter, rule in pools.items() if not (meter.accounts or meter.users or meter.plugins)
+        )
         if not rules:
             raise BotweirError(_NO_POOL)
         return Caller(), rules
@@ -263,7 +282,7 @@ async def _recipient(weir: Weir, arguments: Arguments, unit: Unit | None) -> tup
 def _granted(weir: Weir, target: Caller, readings: Sequence[Reading]) -> Text:
     def line(reading: Reading) -> Text:
         account = "" if reading.budget.scope == "global" else target.account
-        who = target.user or wording.account_name(weir, account)
+        who = wording.PLUGIN if target.plugin else target.user or wording.account_name(weir, account)
         return _LINE.format(who=who, level=wording.level(weir, reading))
 
     return wording.lines([_DONE, *map(line, readings)])

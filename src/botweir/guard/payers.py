@@ -1,0 +1,142 @@
+"""Who pays for a call. A member pays only for what they asked for.
+
+| The call follows | It is charged to |
+|---|---|
+| A message for the bot, or a command | The chat and that member |
+| Overheard talk, or work for a whole chat | The chat, and no member |
+| A schedule, for a chat that can be told | That chat |
+| Nothing that names a chat | The unattributed account |
+
+In each case it also counts for the plugin that made it.
+"""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..caller import Caller, plain_plugin
+from ..common.text import Text
+from ..host import AFTERLIFE_SECONDS
+from ..llm.request import Request
+from ..llm.values import fields_of
+from .core import Core
+from .message import Message
+from .messages import Messages
+
+_MESSAGES = 100  # kept for each plugin
+_COMPARED = 60  # letters of a message
+_SEARCHED = 4000  # characters at each end of a text that is sent
+_DEEPEST = 6
+_IDLE_PROBLEM = "settings:plugins"
+_IDLE = Text(
+    "No plugin is called {names}, so `budgets` rows count nothing for that name. Loaded plugins: {loaded}",
+    "没有名为 {names} 的插件，budgets 中的这个名称不会计入任何调用。已加载的插件：{loaded}",
+)
+
+
+class Origin(NamedTuple):
+    """What a host can tell of the code that makes a call."""
+
+    plugin: str = ""
+    message: Message | None = None  # that it works on, surely
+    chat: Caller | None = None  # that it names, as a scheduled job does
+    # The message whose handler started this task and has ended. A worker has others in hand by now.
+    woken_by: Message | None = None
+    is_for_chat: bool = False  # memory, learning or a summary, whoever spoke last
+
+
+class Charge(NamedTuple):
+    caller: Caller
+    message: Message | None = None  # that led to the call
+
+
+class Payers:
+    def __init__(self, core: Core, messages: Messages) -> None:
+        self._core = core
+        self._messages = messages
+        self._handed: dict[str, deque[tuple[float, Message]]] = {}
+        self._with_shared_worker: set[str] = set()  # plugins seen to serve one chat in a task of another's
+
+    def handed(self, message: Message, plugin: str) -> None:
+        """A plugin's handler is given this message, and may leave it to a worker."""
+        self._handed.setdefault(plugin, deque(maxlen=_MESSAGES)).append((time.monotonic(), message))
+
+    def charge(self, origin: Origin, request: Request | None = None) -> Charge:
+        """Any thread may ask."""
+        message, chat = origin.message, origin.chat
+        if message is None and origin.woken_by:
+            message, chat = self._in_hand(origin, origin.woken_by, request)
+        if message is None:
+            caller = chat.without_member() if chat else Caller()
+        elif message.is_for_bot and not origin.is_for_chat:
+            caller = message.caller
+        else:
+            caller = message.caller.without_member()
+        return Charge(caller.through(origin.plugin), None if origin.is_for_chat else message)
+
+    async def admits(self, charge: Charge) -> bool:
+        """False: the group's wake rules keep the message from any model, so the call must not be made."""
+        message = charge.message
+        if message is None or message.kind != "message" or message.commands:
+            return True
+        return await self._messages.admit_chat(message)
+
+    async def review_rows(self) -> None:
+        """Point out plugins that `budgets` rows name and the host does not have."""
+        core, idle = self._core, []
+        named = {name for row in core.settings.budgets for name in row.plugins}
+        if named and (loaded := core.host.plugins()) is not None:
+            known = set(map(plain_plugin, loaded))
+            if idle := sorted(name for name in named if plain_plugin(name) not in known):
+                text = _IDLE.format(names=", ".join(idle), loaded=", ".join(sorted(loaded)))
+                core.problems.report(_IDLE_PROBLEM, text, urgent=True)
+        if not idle:
+            core.problems.clear(_IDLE_PROBLEM)
+
+    def _in_hand(
+        self, origin: Origin, first: Message, request: Request | None
+    ) -> tuple[Message | None, Caller | None]:
+        """The message that a worker's request quotes, or else the chat that it works for, if that is sure."""
+        since = time.monotonic() - AFTERLIFE_SECONDS
+        recent = [message for at, message in tuple(self._handed.get(origin.plugin, ())) if at > since]
+        quoted = _quoted(recent, request) if request else []
+        home = origin.chat
+        if home is None and origin.plugin not in self._with_shared_worker:
+            home = first.caller
+        at_home = [message for message in quoted if home and message.caller.chat == home.chat]
+        found = at_home if at_home or origin.chat else quoted
+        if len({message.caller.chat for message in found}) > 1:
+            return None, None
+        if not found:
+            is_fresh = origin.chat or any(message.number == first.number for message in recent)
+            return None, home if is_fresh else None
+        if not (at_home or origin.chat) and found[-1].caller.chat != first.caller.chat:
+            self._with_shared_worker.add(origin.plugin)
+        is_one_member = len({message.caller.user for message in found}) == 1
+        return (found[-1] if is_one_member else None), found[-1].caller
+
+
+def _quoted(messages: list[Message], request: Request) -> list[Message]:
+    """Those whose words are in the request's last user turn, and are not just part of another's there."""
+    turns = (turn for turn in reversed(request.history) if fields_of(turn).get("role") == "user")
+    texts = _texts(next(turns, request.rest), _DEEPEST)
+    sent = _letters("".join(text[:_SEARCHED] + text[_SEARCHED:][-_SEARCHED:] for text in texts))
+    said = [(_letters(message.text[: 4 * _COMPARED])[:_COMPARED], message) for message in messages]
+    found = [(words, message) for words, message in said if words and words in sent]
+    return [one for words, one in found if not any(words != more and words in more for more, _ in found)]
+
+
+def _texts(value: object, depth: int) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif depth and isinstance(value, list | tuple):
+        for item in value:
+            yield from _texts(item, depth - 1)
+    elif depth and isinstance(value, dict):
+        yield from _texts([item for key, item in value.items() if key not in ("role", "type")], depth)
+
+
+def _letters(text: str) -> str:
+    """What is left of a text however a plugin wraps and escapes it."""
+    return "".join(filter(str.isalnum, text.replace("\\n", "")))
