@@ -90,7 +90,7 @@ class Complaints:
         if not (noted and 0 < len(text) <= _LONGEST_OWN_WORDS):
             return False
         # A command may have a result that needs no model, and an earlier call may have given an answer.
-        has_result = noted.message is None or noted.message.commands
+        has_result = noted.message is None or bool(noted.message.commands)
         has_result = has_result or (self._answered.get(_payer(sender.caller)) or since) > since
         return not has_result or bool(_FAILURE.search(text))
 
