@@ -263,13 +263,16 @@ def dashscope(asked):
         answer = {"output": {"audio": {"url": "a.wav"}}, "usage": {"characters": 2 * len(text)}}
         return _json(answer, Usage(characters=2 * len(text)))
     if "image" in asked.body["model"]:
-        output = {"choices": [{"finish_reason": "stop", "message": {"content": [{"image": "a.png"}]}}]}
+        message = {"role": "assistant", "content": [{"image": "a.png"}]}
+        output = {"choices": [{"finish_reason": "stop", "message": message}]}
         return _json({"output": output, "usage": {"image_count": 1, "width": 1328}}, Usage(pictures=1))
 
     def so_far(text, output, reason):
         usage = {"input_tokens": asked.prompt, "output_tokens": output}
         return {
-            "output": {"choices": [{"message": {"content": text}, "finish_reason": reason}]},
+            "output": {
+                "choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": reason}]
+            },
             "usage": usage,
         }
 
