@@ -44,6 +44,10 @@ class Host:
         """The model behind `fallback_provider_id`. None: there is no such provider."""
         return provider_id or None
 
+    def seller(self, model: str, *, fallback: bool = False) -> str:
+        """The base URL at which this model is called, or the fallback is. Empty: the host cannot say."""
+        return ""
+
     async def providers(self) -> Sequence[Choice]:
         return ()
 

@@ -22,6 +22,7 @@ from .guard.grants import Grants
 from .guard.messages import Messages
 from .guard.metering import MeteredCall, Metering
 from .guard.payers import Payers
+from .guard.pricing import Pricing
 from .guard.refusals import Refusals
 from .guard.sending import Sending
 from .guard.traffic import Traffic
@@ -77,9 +78,15 @@ class Weir(Core):
         self.messages = Messages(self, self.traffic, self.cooldowns, loops, self.sending)
         self.payers = Payers(self, self.messages)
         self.complaints = Complaints(self, self.messages)
+        self.pricing = Pricing(self)
         self.grants = Grants(self)
         self.alerts = Alerts(self, self.sending)
-        self.metering.listeners += self.refusals.observe, self.alerts.watch, self.complaints.answered
+        self.metering.listeners += (
+            self.refusals.observe,
+            self.alerts.watch,
+            self.pricing.watch,
+            self.complaints.answered,
+        )
         self.refusals.listeners.append(self.alerts.watch)
         self.metering.listeners.append(lambda call, _: self.note_spend(call.at))
         self._store_url = self.settings.store
@@ -104,6 +111,7 @@ class Weir(Core):
             (1, self._tick),
             (1, self._sync_periods),
             (1, self.alerts.deliver),
+            (0.25, self.pricing.keep_up),
             (HOLD_LIFE_MS / 3000, self.metering.renew),
             (10, self.admission.margins.sync),
             (5, self.payers.review_rows),
@@ -139,15 +147,17 @@ class Weir(Core):
         max_output: int | None = None,
         purpose: str = Purpose.CHAT,
         fallback: str | bool = True,
+        seller: str = "",
     ) -> MeteredCall:
         """Guard one model call: `async with weir.meter(caller, model, prompt) as call`.
 
         `prompt` is what is sent as it is. `messages` is a conversation, to be sent as `call.messages`,
         which is within the context cap. `fallback` is False for a call that cannot move to another
-        model, or names the model to move to in place of `fallback_provider_id`.
+        model, or names the model to move to in place of `fallback_provider_id`. `seller` is the API's base
+        URL or host, for its own prices.
         """
         return self.meter_request(
-            caller, Request(model, messages, prompt, max_output, purpose=purpose), fallback
+            caller, Request(model, messages, prompt, max_output, purpose=purpose, seller=seller), fallback
         )
 
     def meter_request(self, caller: Caller, request: Request, fallback: str | bool = True) -> MeteredCall:
@@ -171,7 +181,7 @@ class Weir(Core):
         self.sending.configure()
         self.cooldowns.configure()
         self.admission.queues.wake_all()
-        for key in [key for key in self.problems.current if key.startswith(("unpriced/", "fallback"))]:
+        for key in [key for key in self.problems.current if key.startswith("fallback")]:
             self.problems.clear(key)
         if self.settings.store == self._store_url:
             self.problems.clear("restart")

@@ -232,22 +232,6 @@ async def test_money_is_exact_and_cached_input_is_priced_once(start):
     assert totals["1"].cost * 1000 == 204 * NANO  # 300 × (200 + 180 + 300) / 1M
 
 
-async def test_the_bundled_table_is_used_at_the_operators_rate_and_rows_win(start):
-    usage = Usage(1000, 0, 1000)
-    dollars = (await start(currency="USD")).rules.prices.cost("gpt-4o", usage)
-    assert dollars > 0
-    assert (await start(usd_rate=7)).rules.prices.cost("openai/gpt-4o", usage) == 7 * dollars
-    assert (await start()).rules.prices.cost("gpt-4o", usage) is None
-    weir = await start(usd_rate=7, prices=[{"model": "gpt-*", "input": 0, "output": 1}])
-    assert weir.rules.prices.cost("GPT-4o", usage) == NANO // 1000
-
-
-async def test_a_model_with_no_price_is_not_free_under_a_money_budget(start):
-    weir = await start(budgets=[{"scope": "global", "unit": "cost", "limit": 200}], prices=PRICES)
-    assert await spend(weir, model="mystery") == "unpriced"
-    assert "mystery" in weir.problems.current["unpriced/mystery"].zh
-
-
 async def test_observing_records_who_would_have_been_stopped(start):
     weir = await start(budgets=[{"name": "trial", "scope": "member", "limit": 1000, "observe": True}])
     assert [await spend(weir) for _ in range(3)] == ["main"] * 3
@@ -346,12 +330,12 @@ def test_an_empty_report_is_no_usage(report):
 
 
 @pytest.mark.parametrize("how", ["exempt", "observed", "renamed"])
-async def test_a_call_that_a_money_budget_cannot_count_is_reported(start, how):
+async def test_a_guess_under_a_money_budget_is_reported(start, how):
     budget = {"scope": "global", "unit": "cost", "limit": 5, "observe": how == "observed"}
     weir = await start(budgets=[budget], prices=PRICES, exempt_users=[7] if how == "exempt" else [])
     async with weir.meter(Caller(1, 7), "main" if how == "renamed" else "novel") as call:
         call.model = "novel"
-    assert "'novel' has no price" in weir.problems.current["unpriced/novel"].en
+    assert "priced the model 'novel'" in weir.problems.current["unpriced/novel"].en
 
 
 async def test_two_resets_at_once_give_one_allowance(start):

@@ -255,18 +255,3 @@ async def test_set_says_so_where_daily_limits_do_not_apply(start):
     weir = await start(language="en")
     assert "qq_platform_names" in await quota(weir, Caller(1, 9, platform="kook", is_admin=True), "set 5k")
     assert weir.host.saved == {}
-
-
-async def test_a_new_money_budget_says_once_what_it_could_not_count(start):
-    await spend(await start())
-    told = []
-    for _ in range(2):
-        weir = await start(
-            language="en",
-            prices=[{"model": "main", "input": 1, "output": 1}],
-            budgets=[{"scope": "global", "period": "month", "unit": "cost", "limit": 5}],
-        )
-        await weir.alerts.deliver()
-        told += weir.host.told
-    [alert] = told
-    assert alert.endswith("had no price when they were booked: 1 this month (main).")

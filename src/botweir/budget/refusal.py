@@ -9,14 +9,10 @@ from .amounts import PERIODS, figure, unit_name
 from .rules import GROUP_RULE, Rules
 from .verdict import Reading, Scope
 
-Reason = Literal["spent", "busy", "no_fallback", "unpriced"]
+Reason = Literal["spent", "busy", "no_fallback"]
 
 BUSY = Text("Too many requests are in progress. Please try again shortly.", "当前请求较多，请稍后再试。")
 
-_UNPRICED = Text(
-    "This model has no price, so the money budget cannot count it. Please tell the bot's admin.",
-    "该模型尚未设置价格，无法计入金额额度，请联系机器人管理员。",
-)
 _UNAVAILABLE = Text(
     "The model service is not available at the moment. Please tell the bot's admin.",
     "模型服务暂时不可用，请联系机器人管理员。",
@@ -76,8 +72,8 @@ def _limit(reason: str, reading: Reading) -> int:
 
 
 def _explain(reason: str, reading: Reading, rules: Rules) -> Text:
-    if reason in ("busy", "unpriced"):
-        return BUSY if reason == "busy" else _UNPRICED
+    if reason == "busy":
+        return BUSY
     budget = reading.budget
     return (_SPENT if reading.limit else _SWITCHED_OFF).format(
         whose=_WHOSE[budget.scope],

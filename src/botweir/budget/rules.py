@@ -13,7 +13,7 @@ from ..settings.model import Settings
 from .amounts import PURPOSES
 from .meters import NANO, Meter
 from .periods import Calendar, Window
-from .prices import Prices
+from .prices.tariffs import Prices
 from .verdict import Budget, Mode, Scope
 
 GROUP_RULE = "daily_token_limit"
@@ -75,7 +75,7 @@ class Rules:
     def __init__(self, settings: Settings, calendar: Calendar | None = None) -> None:
         self.settings = settings
         self.calendar = calendar or Calendar(settings.timezone, settings.refresh_time)
-        self.prices = Prices(settings)
+        self.prices = Prices(settings, self.calendar)
         self._groups = {row.group_id: row for row in settings.groups}
         self._list_numbers = count()
         self._lists_with: dict[str, tuple[int, ...]] = {}

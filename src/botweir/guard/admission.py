@@ -39,6 +39,8 @@ class Demand(NamedTuple):
     size: Size
     # In place of the host's fallback provider: a model's name, or False if the call cannot be moved.
     fallback: str | bool
+    seller: str
+    units: Usage  # the pictures, speech and searches that it asks for
     purpose: str
 
 
@@ -134,6 +136,10 @@ class Admission:
             self._core.problems.clear("fallback")
         return model
 
+    def seller(self, demand: Demand, model: str, fallback: bool) -> str:
+        """Where a host has no providers, the fallback is another model of the same seller."""
+        return (fallback and self._core.host.seller(model, fallback=True)) or demand.seller
+
     def _hold(self, demand: Demand, model: str, ease: int = 0) -> Usage:
         return self.margins.of(model).hold(demand.size, self._core.settings.admission.output_allowance, ease)
 
@@ -150,11 +156,15 @@ class Admission:
             budgets = core.rules.budgets(caller, now, model, demand.purpose)
             if not budgets:
                 return Admitted(now, model, fallback, budgets)
-            amounts, unpriced = self._amounts(self._hold(demand, model, ease), model, budgets)
+            most = self._hold(demand, model, ease)
+            amounts: dict[Unit, int] = {"tokens": most.tokens, "calls": 1}
+            if any(budget.meter.unit == "cost" for budget in budgets):
+                tariff = core.tariff(model, self.seller(demand, model, fallback))
+                amounts["cost"] = tariff.ceiling(Usage(*most[:3], *demand.units[3:]), now)
             wanted = claims(budgets, amounts, fallback=fallback)
             queued = self._queued(wanted, lane) if defer else None
             meters = [claim.meter for claim in wanted]
-            if queued or unpriced:
+            if queued:
                 taken, levels = False, await core.store.levels(meters)
             else:
                 taken, levels = await core.store.hold(demand.id, wanted)
@@ -176,25 +186,8 @@ class Admission:
             deciding = strictest(readings)
             if deciding and deciding.state == "stopped":
                 raise self._refusals.record("spent", caller, deciding)
-            if unpriced:
-                reading = next(reading for reading in readings if reading.budget is unpriced)
-                self._refusals.report_unpriced(model)
-                raise self._refusals.record("unpriced", caller, reading, model=model)
             full = (r for r in readings if not r.has_room(amounts[r.budget.meter.unit]))
             return next(full, None) or next(r for r in readings if queued in (None, r.budget.meter))
-
-    def _amounts(
-        self, most: Usage, model: str, budgets: Sequence[Budget]
-    ) -> tuple[dict[Unit, int], Budget | None]:
-        """What to hold in each unit, and the money budget that forbids it if the model has no price."""
-        amounts: dict[Unit, int] = {"tokens": most.tokens, "calls": 1, "cost": 0}
-        unpriced = None
-        if money := [budget for budget in budgets if budget.meter.unit == "cost"]:
-            cost = self._core.rules.prices.ceiling(model, most)
-            amounts["cost"] = cost or 0
-            if cost is None:
-                unpriced = next((budget for budget in money if budget.mode == "enforced"), None)
-        return amounts, unpriced
 
     def _queued(self, wanted: Sequence[Claim], lane: int) -> Meter | None:
         bounded = (claim.meter for claim in wanted if claim.below is not None)

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ..budget.amounts import PERIODS
 from ..budget.meters import Call
 from ..budget.periods import DAY_MS
 from ..budget.rules import PERSONAL
@@ -22,7 +21,6 @@ from .sending import Sending
 _NAMED = 5
 _STATES = ("normal", "fallback", "stopped")
 _FINISH_SECONDS = 1
-_PRICE_CHECK_MS = 600_000
 _STORE_SECONDS = 2
 
 _LOW = Text("{who}: {level}. That is {percent}% or more.", "{who}：{level}，已达到额度的 {percent}%。")
@@ -30,10 +28,6 @@ _CHANGED = Text("{who}: {level}. Resets at {reset}.", "{who}：{level}。将于 
 _OBSERVED = Text("{who}: {level}. This limit only observes.", "{who}：{level}。该额度仅观察，不拦截。")
 _EVERYWHERE = Text("All chats", "所有会话")
 _POOL = Text("Shared by {ids}", "{ids} 共用")
-_UNCOUNTED = Text(
-    "Money budgets leave out calls that had no price when they were booked: {calls:,} {period} ({models}).",
-    "{period}有 {calls:,} 次调用（{models}）在记账时没有价格，未计入金额额度。",
-)
 _PERSON = Text("{account}, {person}", "{account}，{person}")
 _SUMMARY = Text(
     "LLM spend on {day}: {spend}; calls: {calls:,}", "{day} 的 LLM 用量：{spend}，共 {calls:,} 次调用"
@@ -49,7 +43,6 @@ class Alerts:
         self._delivery = Delivery(core, self.outbox, sending)
         self._delivering = asyncio.Lock()
         self._raised: dict[str, int] = {}  # the day on which each urgent problem was last passed on
-        self._price_check_at = 0
 
     def watch(self, call: Call | Caller, readings: Sequence[Reading]) -> None:
         """Told of each settled or stopped call. Only notes what is due; a reply never waits for an alert."""
@@ -108,10 +101,8 @@ class Alerts:
         news = await self._news(now) + await self._news(now)
         for call, reading in sorted(news, key=lambda item: _STATES.index(item[1].state)):
             self._post(self._alert(call, reading))
-        if core.settings.alerts.enabled:
-            await self._check_prices(now)
-            if core.settings.alerts.daily_summary:
-                await self._summarise(core.rules.calendar.window("day", now).start)
+        if core.settings.alerts.enabled and core.settings.alerts.daily_summary:
+            await self._summarise(core.rules.calendar.window("day", now).start)
 
     async def _news(self, now: int) -> list[tuple[Call | Caller, Reading]]:
         due, self._due = self._due, {}
@@ -150,20 +141,6 @@ class Alerts:
             level=wording.level(core, enforced),
             reset=core.rules.calendar.show(budget.meter.end),
         )
-
-    async def _check_prices(self, now: int) -> None:
-        """A price counts from when it is set, so a money budget may begin with less than was spent."""
-        core = self._core
-        if now < self._price_check_at:
-            return
-        for period in {row.period for row in core.settings.budgets if row.unit == "cost"}:
-            self._price_check_at = now + _PRICE_CHECK_MS
-            start, end = core.rules.calendar.window(period, now)
-            by_model = await core.store.reports.totals("model", start, end)
-            unpriced = {model: totals.unpriced for model, totals in by_model.items() if totals.unpriced}
-            if unpriced and await core.once.first(f"alert/uncounted/{period}/{start}", end - now + DAY_MS):
-                calls, models = sum(unpriced.values()), _some(sorted(unpriced))
-                self._post(_UNCOUNTED.format(period=PERIODS[period], calls=calls, models=models))
 
     async def _summarise(self, today: int) -> None:
         core, calendar = self._core, self._core.rules.calendar

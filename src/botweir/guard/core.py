@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..budget.periods import Calendar
+from ..budget.prices.tariffs import Tariff
 from ..budget.rules import Rules
 from ..budget.verdict import Budget, Reading
 from ..common.problems import Problems
@@ -44,6 +45,9 @@ class Core:
         if await self.periods.sync() or self._zone != (self.settings.timezone or self.host.timezone()):
             self._adopt(self.settings)
         await self.clock.keep()
+
+    def tariff(self, model: str, seller: str = "") -> Tariff:
+        return self.rules.prices.of(model, seller or self.host.seller(model))
 
     def note_spend(self, at: int) -> None:
         """From here on, no change of clock, zone or reset time begins the periods that hold `at` afresh."""

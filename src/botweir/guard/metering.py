@@ -70,7 +70,16 @@ class Metering:
         )
         if fallback is True and request.purpose in NOT_TALK:
             fallback = False  # the fallback provider is a chat model
-        demand = Demand(next(self._ids), caller, request.model, size, fallback, request.purpose)
+        demand = Demand(
+            next(self._ids),
+            caller,
+            request.model,
+            size,
+            fallback,
+            request.seller,
+            request.units,
+            request.purpose,
+        )
         return MeteredCall(self, demand, request, messages, trimmed.saved if trimmed else 0)
 
     def announce(self, call: Call, readings: Sequence[Reading]) -> None:
@@ -156,6 +165,7 @@ class MeteredCall:
         self.messages = messages  # the request's history, within the context cap
         self.trimmed = trimmed  # estimated tokens left out of it
         self.model = demand.model  # the one to call; the ledger records whatever it is at the end
+        self.seller = demand.seller
         self.fallback = False
         self.outcome = Outcome()
         self.vendor_refusal: Refused | None = None  # once it has ended: the vendor will not serve this bot
@@ -176,6 +186,7 @@ class MeteredCall:
         finally:
             metering.entering -= 1
         self.model, self.fallback = self._admitted.model, self._admitted.fallback
+        self.seller = metering.admission.seller(self._demand, self.model, self.fallback)
         self.active_at = time.monotonic()
         metering.open_calls[self.id] = self
         self._timer = asyncio.get_running_loop().call_later(_CHECKPOINT_SECONDS, self.checkpoint)
@@ -252,8 +263,6 @@ class MeteredCall:
         if outcome.stored_id and outcome.usage:
             metering.stored_tokens.put(outcome.stored_id, outcome.usage.tokens)
         call = self._line(admitted)
-        if call.cost is None and any(budget.meter.unit == "cost" for budget in admitted.budgets):
-            metering.refusals.report_unpriced(call.model)
         try:
             levels = await core.store.settle(call, [budget.meter for budget in admitted.budgets])
         except asyncio.CancelledError:  # the call is booked all the same
@@ -289,7 +298,7 @@ class MeteredCall:
     def _line(self, admitted: Admitted) -> Call:
         caller, rules = self._demand.caller, self._metering.core.rules
         usage = self._usage()
-        return Call(
+        call = Call(
             self.id,
             admitted.at,
             rules.calendar.window("day", admitted.at).start,
@@ -300,7 +309,7 @@ class MeteredCall:
             usage.input,
             usage.cached,
             usage.output,
-            rules.prices.cost(self.model, usage),
+            None,
             not self.outcome.is_final,
             self.trimmed,
             caller.excerpt,
@@ -309,3 +318,4 @@ class MeteredCall:
             caller.plugin,
             caller.inferred,
         )
+        return self._metering.core.tariff(call.model, self.seller).priced(call, usage)

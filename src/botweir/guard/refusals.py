@@ -6,15 +6,7 @@ from ..budget.meters import Call
 from ..budget.refusal import Reason, Refused
 from ..budget.verdict import Reading
 from ..caller import Caller
-from ..common.text import Text
 from .core import Core
-
-_UNPRICED = Text(
-    "The model {model!r} has no price. A money budget cannot count its calls, and stops those that it is "
-    "enforced on. Add a row to prices (0 if it is free).",
-    "模型 {model!r} 没有价格，金额额度无法计量它的调用，受该额度限制的调用会被拦下。"
-    "请在 prices 中添加一行（免费则填 0）。",
-)
 
 
 class Refusals:
@@ -22,9 +14,6 @@ class Refusals:
         self._core = core
         # Told of each stopped call: a lowered limit or an import stops a group with no call settling.
         self.listeners: list[Callable[[Caller, Sequence[Reading]], None]] = []
-
-    def report_unpriced(self, model: str) -> None:
-        self._core.problems.report(f"unpriced/{model}", _UNPRICED.format(model=model), urgent=True)
 
     def observe(self, call: Call, readings: Sequence[Reading]) -> None:
         """Judge a settled call by what settled before it: at admission, all of a burst looks innocent."""

@@ -57,7 +57,9 @@ def level(core: Core, reading: Reading) -> Text:
 
 
 def spend(core: Core, totals: Totals) -> Text:
-    cost = f" · {figure(totals.cost, 'cost')} {core.settings.currency}" if totals.cost else ""
+    cost = ""
+    if totals.cost > totals.guessed:  # a sum that is all guesswork says nothing
+        cost = f" · {'≈' * bool(totals.guessed)}{figure(totals.cost, 'cost')} {core.settings.currency}"
     return _SPEND.format(tokens=totals.tokens, cost=cost)
 
 

@@ -13,6 +13,7 @@ from functools import lru_cache, partial
 
 from ..budget.meters import Call, Purpose
 from ..budget.periods import HOUR_MS
+from ..budget.prices.tariffs import Tariff
 from ..common.problems import log
 from ..common.text import Text
 from ..llm.usage import Usage
@@ -75,6 +76,7 @@ class Backfill:
         self._record = record
         self._statistics = statistics
         self._history = history
+        self._tariffs: dict[str, Tariff] = {}
         settings = weir.settings
         self._calendar = weir.rules.calendar.copy()
         self._today = self._calendar.window("day", record.since).start
@@ -152,7 +154,7 @@ class Backfill:
                     log.info("%s", _SO_FAR.format(work=_READING, done=done, total=total))
 
     def _calls(self, statistics: Statistics, selection: Selection, page: int) -> Iterator[Call]:
-        tally, prices, from_history = self.tally, self._weir.rules.prices, self._record.from_history
+        tally, from_history = self.tally, self._record.from_history
         for row, at, session, model, fresh, cached, output in statistics.runs(selection, page):
             caller = self._caller(session)
             if caller is None:
@@ -163,9 +165,7 @@ class Backfill:
                 tally.calls += 1
                 tally.tokens += fresh + cached + output
                 usage, model = Usage(fresh, cached, output), model or _UNKNOWN_MODEL
-                yield self._call(
-                    row, at, caller.account, caller.user, model, usage, prices.cost(model, usage)
-                )
+                yield self._call(row, at, caller.account, caller.user, model, usage)
 
     async def _book_hours(self, within: Span) -> None:
         self._weir.progress[_PROGRESS] = _READING_HISTORY, 0, 1
@@ -197,10 +197,11 @@ class Backfill:
             before = min(tokens, self._history[name].before(hour, turn))
         for at, part in ((hour, before), (turn, tokens - before)):
             if part:
-                yield self._call(f"{name}/{at}", at, name, "", _UNKNOWN_MODEL, Usage(part), None)
+                yield self._call(f"{name}/{at}", at, name, "", _UNKNOWN_MODEL, Usage(part))
 
-    def _call(
-        self, key: object, at: int, account: str, user: str, model: str, usage: Usage, cost: int | None
-    ) -> Call:
+    def _call(self, key: object, at: int, account: str, user: str, model: str, usage: Usage) -> Call:
         day = self._calendar.window("day", at).start
-        return Call(f"import/{key}", at, day, account, user, model, _IMPORTED, *usage[:3], cost)
+        call = Call(f"import/{key}", at, day, account, user, model, _IMPORTED, *usage[:3], None)
+        if model not in self._tariffs:  # its own, since this runs on a thread
+            self._tariffs[model] = self._weir.rules.prices.find(model, self._weir.host.seller(model))
+        return self._tariffs[model].priced(call, usage)

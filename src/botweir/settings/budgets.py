@@ -14,7 +14,6 @@ from .fields import (
     Count,
     Limit,
     Line,
-    Name,
     Names,
     Number,
     Section,
@@ -23,14 +22,13 @@ from .fields import (
     list_of,
     one_of,
 )
+from .prices import money
 from .rates import Observe
 
 BudgetScope = Literal["global", "group", "member", "user", "private", "plugin"]
 Action = Literal["stop_llm", "fallback_provider"]
 
 _OUTPUT_ALLOWANCE = 64_000
-_LARGEST_COST = 10**9
-_TOO_COSTLY = Text("{value} is too large for a sum of money", "{value} 作为金额太大了")
 _NO_PATTERNS = Text(
     "{value} would match no model; list full names, since * works only in prices",
     "{value} 匹配不到任何模型；请写出完整的模型名，* 只能用在 prices 中",
@@ -164,9 +162,7 @@ class BudgetRow(Section):
     def _fits_the_unit(cls, value: object, info: ValidationInfo) -> object:
         if info.data.get("unit", "cost") != "cost":
             return typed.whole(value)
-        if typed.money(value) > _LARGEST_COST:
-            raise typed.Unreadable(_TOO_COSTLY, value)
-        return value
+        return money(value)
 
     @field_validator("models")
     @classmethod
@@ -181,20 +177,6 @@ class BudgetRow(Section):
         if groups and info.data.get("scope") == "private":
             raise typed.Unreadable(_NO_GROUPS)
         return groups
-
-
-class PriceRow(Section):
-    model: Annotated[
-        Name, About("Model", "模型", "* matches anything, as in gpt-4o*.", "* 可匹配任意字符，如 gpt-4o*。")
-    ]
-    input: Annotated[Number, About("Input", "输入")]
-    cached: Annotated[
-        Number | None, About("Cached input", "缓存命中的输入", "Empty: as input.", "留空则按输入价格。")
-    ] = None
-    cache_write: Annotated[
-        Number | None, About("Cache writes", "写入缓存", "Empty: as input.", "留空则按输入价格。")
-    ] = None
-    output: Annotated[Number, About("Output", "输出")]
 
 
 class ObservedLimits(Section):

@@ -1,14 +1,14 @@
 """The settings model. It gives validation, AstrBot's form, the dashboard's forms and the reference."""
 
 from collections import Counter
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, ModelWrapValidatorHandler, model_validator
 
 from ..common.text import BotweirError, Language, Text
 from . import typed
 from .address import Address, need_client
-from .budgets import BudgetRow, GroupRow, ObservedLimits, OverLimitPolicy, PriceRow, Waiting
+from .budgets import BudgetRow, GroupRow, ObservedLimits, OverLimitPolicy, Waiting
 from .fields import (
     ROW_COUNT,
     ROWS,
@@ -18,9 +18,7 @@ from .fields import (
     Limit,
     Line,
     Message,
-    Name,
     Names,
-    Positive,
     Section,
     Shape,
     Switch,
@@ -29,13 +27,13 @@ from .fields import (
     one_of,
 )
 from .gateway import Gateway, ProviderRow
+from .prices import CurrencyName, PriceRows, UsdRate, currency_in, reading_in
 from .rates import CommandRow, Enabled, EventLimit, HttpLimit, LoopBreaker, SendLimit
 
 Role = Literal["bot_admin", "owner", "admin"]
 TimeOfDay = Annotated[str, BeforeValidator(typed.time_of_day), Shape("time")]
 
 _TWICE = Text("group {value} has two rows; keep one", "群 {value} 有两行设置，请只保留一行")
-_TWO_PRICES = Text("the model {value} has two rows; keep one", "模型 {value} 有两行价格，请只保留一行")
 # What people call the aiocqhttp adapter. A list of only these would lift every daily limit.
 _NOT_ADAPTERS = frozenset({"qq", "onebot", "v11", "napcat", "llonebot", "lagrange", "default", "all", "*"})
 _NO_PLATFORM = Text(
@@ -56,13 +54,6 @@ def _platforms(names: tuple[str, ...]) -> tuple[str, ...]:
     if _NOT_ADAPTERS.issuperset(types):
         raise typed.Unreadable(_NO_PLATFORM)
     return types
-
-
-def _one_row_a_model(rows: tuple[PriceRow, ...]) -> tuple[PriceRow, ...]:
-    for model, count in Counter(row.model.lower() for row in rows).items():
-        if count > 1:
-            raise typed.Unreadable(_TWO_PRICES, model)
-    return rows
 
 
 def _store(url: str) -> str:
@@ -256,25 +247,9 @@ class Settings(Section):
             "只记录谁会被拦下，不实际拦截。",
         ),
     ] = ObservedLimits()
-    currency: Annotated[
-        Name, About("Currency", "货币", "Of prices and money budgets.", "价格和金额额度所用的货币。")
-    ] = "CNY"
-    usd_rate: Annotated[
-        Positive | None,
-        About(
-            "Price of one US dollar",
-            "美元汇率",
-            "Set it to use the genai-prices table for models that have no price row.",
-            "填写后，没有价格行的模型将按 genai-prices 的价格表计价。",
-        ),
-    ] = None
-    prices: Annotated[
-        tuple[PriceRow, ...],
-        ROW_COUNT,
-        ROWS,
-        AfterValidator(_one_row_a_model),
-        About("Prices", "价格", "Per million tokens.", "每百万 token 的价格。"),
-    ] = ()
+    currency: CurrencyName = "CNY"
+    usd_rate: UsdRate = None
+    prices: PriceRows = ()
     admission: Annotated[Waiting, About("Waiting near a limit", "接近上限时的排队")] = Waiting()
     commands: Annotated[tuple[CommandRow, ...], ROW_COUNT, ROWS, About("Command limits", "指令限流")] = ()
     cooldown_message: Annotated[
@@ -382,3 +357,12 @@ class Settings(Section):
         ),
     ] = ()
     gateway: Annotated[Gateway, About("Gateway", "网关", gateway_only=True, local=True)] = Gateway()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _in_its_currency(cls, values: object, read: ModelWrapValidatorHandler[Self]) -> Self:
+        token = reading_in.set(currency_in(values))
+        try:
+            return read(values)
+        finally:
+            reading_in.reset(token)

@@ -50,6 +50,7 @@ def spend(totals: Totals) -> Json:
         "cached_tokens": totals.cached,
         "estimated_tokens": totals.estimated,
         "unpriced_calls": totals.unpriced,
+        "guessed_cost": money(totals.guessed),
     }
 
 

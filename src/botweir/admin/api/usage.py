@@ -123,6 +123,9 @@ def call_row(call: Call) -> Json:
         "cached_tokens": call.cached,
         "output_tokens": call.output,
         "cost": None if call.cost is None else shapes.money(call.cost),
+        "seller": call.seller,
+        "price_source": call.price.partition(":")[0],
+        "price_name": call.price.partition(":")[2],
         "estimated": call.estimated,
     }
 

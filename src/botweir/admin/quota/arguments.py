@@ -8,10 +8,11 @@ from ...caller import Caller, qualified
 from ...common.text import BotweirError, Text
 from ...common.units import Unit
 from ...settings import typed
+from ...settings.prices import SIGNS, Currency
 
 _LONGEST = 500
 _WHOLE_BOT = ("global", "全局", "整体")
-_UNITS = r"[kwmb千万萬亿億十百]{0,2} ?(?:tokens?|calls?|次|元|%s)?"
+_UNITS = r"[kwmb千万萬亿億十百]{0,2} ?(?:tokens?|calls?|次|%s)?"
 
 _UNCLEAR = Text(
     "That is not clear, so nothing was changed. /quota help shows what to type.",
@@ -26,7 +27,7 @@ def split(text: str, verbs: Collection[str], currency: str) -> tuple[str, list[s
     text = " ".join(typed.plain(text[:_LONGEST]).split())
     found = re.match(f"(?i)({'|'.join(verbs)})(?![a-z])", text, re.ASCII)
     text = re.sub(" ?= ?", "=", text[found.end() if found else 0 :])
-    amount = rf"(?i)(?<!\S)[¥$€£]? ?[-+0-9.,]+ ?{_UNITS % re.escape(currency)}(?!\S)"
+    amount = rf"(?i)(?<!\S)[¥$€£]? ?[-+0-9.,]+ ?{_UNITS % (SIGNS + '|' + re.escape(currency))}(?!\S)"
     text = re.sub(amount, lambda words: words[0].replace(" ", ""), text)
     return found[1].lower() if found else "", text.split()
 
@@ -75,13 +76,13 @@ class Arguments:
             raise BotweirError(_UNCLEAR)
         return self.words.pop(0).lower()
 
-    def take_amount(self, currency: str) -> tuple[int, Unit]:
+    def take_amount(self, currency: Currency) -> tuple[int, Unit]:
         word = self.take_word()
         for suffix in ("calls", "call", "次"):
             if word.endswith(suffix):
                 return typed.whole(word.removesuffix(suffix)), "calls"
-        if word.startswith(("¥", "$", "€", "£")) or word.endswith(("元", currency.lower())):
-            return int(typed.money(word.removesuffix(currency.lower())) * NANO), "cost"
+        if currency.is_sum(word):
+            return int(currency.read(word) * NANO), "cost"
         return typed.whole(word), "tokens"
 
     def read_id(self, word: str) -> str:

@@ -224,7 +224,7 @@ async def _set(weir: Weir, caller: Caller, arguments: Arguments) -> Text:
 
 
 async def _grant(weir: Weir, caller: Caller, arguments: Arguments) -> Text:
-    amount, unit = arguments.take_amount(weir.settings.currency)
+    amount, unit = arguments.take_amount(weir.rules.prices.currency)
     return await _adjust(
         weir, arguments, partial(weir.grants.grant, amount=amount, unit=unit, by=caller.user), unit
     )

@@ -43,8 +43,10 @@ def made_up_calls(rules: Rules, now: int) -> list[Call]:
                 for hour in random.choices(list(hours), list(hours.values()), k=len(drafts))
             )
             for at, draft in zip(times, drafts, strict=True):
-                cost = rules.prices.cost(draft.model, Usage(draft.input, draft.cached, draft.output))
-                calls.append(draft._replace(id=f"demo-{len(calls)}", at=at, day_start=start, cost=cost))
+                call = draft._replace(id=f"demo-{len(calls)}", at=at, day_start=start)
+                calls.append(
+                    rules.prices.of(call.model).priced(call, Usage(call.input, call.cached, call.output))
+                )
     return calls
 
 

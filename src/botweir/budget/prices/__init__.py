@@ -1,0 +1,1 @@
+"""What a call costs, in billionths of the operator's currency."""
