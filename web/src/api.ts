@@ -23,9 +23,12 @@ export interface FullSpend extends Spend {
 
 export interface Budget {
   rule: string;
+  scope: string;
   period: Period;
   unit: Unit;
   models: string[];
+  plugins: string[];
+  purposes: string[];
   mode: "enforced" | "observed" | "exempt";
   state: State;
   used: number | string;
@@ -60,6 +63,8 @@ export interface Call {
   excerpt: string;
   model: string;
   purpose: string;
+  plugin: string;
+  inferred: boolean;
   used_tokens: number;
   input_tokens: number;
   cached_tokens: number;
@@ -94,7 +99,7 @@ export interface Field {
   kind: string;
   title: string;
   help: string;
-  source: "" | "provider" | "group" | "command";
+  source: "" | "provider" | "group" | "command" | "plugin";
   local: boolean;
   required: boolean;
   default: Value;
@@ -141,10 +146,17 @@ export interface Answers {
     bars: Bar[];
     models: Part[];
     purposes: Part[];
+    plugins: Part[];
     top_groups: (Label & Spend)[];
   };
   activity: { counts: Record<string, number>; notes: Note[] };
   settings: { fields: Field[]; values: Values };
   group: { fields: Field[]; values: Values; global_limit: number; context_cap: number | null };
-  choices: { providers_complete: boolean; provider: Choice[]; group: Choice[]; command: Choice[] };
+  choices: {
+    providers_complete: boolean;
+    provider: Choice[];
+    group: Choice[];
+    command: Choice[];
+    plugin: Choice[];
+  };
 }

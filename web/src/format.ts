@@ -93,10 +93,14 @@ export function groupDetail(group: Label) {
 export const userTitle = (user: { user_id: string; nickname: string }) =>
   user.nickname || user.user_id || t.noUser;
 
+export const pluginTitle = (name: string) => name.replace(/^(nonebot|astrbot)_plugin_/, "");
+
 export function budgetTitle(budget: Budget) {
   const isUnnamed = /^budgets\[\d+\]$/.test(budget.rule);
   const name = isUnnamed ? t.budgetOf(budget.period, budget.unit) : (t.rules[budget.rule] ?? budget.rule);
-  return budget.models.length ? `${name} · ${budget.models.join(", ")}` : name;
+  const purposes = budget.purposes.map((purpose) => t.purposes[purpose] ?? purpose);
+  const counted = [...budget.plugins, ...budget.models, ...purposes];
+  return counted.length ? `${name} · ${counted.join(", ")}` : name;
 }
 
 export function whyStopped(group: Group, pools: Budget[]) {

@@ -30,7 +30,7 @@ export function Form({ draft, page, onSaved, children, ...rest }: Props) {
   }, [draft.refusals, page]);
   const suggestions = useMemo(
     () =>
-      (["provider", "group", "command"] as const).map((source) => (
+      (["provider", "group", "command", "plugin"] as const).map((source) => (
         <datalist key={source} id={`known-${source}`}>
           {choices?.[source].map(({ id, label }) => (
             <option key={id} value={id} label={label} />

@@ -22,7 +22,7 @@ export function Budgets({ budgets, ...owner }: Owner & { budgets: Budget[] }) {
     <>
       <ul class="budgets">
         {budgets.map((budget, index) => (
-          <li key={`${budget.rule} ${budget.period} ${budget.unit}`}>
+          <li key={`${budget.rule} ${budget.period} ${budget.unit} ${budget.plugins}`}>
             <Meter budget={budget} now={owner.now} titled />
             <button type="button" onClick={() => setChosen(index)}>
               {t.adjust}
@@ -44,7 +44,8 @@ function Adjust({ budget, target, title, now, onClose }: Owner & { budget: Budge
   async function send(route: string, body: object) {
     setBusy(true);
     try {
-      await post(route, { ...target, rule: budget.rule, ...body });
+      const owner = budget.scope === "plugin" ? { plugin: budget.plugins[0] } : target;
+      await post(route, { ...owner, rule: budget.rule, ...body });
       await reloadAll();
       onClose();
     } catch (failure) {

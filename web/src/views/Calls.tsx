@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import type { Call } from "../api";
-import { exactly, money, whole } from "../format";
+import { exactly, money, pluginTitle, whole } from "../format";
 import { t } from "../i18n";
 import { useLoad } from "../load";
 import { Export, Segmented } from "../parts/Controls";
@@ -88,6 +88,7 @@ function row(call: Call) {
       <td class="excerpt">
         <bdi>{call.excerpt}</bdi>
         {call.purpose !== "chat" && <span class="badge">{t.purposes[call.purpose] ?? call.purpose}</span>}
+        {call.plugin && <span class="badge">{pluginTitle(call.plugin)}</span>}
       </td>
       <td class="model">{call.model}</td>
       <td

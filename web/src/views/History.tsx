@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import type { Answers, Part, Spend, Unit } from "../api";
-import { amountOf, cachedShare, compact, groupTitle, isoDay, whole } from "../format";
+import { amountOf, cachedShare, compact, groupTitle, isoDay, pluginTitle, whole } from "../format";
 import type { Query } from "../host";
 import { t } from "../i18n";
 import { SLOW, useLoad } from "../load";
@@ -18,7 +18,9 @@ type Split = keyof typeof t.splits;
 const WEEK = 7 * 86_400_000;
 
 const titleOf = (split: Split, name: string) =>
-  (split === "purpose" && t.purposes[name]) || name || t.unknown;
+  split === "plugin"
+    ? pluginTitle(name) || t.noPlugin
+    : (split === "purpose" && t.purposes[name]) || name || t.unknown;
 
 export function History({ query, now }: { query: Query; now: number }) {
   const [unit, setUnit] = useState<Unit>("tokens");
@@ -68,7 +70,7 @@ export function History({ query, now }: { query: Query; now: number }) {
               </section>
             );
           }
-          const series = (split === "model" ? history.models : history.purposes)
+          const series = history[`${split}s`]
             .slice(0, MOST_SERIES)
             .map(({ name }) => ({ name, title: titleOf(split, name) }));
           const tools = (
@@ -97,6 +99,11 @@ export function History({ query, now }: { query: Query; now: number }) {
                   />
                 </Card>
               </div>
+              {(split === "plugin" || history.plugins.some(({ name }) => name)) && (
+                <Card title={t.plugins} tools={<Export table="plugins" query={asked} />}>
+                  <Parts parts={history.plugins} split="plugin" isLegend={split === "plugin"} unit={unit} />
+                </Card>
+              )}
               {!group && (
                 <Card title={t.topGroups} tools={<Export table="top_groups" query={asked} />}>
                   <ul class="ranking">
