@@ -25,9 +25,9 @@ _PAYERS = 2000
 _QUOTED = 24  # characters of a refusal; plugins cut errors short
 _LONGEST_OWN_WORDS = 300
 _FAILURE = re.compile(
-    r"error|fail|exception|retry|try again|unavailable|wrong|timed? ?out"
+    r"error|fail|exception|retry|try again|unavailable|went wrong|timed? ?out"
     r"|(?<![a-z])api(?![a-z])|(?<!\d)402(?!\d)"
-    r"|错|失败|异常|重试|再试|尝试|稍后|不可用|超时|故障|问题|无法|余额",
+    r"|错误|[出报]错|失败|异常|重试|再试|次尝试|稍后|不可用|超时|故障|出了?点?问题|余额",
     re.IGNORECASE,
 )
 
@@ -92,7 +92,7 @@ class Complaints:
         # A command may have a result that needs no model, and an earlier call may have given an answer.
         has_result = noted.message is None or bool(noted.message.commands)
         has_result = has_result or (self._answered.get(_payer(sender.caller)) or since) > since
-        return not has_result or bool(_FAILURE.search(text))
+        return not has_result or reports_failure(text)
 
     async def instead(self, sender: Charge, text: str, to: Caller) -> str | None:
         """What to say in place of a complaint, if anything: the stop message, once a minute at most."""
@@ -110,6 +110,11 @@ class Complaints:
             return None
         is_for_another = noted.message and sender.message and noted.message.number != sender.message.number
         return None if is_for_another else noted
+
+
+def reports_failure(text: str) -> bool:
+    """Whether it reads as a plugin's own error or retry notice."""
+    return len(text) <= _LONGEST_OWN_WORDS and bool(_FAILURE.search(text))
 
 
 def _payer(who: Call | Caller) -> _Payer:

@@ -26,6 +26,7 @@ from .messages import Messages
 
 _MESSAGES = 100  # kept for each plugin
 _COMPARED = 60  # letters of a message
+_TELLING = 4
 _SEARCHED = 4000  # characters at each end of a text that is sent
 _DEEPEST = 6
 _IDLE_PROBLEM = "settings:plugins"
@@ -105,7 +106,9 @@ class Payers:
         if home is None and origin.plugin not in self._with_shared_worker:
             home = first.caller
         at_home = [message for message in quoted if home and message.caller.chat == home.chat]
-        found = at_home if at_home or origin.chat else quoted
+        # A word or two from another chat may be in a prompt by chance.
+        elsewhere = [message for message in quoted if len(_words(message)) >= _TELLING]
+        found = at_home if at_home or origin.chat else elsewhere
         if len({message.caller.chat for message in found}) > 1:
             return None, None
         if not found:
@@ -122,9 +125,15 @@ def _quoted(messages: list[Message], request: Request) -> list[Message]:
     turns = (turn for turn in reversed(request.history) if fields_of(turn).get("role") == "user")
     texts = _texts(next(turns, request.rest), _DEEPEST)
     sent = _letters("".join(text[:_SEARCHED] + text[_SEARCHED:][-_SEARCHED:] for text in texts))
-    said = [(_letters(message.text[: 4 * _COMPARED])[:_COMPARED], message) for message in messages]
+    said = [(_words(message), message) for message in messages]
     found = [(words, message) for words, message in said if words and words in sent]
     return [one for words, one in found if not any(words != more and words in more for more, _ in found)]
+
+
+def _words(message: Message) -> str:
+    """What a plugin would pass on of it: not the name of a command."""
+    text = message.text[: 4 * _COMPARED]
+    return _letters(text.strip().partition(" ")[2] if message.commands else text)[:_COMPARED]
 
 
 def _texts(value: object, depth: int) -> Iterator[str]:

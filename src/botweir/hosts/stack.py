@@ -12,6 +12,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 _GROUP_NAMES = ("group_id", "gid", "groupid", "group_num", "group")
+_USER_NAMES = ("user_id", "uid")
 _LOOP = "asyncio.events"
 
 
@@ -27,7 +28,7 @@ def held(frames: Sequence[FrameType], kind: type[T]) -> T | None:
     """
     for frame in reversed(frames):
         # Not `isinstance`, which would wake lazy proxies.
-        found = {id(value): value for value in _locals(frame).values() if issubclass(type(value), kind)}
+        found = {id(value): value for value in variables(frame).values() if issubclass(type(value), kind)}
         if len(found) == 1:
             return found.popitem()[1]  # type: ignore[return-value]
     return None
@@ -35,15 +36,23 @@ def held(frames: Sequence[FrameType], kind: type[T]) -> T | None:
 
 def named_group(frames: Sequence[FrameType]) -> str:
     """The group's id in the innermost variable that is called `group_id` or the like. May be empty."""
+    return _named(frames, _GROUP_NAMES)
+
+
+def named_user(frames: Sequence[FrameType]) -> str:
+    return _named(frames, _USER_NAMES)
+
+
+def _named(frames: Sequence[FrameType], names: Sequence[str]) -> str:
     for frame in frames:
-        variables = _locals(frame)
-        for name in _GROUP_NAMES:
-            if type(value := variables.get(name)) in (int, str) and value:
+        known = variables(frame)
+        for name in names:
+            if type(value := known.get(name)) in (int, str) and value:
                 return str(value)
     return ""
 
 
-def _locals(frame: FrameType) -> dict[str, object]:
+def variables(frame: FrameType) -> dict[str, object]:
     return {} if frame.f_code.co_name == "<module>" else dict(frame.f_locals)
 
 
