@@ -256,9 +256,8 @@ async def _recipient(weir: Weir, arguments: Arguments, unit: Unit | None) -> tup
     now = weir.clock.now()
     if arguments.plugin:
         arguments.finish()
-        if not any(
-            plain_plugin(name) == plain_plugin(arguments.plugin) for name in weir.host.plugins() or ()
-        ):
+        loaded = weir.host.plugins()
+        if loaded is not None and plain_plugin(arguments.plugin) not in map(plain_plugin, loaded):
             raise BotweirError(_NO_PLUGIN.format(name=arguments.plugin))
         return Caller(plugin=arguments.plugin), [""]
     if arguments.is_whole_bot:
