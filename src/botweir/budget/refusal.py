@@ -61,7 +61,7 @@ class Refused(BotweirError):
                 group_id=caller.account,
                 used=reading.level.used,
                 limit=_limit(reason, reading),
-                refresh_time=rules.settings.refresh_time,
+                refresh_time=f"{rules.calendar.local(reading.budget.meter.end):%H:%M}",
                 window_start=rules.calendar.show(reading.budget.meter.start),
                 window_end=rules.calendar.show(reading.budget.meter.end),
             )
