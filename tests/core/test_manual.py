@@ -7,9 +7,8 @@ from tests.support.docs import ROOT, examples
 from tests.support.weirs import spend
 
 
-def example(page):
-    [block] = examples(page, "yaml")
-    return YAML(typ="safe").load(block)
+def example(page, index=0):
+    return YAML(typ="safe").load(examples(page, "yaml")[index])
 
 
 def test_the_settings_reference_matches_the_model():
@@ -23,6 +22,12 @@ async def test_the_budgets_example(start):
         "spent",
     ]
     assert weir.rules.context_cap(Caller(900001, 7)) == 20_000
+
+
+async def test_the_example_with_plugins_and_purposes(start):
+    weir = await start(**example("docs/budgets.md", 1))
+    assert [await spend(weir, purpose="image") for _ in range(6)] == ["main"] * 5 + ["spent"]
+    assert await spend(weir) == "main"
 
 
 async def test_the_rate_limits_example(start):
