@@ -21,6 +21,14 @@ class Choice(NamedTuple):
     aliases: tuple[str, ...] = ()
 
 
+class Step(NamedTuple):
+    """One thing that the operator must set up. The text says what is there, or else what to do."""
+
+    key: str
+    is_done: bool
+    text: Text
+
+
 class Host:
     """The defaults suit a program that uses botweir as a library. Hosts override what they can do."""
 
@@ -35,6 +43,10 @@ class Host:
     has_chat = False
     # Shown once calls arrive that name no caller.
     unattributed_hint: Text | None = None
+
+    def set_up(self) -> Sequence[Step]:
+        """What group budgets need, where installing is not enough."""
+        return ()
 
     def timezone(self) -> str:
         """The host's own zone, for when `timezone` is empty. Empty: the system's."""

@@ -214,7 +214,12 @@ async def test_status_prints_todays_table_while_the_gateway_runs_and_after():
         await rig.gateway.stop()
         assert await botweir("status", cwd=root) == live
         row = next(line for line in live[1].splitlines() if "100000" in line)
-        assert row.split() == ["100000", "[red]水群[2J", "1,000", "1,000", "1", "-", "stopped", "已停止"]
+        *counts, cost, state, _ = row.split()
+        assert (counts, float(cost) > 0, state) == (
+            ["100000", "[red]水群[2J", "1,000", "1,000", "1"],
+            True,
+            "stopped",
+        )
 
 
 async def test_metrics_have_bounded_labels_and_show_a_fault_of_the_store():

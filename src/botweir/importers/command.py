@@ -33,9 +33,9 @@ _COUNTED = Text(
 )
 _NO_NEW_USAGE = Text("There is no new usage to import.", "没有新的用量需要导入。")
 _NO_PROVIDER = Text(
-    "Add a `providers` row with the id {id}. Until then the gateway stops a group at its limit, with no "
-    "fallback.",
-    "请在 providers 中添加 id 为 {id} 的一行；在此之前，群达到上限后网关会直接停止调用，不会回退。",
+    "Add a `providers` row with the id {id}. Until then the gateway takes it for the name of a model at the "
+    "default upstream.",
+    "请在 providers 中添加 id 为 {id} 的一行；在此之前，网关会把它当作默认上游的模型名。",
 )
 _DONE = Text("Done. Settings: {config}. Data: {data}.", "完成。配置：{config}；数据：{data}。")
 

@@ -19,6 +19,11 @@ _NOT_A_VARIABLE = Text(
     "give the name of an environment variable, such as MY_KEY, and not the key itself",
     "请填写环境变量的名称（如 MY_KEY），而不是密钥本身",
 )
+_NOT_A_ROUTE = Text(
+    "give only the path after the base URL, such as videos or GET videos/*",
+    "请只填写接口地址之后的路径，如 videos 或 GET videos/*",
+)
+_ROUTE = re.compile(r"(?:(GET|POST|PUT|PATCH|DELETE)\s+)?/*([^\s?#]+?)/*", re.IGNORECASE)
 
 
 def _address(example: str, *schemes: str) -> AfterValidator:
@@ -46,26 +51,58 @@ def _variable(name: str) -> str:
     return name
 
 
+def _route(value: str) -> str:
+    found = _ROUTE.fullmatch(typed.plain(value))
+    if not found or "://" in value or found[2] == "/":
+        raise typed.Unreadable(_NOT_A_ROUTE)
+    return f"{found[1].upper()} {found[2]}" if found[1] else found[2]
+
+
+Routes = Annotated[
+    tuple[Annotated[Name, AfterValidator(_route)], ...], BeforeValidator(typed.items), Shape("list")
+]
 BaseUrl = Annotated[Line, _address("https://api.deepseek.com/v1", "http", "https")]
 BotUrl = Annotated[Line, _address("ws://127.0.0.1:8080/onebot/v11/ws", "ws", "wss")]
 Variable = Annotated[Line, AfterValidator(_variable)]
 
 
 class ProviderRow(Section):
-    id: Annotated[Name, About("Id", "ID")]
+    id: Annotated[Name, About("Id", "ID", "The bot reaches it at /to/<id>.", "机器人通过 /to/<ID> 访问它。")]
     base_url: Annotated[
         BaseUrl, About("Base URL", "接口地址", "Empty: the default upstream.", "留空则用默认上游。")
     ] = ""
-    model: Annotated[Name, About("Model", "模型")]
+    model: Annotated[
+        Line,
+        Field(max_length=200),
+        About("Model", "模型", "Needed only for a fallback.", "仅用于回退时才需要填写。"),
+    ] = ""
     api_key_env: Annotated[
         Variable,
         About(
             "Key variable",
             "密钥环境变量",
-            "The environment variable that holds its key.",
-            "存放密钥的环境变量名。",
+            "The environment variable that holds its key. Empty: the bot sends its own.",
+            "存放密钥的环境变量名。留空则使用机器人自己的密钥。",
         ),
     ] = ""
+    routes: Annotated[
+        Routes,
+        About(
+            "Routes booked by the call",
+            "按次计费的接口",
+            "Paid routes that botweir cannot read, such as POST videos. A star stands for anything.",
+            "botweir 读不懂的收费接口，如 POST videos。星号代表任意内容。",
+        ),
+    ] = ()
+    free_routes: Annotated[
+        Routes,
+        About(
+            "Free routes",
+            "免费接口",
+            "Other routes that cost nothing, such as GET videos/*.",
+            "其他不收费的接口，如 GET videos/*。",
+        ),
+    ] = ()
 
 
 class Gateway(Section):

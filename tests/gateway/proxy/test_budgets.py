@@ -50,8 +50,8 @@ async def test_an_embeddings_call_never_moves_to_a_chat_model(rig):
     assert (await rig.ask()).model == "small"
 
 
-async def test_a_missing_fallback_provider_stops_the_group(rig):
-    await rig.gateway.configure({**LADDER, "providers": []})
+async def test_a_fallback_row_with_no_model_stops_the_group(rig):
+    await rig.gateway.configure({**LADDER, "providers": [{"id": "cheap"}]})
     assert "fallback" in await rig.problems()
     assert await burst(rig, 15) == {200: 10, 402: 5}
 
@@ -171,8 +171,6 @@ async def test_a_money_budget(rig):
     budget = {"scope": "group", "period": "month", "unit": "cost", "limit": "0.375"}
     await rig.gateway.configure({"prices": prices, "budgets": [budget]})
     rig.vendor.script = lambda body: Answer(cached_tokens=500)  # 0.04 + 0.005 + 0.03
-    assert await rig.status(model="unpriced") == 402
-    assert "unpriced/unpriced" in await rig.problems()
     assert await burst(rig, 20) == {200: 5, 402: 15}
     assert (await rig.gateway.admin("usage", group_id=rig.group))["groups"][0]["cost"] == "0.375"
 

@@ -25,9 +25,14 @@ async def status(weir: Weir, params: Params) -> Json:
         "now": weir.clock.now(),
         "timezone": str(weir.rules.calendar.zone),
         "currency": weir.settings.currency,
+        "usd_rate": f"{weir.rules.prices.per_dollar.normalize():f}",
         "store": {"kind": "redis" if store.shared else "sqlite", "healthy": store.healthy},
         "problems": [
             {"key": key, "message": text.pick(language)} for key, text in weir.problems.current.items()
+        ],
+        "set_up": [
+            {"key": step.key, "done": step.is_done, "message": step.text.pick(language)}
+            for step in weir.host.set_up()
         ],
         "progress": [
             {"key": key, "message": text.pick(language), "done": done, "total": total}

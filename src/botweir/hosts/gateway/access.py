@@ -3,12 +3,12 @@
 import hmac
 import os
 from pathlib import Path
+from urllib.parse import unquote
 
 from aiohttp import web
 
 from ...admin.site.access import kept_secret
 from ...common.problems import Problems
-from ...common.text import Text
 from .peers import is_local
 from .proxy.upstreams import GOOGLE_KEY_PARAMETER, KEY_HEADERS, Upstreams
 
@@ -17,8 +17,7 @@ KEY_HEADER = "X-Botweir-Key"
 KEY_PARAMETER = "botweir_key"
 
 _KEY_FILE = "client-key"
-_AS_API_KEY = Text("as the API key", "把它用作 API Key")
-_IN_HEADER = Text(f"in the {KEY_HEADER} header", f"放在 {KEY_HEADER} 请求头中")
+_IN_PATH = "/key/"
 
 
 class Access:
@@ -26,16 +25,27 @@ class Access:
         self._upstreams = upstreams
         self._is_chosen = bool(chosen := os.environ.get(KEY_ENV, "").strip())
         self.key_source = f"${KEY_ENV}" if chosen else str(data_dir / _KEY_FILE)
-        self._key = (chosen or kept_secret(data_dir / _KEY_FILE, problems)).encode(errors="replace")
+        key = chosen or kept_secret(data_dir / _KEY_FILE, problems)
+        self._key, self._in_path = key.encode(errors="replace"), _IN_PATH + key
         self.listens_beyond_loopback = False
 
     @property
     def key_required(self) -> bool:
         return self._is_chosen or self.listens_beyond_loopback or self._upstreams.holds_key
 
-    @property
-    def key_place(self) -> Text:
-        return _AS_API_KEY if self._upstreams.holds_default_key else _IN_HEADER
+    def take_key(self, raw_path: str) -> tuple[str, bool | None]:
+        """The path without `/key/<client key>`, and whether that key is right. None: the path has none."""
+        if not raw_path.startswith(_IN_PATH):
+            return raw_path, None
+        parts = raw_path.removeprefix(_IN_PATH).split("/")
+        for length in (1, self._key.count(b"/") + 1):  # a key in Base64 may have slashes of its own
+            if self.is_key(unquote("/".join(parts[:length]))):
+                return "/" + "/".join(parts[length:]).lstrip("/"), True
+        return "/" + "/".join(parts[1:]), False
+
+    def shows_key(self, value: str) -> bool:
+        """Whether it is the client key, or an address with it. Some bots send their base URL along."""
+        return self.is_key(value) or self._in_path in unquote(value)
 
     def is_key(self, offered: str) -> bool:
         """Whether a header's value is the client key, bare or after `Bearer`."""

@@ -7,6 +7,7 @@ from .server import Gateway
 
 def banner(gateway: Gateway) -> str:
     url, settings, access = gateway.url, gateway.weir.settings.gateway, gateway.access
+    set_up, providers = gateway.set_up, gateway.weir.settings.providers
     is_everywhere = settings.host in ("0.0.0.0", "::")
     lines = [
         f"botweir is listening on {url}"
@@ -16,38 +17,18 @@ def banner(gateway: Gateway) -> str:
         f"      {gateway.site.token_hint.en}",
         f"      {gateway.site.token_hint.zh}",
         "",
-        f"  LLM proxy 模型代理 {url}/v1",
     ]
-    if settings.llm:
-        lines += [
-            f"      Make this the bot's API base URL. Calls go on to {_shown(settings.llm)}",
-            "      请把机器人的接口地址改为此地址。",
-        ]
-    else:
-        lines += [
-            "      Off: give the vendor's base URL with --llm. 未启用：请用 --llm 指定服务商的接口地址。"
-        ]
-    lines += ["", f"  OneBot 消息中继    ws{url.removeprefix('http')}/ws"]
-    if settings.bot:
-        lines += [
-            f"      Make this NapCat's reverse WebSocket. Events go on to {_shown(settings.bot)}",
-            "      请把 NapCat 等协议端的反向 WebSocket 改为此地址。",
-        ]
-    elif settings.qq:
-        lines += [
-            f"      Make this the bot's forward WebSocket. It leads to {_shown(settings.qq[0])}",
-            "      请把机器人的正向 WebSocket 改为此地址。",
-        ]
-    else:
-        lines += ["      Give the bot's WebSocket with --bot. 请用 --bot 指定机器人的 WebSocket 地址。"]
+    rows: list[tuple[str | None, str]] = [(None, settings.llm)] if settings.llm or not providers else []
+    for name, address in rows + [(row.id, row.base_url or settings.llm) for row in providers]:
+        lines.append(f"  LLM proxy 模型代理 {set_up.base_url(name)}{_leads_to(address)}")
+    far_side = settings.bot or next(iter(settings.qq), "")
+    lines.append(f"  OneBot 消息中继    {set_up.socket_url()}{_leads_to(far_side)}")
     if access.key_required:
-        lines += [
-            "",
-            f"  Client key 客户端密钥: {access.key_source}",
-            f"      The bot must send it {access.key_place.en}.",
-            f"      机器人调用时必须带上此密钥，请{access.key_place.zh}。",
-            "      From another machine, dial 从其他机器连接时请用 /ws?botweir_key=KEY",
-        ]
+        lines.append(f"      KEY is the client key. KEY 即客户端密钥: {access.key_source}")
+    lines += ["", "  Group budgets need these steps, which the dashboard ticks off as they are done."]
+    lines += ["  群额度需要以下几步，控制台会显示完成情况。"]
+    for step in set_up.steps():
+        lines += [f"  [{'x' if step.is_done else ' '}] {step.text.en}", f"      {step.text.zh}"]
     path = gateway.file.path.absolute()
     absent = "" if path.exists() else " (no such file yet 文件尚不存在)"
     lines += ["", f"  {gateway.weir.describe_reset()}"]
@@ -55,6 +36,6 @@ def banner(gateway: Gateway) -> str:
     return "\n".join(lines)
 
 
-def _shown(address: str) -> str:
+def _leads_to(address: str) -> str:
     """Without the query, which may hold a token."""
-    return urlsplit(address)._replace(query="").geturl()
+    return address and f"  ->  {urlsplit(address)._replace(query='').geturl()}"

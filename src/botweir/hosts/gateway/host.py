@@ -1,11 +1,11 @@
 """What the core may ask of the gateway."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ...common.text import Text
-from ...host import Choice, Host, Tell
+from ...host import Choice, Host, Step, Tell
 from ...settings.file import SettingsFile
 from ...settings.model import Settings
 from ...weir import Weir
@@ -33,13 +33,28 @@ class GatewayHost(Host):
         self.weir = Weir(settings, data_dir, host=self)
         self.upstreams = Upstreams(settings, self.weir.problems)
         self.relay = Relay(self.weir)
+        self.steps: Callable[[], Sequence[Step]] = tuple  # until the gateway listens
+
+    def set_up(self) -> Sequence[Step]:
+        return self.steps()
+
+    def configured(self) -> None:
+        self.upstreams.configure(self.weir.settings)
+        # A missing provider is reported now, and not when the first group reaches its limit.
+        if self.weir.settings.over_limit_policy.action == "fallback_provider":
+            self.weir.admission.fallback_model()
 
     def fallback_model(self, provider_id: str) -> str | None:
-        provider = self.upstreams.provider(provider_id)
-        return provider.model if provider else None
+        upstream = self.upstreams.fallback(provider_id)
+        return upstream.model if upstream else None
+
+    def seller(self, model: str, *, fallback: bool = False) -> str:
+        name = self.weir.settings.over_limit_policy.fallback_provider_id
+        upstream = self.upstreams.fallback(name) if fallback else self.upstreams.default
+        return str(upstream.base) if upstream else ""
 
     async def providers(self) -> Sequence[Choice]:
-        return [Choice(row.id, row.model) for row in self.weir.settings.providers]
+        return [Choice(row.id, row.model) for row in self.weir.settings.providers if row.model]
 
     async def groups(self) -> Sequence[Choice]:
         return await self.relay.groups()

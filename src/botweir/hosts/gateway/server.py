@@ -20,16 +20,19 @@ from ...settings.file import SettingsFile
 from ...settings.model import Settings
 from ...settings.parse import parse
 from .access import Access
-from .checks import refuse_loop
+from .checks import refuse_mistakes
 from .dashboard import serve_site, site_request
 from .host import GatewayHost
 from .monitor import Monitor
 from .peers import is_local, is_loopback
 from .proxy.paths import Target, target_of
 from .proxy.proxy import Proxy
+from .set_up import SetUp
 from .today import URL_FILE
 
 _REPLY_SECONDS = 1
+_OWN_PARTS = ("ws", "healthz", "metrics")
+_WRONG_KEY = "/"  # in place of a path's first part, which has no slash
 
 _CANNOT_LISTEN = Text(
     "Cannot listen on {host}:{port}: {error}. Choose another with --host or --port.",
@@ -40,16 +43,18 @@ _NEEDS_RESTART = Text(
     "新的 gateway.host 和 gateway.port 将在下次启动时生效。",
 )
 _KEY_FROM_NOW = Text(
-    "The gateway holds a vendor's key. From now on the bot must send the client key ({source}) {place}.",
-    "网关现在持有服务商的密钥，机器人从此必须带上客户端密钥（{source}），请{place}。",
+    "The gateway holds a vendor's key. From now on the bot must send the client key ({source}): "
+    "put /key/<client key> before the path of its base URL.",
+    "网关现在持有服务商的密钥，机器人从此必须带上客户端密钥（{source}）："
+    "请在接口地址的路径前加上 /key/<客户端密钥>。",
 )
 _DRAINING = Text(
     "Stopping: {count} calls in flight have {seconds} s to end. Press Ctrl+C to stop now.",
     "正在退出：等待 {count} 个进行中的调用结束，最多 {seconds} 秒。按 Ctrl+C 立即退出。",
 )
 _NEEDS_KEY = Text(
-    "From another machine, add the client key to the address: /ws?botweir_key=KEY",
-    "从其他机器连接时，请在地址中加上客户端密钥：/ws?botweir_key=密钥",
+    "From another machine, put the client key in the address: /key/<client key>/ws",
+    "从其他机器连接时，请在地址中加上客户端密钥：/key/<客户端密钥>/ws",
 )
 _NEEDS_TOKEN = Text(
     "From another machine, send the admin token as a bearer token.",
@@ -74,16 +79,16 @@ class Gateway:
     def __init__(self, config: Path | None, data_dir: Path, flags: Mapping[str, Any]) -> None:
         self._flags = parse({"gateway": dict(flags)}).gateway.model_dump(exclude_unset=True)
         self.file = SettingsFile.named(config, data_dir)
-        host = GatewayHost(self.file, self._with_flags(self.file.start()), data_dir)
+        self._host = host = GatewayHost(self.file, self._with_flags(self.file.start()), data_dir)
         self.weir, self.upstreams, self.relay = host.weir, host.upstreams, host.relay
         self.hurry = False  # cuts the drain short
         self._address = (self.weir.settings.gateway.host, self.weir.settings.gateway.port)
-        refuse_loop(self.weir.settings, *self._address)
+        refuse_mistakes(self.weir.settings, *self._address)
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
             weir = await stack.enter_async_context(self.weir)
-            self._check_fallback()
+            self._host.configured()
             self.site = AdminSite(weir)
             self.access = Access(weir.data_dir, self.upstreams, weir.problems)
             self.proxy = Proxy(weir, self.access, self.relay, self.upstreams)
@@ -97,6 +102,8 @@ class Gateway:
             stack.push_async_callback(weir.metering.drain, 0)  # answers those who still wait
             stack.push_async_callback(self.relay.close, lambda: self.hurry)
             await self._listen(runner)
+            self.set_up = SetUp(weir, self.proxy, self.relay, self.access, self.url)
+            self._host.steps = self.set_up.steps
             stack.callback(asyncio.create_task(self.file.watch(self._configure, weir.problems)).cancel)
             stack.push_async_callback(self._drain)
             self._stack = stack.pop_all()
@@ -136,28 +143,30 @@ class Gateway:
     def _with_flags(self, settings: Settings) -> Settings:
         return settings.model_copy(update={"gateway": settings.gateway.model_copy(update=self._flags)})
 
-    def _check_fallback(self) -> None:
-        """Report a missing provider now, and not when the first group reaches its limit."""
-        if self.weir.settings.over_limit_policy.action == "fallback_provider":
-            self.weir.admission.fallback_model()
-
     def _configure(self, settings: Settings) -> None:
         weir, settings = self.weir, self._with_flags(settings)
-        refuse_loop(settings, *self._address)
-        weir.configure(settings)
+        refuse_mistakes(settings, *self._address)
         access, was_required = self.access, self.access.key_required
-        self.upstreams.configure(weir.settings)
+        weir.configure(settings)
+        self._host.configured()
         if access.key_required and not was_required:
-            log.warning("%s", _KEY_FROM_NOW.format(source=access.key_source, place=access.key_place))
-        self._check_fallback()
+            log.warning("%s", _KEY_FROM_NOW.format(source=access.key_source))
         if (weir.settings.gateway.host, weir.settings.gateway.port) == self._address:
             weir.problems.clear("address")
         else:
             weir.problems.report("address", _NEEDS_RESTART)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        part = request.path[1:].partition("/")[0]
-        if target := target_of(request.method, request.path):
+        path, has_right_key = self.access.take_key(request.rel_url.raw_path)
+        part, is_keyed = path[1:].partition("/")[0], has_right_key is not None
+        target = None if part in _OWN_PARTS else target_of(request.method, path, is_keyed)
+        if has_right_key is False and part == "ws":
+            part = _WRONG_KEY
+        elif is_keyed and not target:
+            request = request.clone(rel_url=request.rel_url.with_path(path, encoded=True, keep_query=True))
+        if is_keyed and part != "metrics":
+            is_trusted = bool(has_right_key)
+        elif target:
             is_trusted = self.access.is_bot(request)
         elif part == "ws":
             is_trusted = self.access.is_bot_socket(request)
@@ -180,6 +189,8 @@ class Gateway:
             return await self.proxy.handle(request, part, is_bot=is_trusted)
         if part == "healthz":
             return self._monitor.health()
+        if part == _WRONG_KEY:
+            return web.Response(status=401, text=str(_NEEDS_KEY))
         if part not in ("ws", "metrics"):
             return await serve_site(self.site, request)
         # A program on this machine could reach the bot without us, so the bot's own token decides.

@@ -4,6 +4,7 @@ from aiohttp import (
     BytesPayload,
     ClientConnectorError,
     ClientError,
+    ClientHttpProxyError,
     ClientResponse,
     ClientSession,
     ClientTimeout,
@@ -20,16 +21,25 @@ from ....common.problems import Problems
 from ....common.text import Text
 from ..bodies import MOST_LLM_BYTES, TooLarge, read_body
 from .errors import Rejection
+from .tunnels import is_http, shown, socks_connector
 from .upstreams import Upstream
 
 _TIMEOUT = ClientTimeout(total=None, sock_connect=10, sock_read=600)
+_PIECE_BYTES = 1 << 18
 _NOT_PASSED = (
     *("Connection", "Keep-Alive", "Transfer-Encoding", "Content-Length", "Content-Encoding", "Trailer"),
     *("Set-Cookie", "Alt-Svc", "Strict-Transport-Security", "Access-Control-Allow-Origin"),
 )
 
 _UNREACHABLE = Text("The upstream {host} cannot be reached: {error}", "无法连接上游 {host}：{error}")
+_NO_TUNNEL = Text(
+    "The upstream {host} cannot be reached through this machine's proxy {proxy}: {error}. "
+    "Check that the proxy is running, and HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY.",
+    "无法通过本机设置的代理 {proxy} 连接上游 {host}：{error}。"
+    "请确认代理已启动，并检查 HTTPS_PROXY、HTTP_PROXY、ALL_PROXY 和 NO_PROXY。",
+)
 _NO_ANSWER = Text("the connection timed out", "连接超时")
+_BAD_PROXY = Text("its address is not an HTTP or SOCKS proxy's", "它不是有效的 HTTP 或 SOCKS 代理地址")
 _BROKE_OFF = Text("The upstream's answer broke off ({error}).", "上游的响应中断了（{error}）。")
 _REDIRECT = Text(
     "The upstream answered with a redirect, which is never followed. Check its base URL.",
@@ -48,40 +58,70 @@ class Body(BytesPayload):
 
     async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
         self.has_left = True
-        await super().write_with_length(writer, content_length)
+        # In pieces and then forgotten, so that a large body is not kept twice while the model thinks.
+        data, self._value = memoryview(self._value)[:content_length], b""
+        for start in range(0, len(data), _PIECE_BYTES):
+            await writer.write(data[start : start + _PIECE_BYTES])
 
 
 class Client:
     def __init__(self, problems: Problems) -> None:
         self._problems = problems
-        self._session = ClientSession(
-            connector=TCPConnector(limit=0), timeout=_TIMEOUT, cookie_jar=DummyCookieJar()
-        )
+        self._sessions: dict[str | None, ClientSession] = {}  # by SOCKS proxy
 
     async def close(self) -> None:
-        await self._session.close()
+        for session in self._sessions.values():
+            await session.close()
+
+    def _session(self, socks: str | None) -> ClientSession:
+        if socks not in self._sessions:
+            connector = socks_connector(socks) if socks else TCPConnector(limit=0)
+            session = ClientSession(connector=connector, timeout=_TIMEOUT, cookie_jar=DummyCookieJar())
+            self._sessions[socks] = session
+        return self._sessions[socks]
 
     async def send(
         self, upstream: Upstream, method: str, url: URL, headers: CIMultiDict[str], body: Body | None = None
     ) -> ClientResponse:
         """The head of the answer. Release it when done."""
         problem = f"upstream/{upstream.base.raw_authority}"
+        proxy = upstream.proxy
+        socks = proxy if proxy and not is_http(proxy) else None
         try:
-            answer = await self._session.request(
-                method, url, headers=headers, data=body, proxy=upstream.proxy, allow_redirects=False
+            answer = await self._session(socks).request(
+                method, url, headers=headers, data=body, proxy=None if socks else proxy, allow_redirects=False
             )
-        except (ClientConnectorError, ConnectionTimeoutError) as error:
-            reason = error.os_error if isinstance(error, ClientConnectorError) else _NO_ANSWER
-            text = _UNREACHABLE.format(host=upstream.base.authority, error=reason)
+        except Exception as error:
+            if not (text := _unreachable(upstream, error)):
+                if isinstance(error, ClientError | TimeoutError):
+                    raise broke_off(error) from None
+                raise
             self._problems.report(problem, text)
             raise Rejection(502, "upstream_unreachable", text) from None
-        except (ClientError, TimeoutError) as error:
-            raise broke_off(error) from None
         self._problems.clear(problem)
         if 300 <= answer.status < 400:
             answer.release()
             raise Redirected(502, "upstream_redirect", _REDIRECT)
         return answer
+
+
+def _unreachable(upstream: Upstream, error: Exception) -> Text | None:
+    """None: the error came once there was a connection."""
+    reason: object
+    if isinstance(error, ClientConnectorError):
+        reason = error.os_error
+    elif isinstance(error, ConnectionTimeoutError):
+        reason = _NO_ANSWER
+    elif isinstance(error, ClientHttpProxyError):
+        reason = f"HTTP {error.status}"
+    elif upstream.proxy and isinstance(error, ValueError):
+        reason = _BAD_PROXY  # its own text would quote the password
+    elif upstream.proxy and not isinstance(error, ClientError | TimeoutError):
+        reason = str(error) or type(error).__name__  # the SOCKS library's errors share no base
+    else:
+        return None
+    text = _NO_TUNNEL if upstream.proxy else _UNREACHABLE
+    return text.format(host=upstream.base.authority, proxy=shown(upstream.proxy or ""), error=reason)
 
 
 async def read_answer(answer: ClientResponse) -> bytes:

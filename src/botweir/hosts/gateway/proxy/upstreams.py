@@ -1,12 +1,10 @@
 """Where calls go, and with whose key."""
 
 import os
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 from urllib.parse import quote, unquote_plus
-from urllib.request import getproxies, proxy_bypass
 
 from aiohttp import web
 from multidict import CIMultiDict
@@ -16,16 +14,15 @@ from ....common.problems import Problems
 from ....common.text import Text
 from ....settings.gateway import LLM_KEY_ENV
 from ....settings.model import Settings
-from ..peers import is_loopback
-from .paths import ROOTED
+from .errors import Rejection
+from .paths import ROOTED, Target, path_under, route_under
+from .tunnels import system_proxy
 
 _GOOGLE_KEY = "X-Goog-Api-Key"
 KEY_HEADERS = ("X-Api-Key", "Api-Key", _GOOGLE_KEY, "Authorization")
 GOOGLE_KEY_PARAMETER = "key"
-# What a base URL for OpenAI's API has, and a vendor's own API has not.
-_COMPATIBLE = re.compile(r"(/compatible-(mode|api)|/api|/openai)?(/v\d\w*)?(/openai)?\Z")
-# As with Anthropic's and Google's SDKs, a base URL may leave out the version of these.
-_SDK_ADDS_VERSION = re.compile(r"messages|projects/|publishers/|models/.+:(\w+(Contents?|Tokens)|predict)\Z")
+# The SDKs that send these add the version themselves, so their base URLs have none.
+_ADDS_VERSION = ("Anthropic-Version", _GOOGLE_KEY)
 _NOT_PASSED = frozenset(
     (
         *("host", "connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect"),
@@ -33,7 +30,7 @@ _NOT_PASSED = frozenset(
         *("cookie", "origin", "referer", "forwarded", "via", "x-real-ip", "cf-connecting-ip"),
     )
 )
-_NOT_PASSED_PREFIXES = ("x-botweir-", "x-forwarded-", "proxy-")
+_NOT_PASSED_PREFIXES = ("x-botweir-", "x-forwarded-", "x-original-", "proxy-")
 # A bot may carry a secret in any header, so another vendor gets only these.
 _HARMLESS = frozenset(
     ("accept", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta", "x-dashscope-sse")
@@ -44,41 +41,57 @@ _NO_VARIABLE = Text(
     "The environment variable named in {key} is not set, or does not hold a key.",
     "{key} 指定的环境变量没有设置，或其内容不是密钥。",
 )
+_NO_DEFAULT = Text(
+    "No default upstream is set. Start the gateway with --llm BASE_URL, or call /to/<provider id>.",
+    "尚未设置默认上游。请用 --llm 指定接口地址，或改用 /to/<供应商 ID>。",
+)
+_NO_ROW = Text(
+    "No row of providers has the id that follows /to/. The ids are: {ids}",
+    "providers 中没有 /to/ 后面的这个 ID。现有：{ids}",
+)
 
 
 class Upstream(NamedTuple):
     base: URL
     key: str  # held by the gateway; empty if it holds none
-    is_home: bool  # at the origin of `--llm`, the only one that may see the bot's own key
-    proxy: URL | None
+    is_addressed: bool  # at the origin that the bot called, the only one that may see the bot's own key
+    proxy: str | None
     model: str = ""
+    routes: tuple[str, ...] = ()
+    free_routes: tuple[str, ...] = ()
+    prefix: str | None = None  # the bot's, before each route. None: the route alone says where it is
+
+    def aimed(self, target: Target, headers: Container[str]) -> Self:
+        """For one request of the bot's."""
+        adds_version = any(map(headers.__contains__, _ADDS_VERSION)) and not target.route.startswith(ROOTED)
+        if target.provider is not None or (adds_version and target.prefix):
+            return self._replace(prefix=target.prefix)
+        return self
 
     @lru_cache(256)  # noqa: B019 - a few small tuples may outlive their settings
     def url(self, route: str, query: str) -> URL:
         base = self.base
-        query = "&".join(filter(None, (base.raw_query_string, query)))
-        path = base.raw_path.rstrip("/").removesuffix("/chat/completions")  # some bots ask for all of it
-        if route.startswith(ROOTED):
-            path = _COMPATIBLE.sub("", path, count=1)
-        elif not path or _SDK_ADDS_VERSION.match(route):
-            path = path.removesuffix("/openai")
-            path += "" if path.rpartition("/")[2].startswith("v1") else "/v1"
+        root = base.raw_path.rstrip("/").removesuffix("/chat/completions")  # some bots ask for all of it
+        added = quote((self.prefix or "") + route, safe="/:@")
         return URL.build(
             scheme=base.scheme,
             authority=base.raw_authority,
-            path=f"{path}/{quote(route, safe='/:@')}",
-            query_string=query,
+            path=route_under(root, added) if self.prefix is None else path_under(root, added),
+            query_string="&".join(filter(None, (base.raw_query_string, query))),
             encoded=True,
         )
 
-    def query(self, request: web.BaseRequest, is_client_key: Callable[[str], bool]) -> str:
+    def query(self, request: web.BaseRequest, shows_client_key: Callable[[str], bool]) -> str:
         """What goes on of the bot's query."""
 
         def passes(pair: str) -> bool:
-            name, _, value = map(unquote_plus, pair.partition("="))
-            if not self.is_home:
+            name, _, value = pair.partition("=")
+            name = unquote_plus(name)
+            if shows_client_key(value) or shows_client_key(unquote_plus(value)):
+                return False
+            if not self.is_addressed:
                 return name in _HARMLESS_PARAMETERS
-            return name != GOOGLE_KEY_PARAMETER or not (self.key or is_client_key(value))
+            return not (self.key and name == GOOGLE_KEY_PARAMETER)
 
         sent = request.rel_url.raw_query_string
         return sent and "&".join(filter(passes, sent.split("&")))
@@ -86,17 +99,18 @@ class Upstream(NamedTuple):
     def headers(
         self,
         request: web.BaseRequest,
-        is_client_key: Callable[[str], bool],
+        shows_client_key: Callable[[str], bool],
         content_type: str = "application/json",
     ) -> CIMultiDict[str]:
         sent = request.headers
         headers = CIMultiDict(
-            [(name, value) for name, value in sent.items() if _passes(name.lower(), self.is_home)]
+            (name, value)
+            for name, value in sent.items()
+            if _passes(name.lower(), self.is_addressed) and not shows_client_key(value)
         )
-        for name in KEY_HEADERS:
-            if name in headers and (self.key or any(map(is_client_key, headers.getall(name)))):
-                del headers[name]
         if self.key:
+            for name in KEY_HEADERS:
+                headers.popall(name, None)
             # It goes where the bot's SDK puts a key.
             usual = _GOOGLE_KEY if GOOGLE_KEY_PARAMETER in request.query else "Authorization"
             name = next(filter(sent.__contains__, KEY_HEADERS), usual)
@@ -109,21 +123,10 @@ class Upstream(NamedTuple):
         return error.replace(self.key.encode(), b"***") if self.key else error
 
 
-def _passes(name: str, is_home: bool) -> bool:
-    return (
-        name not in _NOT_PASSED and not name.startswith(_NOT_PASSED_PREFIXES)
-        if is_home
-        else name in _HARMLESS
-    )
-
-
-def _proxy(address: str) -> URL | None:
-    """The system's HTTP proxy for this address. aiohttp would look it up in a thread, for every call."""
-    url = URL(address)
-    proxy = getproxies().get(url.scheme)
-    if not proxy or is_loopback(url.host or "") or proxy_bypass(url.host or ""):
-        return None
-    return URL(proxy if "://" in proxy else f"http://{proxy}")
+def _passes(name: str, is_addressed: bool) -> bool:
+    if is_addressed:
+        return name not in _NOT_PASSED and not name.startswith(_NOT_PASSED_PREFIXES)
+    return name in _HARMLESS
 
 
 class Upstreams:
@@ -132,28 +135,54 @@ class Upstreams:
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
-        problems = self._problems
+        problems, gateway = self._problems, settings.gateway
         for key in [key for key in problems.current if key.startswith(("key/", "upstream/"))]:
             problems.clear(key)
-        gateway = settings.gateway
         key = self._key(gateway.llm_key_env, "gateway.llm_key_env")
-        self.default = Upstream(URL(gateway.llm), key, True, _proxy(gateway.llm)) if gateway.llm else None
-        self.holds_default_key = bool(key)
-        self._providers: dict[str, Upstream] = {}
+        home = URL(gateway.llm)
+        self._rows: dict[str, Upstream | Text] = {}  # a text says why the row cannot be used
         for index, row in enumerate(settings.providers):
-            own_key = self._key(row.api_key_env, f"providers[{index}].api_key_env")
-            if not (address := row.base_url or gateway.llm) or (row.api_key_env and not own_key):
-                continue
-            base = URL(address)
-            is_home = self.default is not None and base.origin() == self.default.base.origin()
-            self._providers[row.id] = Upstream(
-                base, own_key or (key if is_home else ""), is_home, _proxy(address), row.model
-            )
-        self.holds_key = bool(key) or any(upstream.key for upstream in self._providers.values())
+            setting, base = f"providers[{index}].api_key_env", URL(row.base_url or gateway.llm)
+            own_key = self._key(row.api_key_env, setting)
+            if not base:
+                self._rows[row.id] = _NO_DEFAULT
+            elif row.api_key_env and not own_key:
+                self._rows[row.id] = _NO_VARIABLE.format(key=setting)
+            else:
+                held = own_key or (key if home and base.origin() == home.origin() else "")
+                proxy = system_proxy(base)
+                self._rows[row.id] = Upstream(base, held, True, proxy, row.model, row.routes, row.free_routes)
+        usable = [row for row in self._rows.values() if isinstance(row, Upstream)]
+        routes = tuple(route for row in usable if row.base == home for route in row.routes)
+        free = tuple(route for row in usable if row.base == home for route in row.free_routes)
+        self.default = Upstream(home, key, True, system_proxy(home), "", routes, free) if home else None
+        self.holds_key = bool(key) or any(row.key for row in usable)
 
-    def provider(self, provider_id: str) -> Upstream | None:
-        """None if it has no row, or its key is missing."""
-        return self._providers.get(provider_id)
+    def addressed(self, provider_id: str | None) -> Upstream:
+        """The one that a path names. Raises Rejection."""
+        if provider_id is None:
+            found = self.default or _NO_DEFAULT
+        else:
+            found = self._rows.get(provider_id) or _NO_ROW.format(ids=", ".join(self._rows) or "-")
+        if isinstance(found, Upstream):
+            return found
+        raise Rejection(404, "no_upstream", found)
+
+    def fallback(self, name: str) -> Upstream | None:
+        """The row with this id, or else this model at the default upstream. None: it cannot be used."""
+        row = self._rows.get(name)
+        if row is None:
+            return self.default._replace(model=name) if self.default and name else None
+        return row if isinstance(row, Upstream) and row.model else None
+
+    def fallback_from(self, addressed: Upstream, name: str) -> Upstream | None:
+        """The same, for a call that the bot addressed to this upstream."""
+        other = self.fallback(name)
+        if other is None or other.base.origin() == addressed.base.origin():
+            return other
+        # The default upstream expects the bot's own key, and this call came with another vendor's.
+        lacks_key = not other.key and self.default and other.base.origin() == self.default.base.origin()
+        return None if lacks_key else other._replace(is_addressed=False)
 
     def _key(self, variable: str, setting: str) -> str:
         key = os.environ.get(variable, "").strip()
