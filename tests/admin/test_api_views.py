@@ -182,7 +182,7 @@ async def test_members_and_their_calls(start):
     await spend(admin.weir, Caller(1, 8), 10, "unpriced")
     first, second = (await admin.get("members", group_id="1"))["members"]
     assert (first["nickname"], first["state"], first["cost"]) == ("阿花", "stopped", "0.00006")
-    assert (second["state"], second["unpriced_calls"]) == ("normal", 1)
+    assert (second["state"], second["guessed_cost"], second["cost"]) == ("normal", "0.00049", "0.00049")
 
     async def sizes(**query):
         page = await admin.get("calls", group_id="1", user_id="7", **query)

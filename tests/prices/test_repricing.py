@@ -10,6 +10,7 @@ from decimal import Decimal
 import pytest
 
 from botweir import Caller, Usage, Weir
+from botweir.admin.quota.command import quota
 from botweir.budget.meters import NANO, Meter
 from botweir.budget.prices.corrections import repriced
 from tests.support.docs import ROOT
@@ -150,3 +151,19 @@ async def test_a_correction_that_was_booked_twice_is_put_right(start):
     await weir.store.book("late", (), [part for lot in lots for part in repriced(lot, weir.tariff("main"))])
     assert await costs(weir) == 14
     assert await costs(await start(**OPEN, prices=[row(12)])) == 12
+
+
+async def test_admins_hear_again_when_the_real_price_passes_a_mark(start):
+    for prices, calls in (([], 5), ([row(20)], 3)):
+        weir = await start(**CAPPED, prices=prices, language="en")
+        await weir.pricing.keep_up()
+        for _ in range(calls):
+            await spend(weir, tokens=MILLION)
+        await weir.alerts.deliver()
+        assert sum("80% or more" in alert for alert in weir.host.told) == 1
+
+
+async def test_a_grant_in_dollars_is_converted(start):
+    weir = await start(**CAPPED)
+    await quota(weir, Caller(1, 9, is_admin=True), "grant all $5")
+    assert (await weir.admission.readings(Caller(1, 7)))[0].level.granted == 35 * NANO

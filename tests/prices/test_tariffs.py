@@ -7,12 +7,14 @@ from zoneinfo import ZoneInfo
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from ruamel.yaml import YAML
 
 from botweir import Usage
 from botweir.budget.meters import NANO, Call
 from botweir.budget.periods import Calendar
 from botweir.budget.prices.tariffs import Prices
 from botweir.settings.parse import SettingsError, dump, parse
+from tests.support.docs import examples
 
 MILLION = Usage(10**6)
 ALIBABA, OPENAI = "https://dashscope.aliyuncs.com/compatible-mode/v1", "api.openai.com"
@@ -162,3 +164,11 @@ def test_dollars_are_converted_once(typed):
 def test_a_price_that_is_unclear_is_refused(values, row, reason):
     with pytest.raises(SettingsError, match=reason):
         parse({"prices": [{"model": "m", **row}], **values})
+
+
+def test_the_manuals_rows_are_the_same_in_both_languages():
+    english, chinese = (
+        YAML(typ="safe").load(*examples(f"docs/prices{end}.md", "yaml")) for end in ("", ".zh-CN")
+    )
+    assert parse(english) == parse(chinese)
+    assert cost("deepseek-flash", at=MONDAY, **english) == (2, "row")

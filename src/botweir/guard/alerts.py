@@ -56,7 +56,12 @@ class Alerts:
                 reading.level.used - reading.level.granted
             ) * 100 >= budget.limit * settings.alerts.percent
             if is_low and budget.limit and (settings.alerts.people or budget.scope not in PERSONAL):
-                self._due[f"alert/{budget.rule}/{tuple(budget.meter)}/{reading.state}"] = call, reading
+                # New prices may take the spend back under a mark, and passing it again is news.
+                prices = self._core.rules.prices.version if budget.meter.unit == "cost" else ""
+                self._due[f"alert/{budget.rule}/{tuple(budget.meter)}/{reading.state}{prices}"] = (
+                    call,
+                    reading,
+                )
 
     async def deliver(self) -> None:
         try:

@@ -69,7 +69,7 @@ class Pricing:
         """Returns when the ledger agrees with the prices, or cannot be changed for now."""
         async with self._working:
             core = self._core
-            terms = core.settings.currency, core.settings.usd_rate, core.settings.prices, self._has_budget()
+            terms = core.rules.prices.version, self._has_budget()
             if terms == self._done or not core.store.healthy:
                 return
             self._done = terms
@@ -124,6 +124,7 @@ class Pricing:
                 # Named by its time, so that a round which was cut short converts nothing twice.
                 corrections = [part for lot in lots for part in converted(lot, factor)]
                 await self._book(f"converted/{changes}/{hour}", corrections)
+        await self._take_turn()  # a ledger that could not be read has seemed empty
         value = f"{int(changes) + is_change} {' '.join(new)}"
         await core.store.update([_CURRENCY_KEY], lambda _, now: ([Value(value, now + _LIFE_MS)], None))
 

@@ -119,6 +119,10 @@ class Prices:
     ) -> None:
         self.currency = Currency.of(settings.currency, settings.usd_rate)
         self.per_dollar = self.currency.per_dollar or Decimal(USD_RATES["CNY"])
+        # The same on every node, until a setting changes a cost.
+        self.version = _hash(
+            [self.currency.code, float(self.per_dollar), *(row.model_dump_json() for row in settings.prices)]
+        )
         self._rows = Rows(settings.prices, calendar)
         self._tables = list(tables.load().values()) if known is None else known
         self.of = lru_cache(1000)(self.find)
@@ -155,5 +159,8 @@ def _cannot_price(rate: Rate, usage: Usage) -> bool:
 
 
 def _digest(listings: Sequence[Listing]) -> str:
-    terms = [(listing.source, listing.version) for listing in listings]
+    return _hash([(listing.source, listing.version) for listing in listings])
+
+
+def _hash(terms: object) -> str:
     return blake2b(ascii(terms).encode(), digest_size=4).hexdigest()
