@@ -14,8 +14,8 @@ PAGES = sorted(path.relative_to(ROOT).as_posix() for path in [*ROOT.glob("*.md")
 async def test_the_settings_example(page, tmp_path):
     [block] = examples(page, "yaml")
     async with Weir(YAML(typ="safe").load(block), tmp_path) as weir:
-        assert await spend(weir, tokens=200_000, model="deepseek-chat") == "deepseek-chat"
-        assert await spend(weir, model="deepseek-chat") == "spent"
+        assert await spend(weir, tokens=200_000, model="deepseek-flash") == "deepseek-flash"
+        assert await spend(weir, model="deepseek-flash") == "spent"
         assert [await weir.cooldowns.check(Caller(1, 7), ["bp"]) is None for _ in range(4)].count(True) == 3
 
 

@@ -165,5 +165,5 @@ async def test_admins_hear_again_when_the_real_price_passes_a_mark(start):
 
 async def test_a_grant_in_dollars_is_converted(start):
     weir = await start(**CAPPED)
-    await quota(weir, Caller(1, 9, is_admin=True), "grant all $5")
+    await quota(weir, Caller(1, 9, is_admin=True), "grant $5 global")
     assert (await weir.admission.readings(Caller(1, 7)))[0].level.granted == 35 * NANO

@@ -13,6 +13,7 @@ export interface Spend {
   cached_tokens: number;
   estimated_tokens: number;
   unpriced_calls: number;
+  guessed_cost: string;
 }
 
 export interface FullSpend extends Spend {
@@ -70,6 +71,9 @@ export interface Call {
   cached_tokens: number;
   output_tokens: number;
   cost: string | null;
+  seller: string;
+  price_source: string;
+  price_name: string;
   estimated: boolean;
 }
 

@@ -48,10 +48,11 @@ export function money(value: number | string, isFine = false) {
   return numbers({ ...digits, style: "currency", currency, currencyDisplay: "narrowSymbol" }).format(sum);
 }
 
-/** A plus marks a sum that leaves out calls with no price. */
+/** ≈ marks a sum with a guess in it, and a plus one that leaves out calls with no price. */
 export function cost(spend: Spend) {
-  if (!spend.unpriced_calls) return money(spend.cost);
-  return Number(spend.cost) ? `${money(spend.cost)}+` : "—";
+  const sum = `${Number(spend.guessed_cost) > 0 ? "≈" : ""}${money(spend.cost)}`;
+  if (!spend.unpriced_calls) return sum;
+  return Number(spend.cost) ? `${sum}+` : "—";
 }
 
 export const amount = (value: number | string, unit: Unit) =>

@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import type { Spend } from "../api";
-import { cost, whole } from "../format";
+import { cost, money, whole } from "../format";
 import { t } from "../i18n";
 import { link } from "../route";
 
@@ -37,8 +37,10 @@ export function Stat(props: {
 export function CostStat({ label, spend }: { label: string; spend: Spend }) {
   return (
     <Stat label={label} value={cost(spend)}>
-      {spend.unpriced_calls ? (
-        <a href={link("settings", { page: "budgets" })}>{t.unpriced(whole(spend.unpriced_calls))}</a>
+      {Number(spend.guessed_cost) > 0 ? (
+        <a href={link("settings", { page: "budgets" })}>{t.guessed(money(spend.guessed_cost))}</a>
+      ) : spend.unpriced_calls ? (
+        t.unpriced(whole(spend.unpriced_calls))
       ) : (
         t.callCount(whole(spend.calls))
       )}

@@ -102,7 +102,14 @@ function row(call: Call) {
         )}{" "}
         {whole(call.used_tokens)}
       </td>
-      <td class="cost">{call.cost === null ? "—" : money(call.cost, true)}</td>
+      <td class="cost" title={[call.price_name, call.seller].filter(Boolean).join(" · ")}>
+        {call.price_source && (
+          <span class={call.price_source === "guess" ? "badge fallback" : "badge"}>
+            {t.priceSources[call.price_source] ?? call.price_source}
+          </span>
+        )}{" "}
+        {call.cost === null ? "—" : money(call.cost, true)}
+      </td>
     </tr>
   );
 }

@@ -22,7 +22,7 @@ _TOO_MANY = Text(
 )
 
 _TIMES = frozenset({"at", "until", "start", "end", "resets_at", "runs_out_at"})
-_AMOUNTS = frozenset({"cost", "used", "limit", "hard", "granted"})
+_AMOUNTS = frozenset({"cost", "guessed_cost", "used", "limit", "hard", "granted"})
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 # Excel would round a long id, drop a leading zero, or make a date of `1/2`.
 _CONVERTED = re.compile(r"(?![1-9][0-9]{0,10}$)(?=.*\d)[\d\s.,/:%eE+\-]+")
