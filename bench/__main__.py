@@ -1,6 +1,6 @@
 """Run the benchmarks beside their peers: `python -m bench [name ...]`.
 
-The project and the peers are installed in .venv-bench, so any Python 3.11 or later will do.
+The project and the peers are installed in .venv-bench-<version>, on the Python that runs this.
 """
 
 import argparse
@@ -12,7 +12,7 @@ from pathlib import Path
 
 BENCH = Path(__file__).parent
 ROOT = BENCH.parent
-ENVIRONMENT = ROOT / ".venv-bench"
+ENVIRONMENT = ROOT / f".venv-bench-{sys.version_info.major}.{sys.version_info.minor}"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 REQUIREMENTS = BENCH / "requirements.txt"
 

@@ -5,50 +5,73 @@ turns, and the best round of each counts. Time is the calling thread's CPU time.
 """
 
 import gc
+import platform
 import random
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import cache, partial
+from itertools import cycle, islice
+from typing import NamedTuple
 
 from botweir import Limiter
 
 from .report import table
 
-ROUNDS = 20
-CALLS = 5000
+ROUNDS = 10
+CALLS = 20_000
 MILLION = 1_000_000
-# Name: capacity, keys. The bucket refills in an hour, so every key stays in memory.
-WORKLOADS = {"100k keys": (24, 100_000), "hot key, allowed": (10**8, 1), "hot key, refused": (24, 1)}
-PERIOD = 3600
+HOUR = 3600
 
 
-def botweir(method, refill, capacity):
-    return getattr(Limiter(capacity, 24, PERIOD, refill), method)
+class Workload(NamedTuple):
+    keys: int
+    capacity: int = 24
+    refill: int = 24  # tokens an hour
+    in_turn: bool = False  # else in random order
 
 
-def token_bucket(capacity):
+WORKLOADS = {
+    "100k keys, random": Workload(100_000),
+    "100k keys, in turn": Workload(100_000, in_turn=True),
+    # A token a millisecond, so each bucket is full, and may be forgotten, before its key comes back.
+    "100k keys, refilled": Workload(100_000, refill=1000 * HOUR, in_turn=True),
+    "hot key, allowed": Workload(1, capacity=10**8),
+    "hot key, refused": Workload(1),
+}
+
+
+def botweir(method, kind, capacity, refill):
+    return getattr(Limiter(capacity, 24, 24 * HOUR / refill, kind), method)
+
+
+def window_seconds(refill):
+    """For fixed windows, which last a second at the least."""
+    return max(1, 24 * HOUR // refill)
+
+
+def token_bucket(capacity, refill):
     from token_bucket import Limiter, MemoryStorage
 
-    return Limiter(24 / PERIOD, capacity, MemoryStorage()).consume
+    return Limiter(refill / HOUR, capacity, MemoryStorage()).consume
 
 
-def limits(capacity):
-    from limits import RateLimitItemPerHour, storage, strategies
+def limits(capacity, refill):
+    from limits import RateLimitItemPerSecond, storage, strategies
 
     window = strategies.FixedWindowRateLimiter(storage.MemoryStorage())
-    return partial(window.hit, RateLimitItemPerHour(capacity))
+    return partial(window.hit, RateLimitItemPerSecond(capacity, window_seconds(refill)))
 
 
-def throttled(capacity):
+def throttled(capacity, refill):
     from throttled import MemoryStore, Throttled, per_hour
 
     store = MemoryStore(options={"MAX_SIZE": 2 * MILLION})
-    return Throttled(using="token_bucket", quota=per_hour(24, burst=capacity), store=store).limit
+    return Throttled(using="token_bucket", quota=per_hour(refill, burst=capacity), store=store).limit
 
 
-def pyrate(capacity):
+def pyrate(capacity, refill):
     import pyrate_limiter as lib
 
     class PerKey(lib.BucketFactory):
@@ -61,16 +84,16 @@ def pyrate(capacity):
 
         def get(self, item):
             if item.name not in self.buckets:
-                self.buckets[item.name] = lib.StateBucket([lib.Rate(24, PERIOD * 1000, burst=capacity)])
+                self.buckets[item.name] = lib.StateBucket([lib.Rate(refill, HOUR * 1000, burst=capacity)])
             return self.buckets[item.name]
 
     return partial(lib.Limiter(PerKey()).try_acquire, blocking=False)
 
 
-def rust(capacity):
+def rust(capacity, refill):
     from rust_py_rate_limit import RateLimiter
 
-    return RateLimiter(limit=capacity, window_seconds=PERIOD).allow
+    return RateLimiter(limit=capacity, window_seconds=window_seconds(refill)).allow
 
 
 OURS = {
@@ -86,17 +109,18 @@ CONTENDERS = {**OURS, "token-bucket": token_bucket, **FULL_FEATURED, CEILING: ru
 
 @cache
 def warmed_up(name, workload):
-    capacity, key_count = WORKLOADS[workload]
-    decide = CONTENDERS[name](capacity)
+    key_count, capacity, refill, _ = WORKLOADS[workload]
+    decide = CONTENDERS[name](capacity, refill)
     keys = [f"user:{number}" for number in range(key_count)]
     for key in keys:
         decide(key)
-    return decide, keys
+    return decide, keys, cycle(keys)
 
 
 def nanoseconds_a_call(name, workload, seed):
-    decide, keys = warmed_up(name, workload)
-    order = random.Random(seed).choices(keys, k=CALLS)
+    decide, keys, turns = warmed_up(name, workload)
+    in_turn = WORKLOADS[workload].in_turn
+    order = list(islice(turns, CALLS)) if in_turn else random.Random(seed).choices(keys, k=CALLS)
     started = time.thread_time_ns()
     for key in order:
         decide(key)
@@ -117,7 +141,7 @@ def size_of(limiter):
 
 def bytes_a_key(name):
     """The key's own string is included."""
-    decide = CONTENDERS[name](24)
+    decide = CONTENDERS[name](24, 24)
     for number in range(MILLION):
         decide(f"user:{number}")
     return size_of(decide.__self__) / MILLION
@@ -145,7 +169,7 @@ def speed():
                     taken = process.submit(nanoseconds_a_call, name, workload, seed).result()
                     best[name][workload] = min(best[name][workload], taken)
     rows = [[name, *(f"{ns:,.0f}" for ns in times.values())] for name, times in best.items()]
-    table("Limiter: ns a decision", ["Limiter", *WORKLOADS], rows)
+    table(f"Limiter: ns a decision, Python {platform.python_version()}", ["Limiter", *WORKLOADS], rows)
 
     def ratios(ours, peers):
         return [f"{min(best[peer][load] for peer in peers) / best[ours][load]:.2f}x" for load in WORKLOADS]

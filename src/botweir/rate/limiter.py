@@ -2,9 +2,10 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from datetime import timedelta
-from queue import SimpleQueue
 from typing import NamedTuple
 
 from .bucket import Bucket, Refill, require_positive
@@ -15,6 +16,7 @@ SECOND = 1_000_000_000
 _ALWAYS_KEPT = 1000
 # The pause between sweeps grows with the keys that a sweep must visit, which bounds its share of time.
 _SWEEP_PAUSE_PER_KEY = 50_000
+_TURN_SECONDS = 1e-5
 
 
 class Decision(NamedTuple):
@@ -69,9 +71,8 @@ class Limiter:
         self._gauge_is_time = self._greedy and self._scale == 1
         self._all_but_one = (capacity - 1) * self._step
         self._clock = clock if clock is time.monotonic_ns else _never_backwards(clock)
-        # A mutex: whoever holds the queue's one item may decide. It is quicker than a Lock.
-        self._turn: SimpleQueue[None] = SimpleQueue()
-        self._turn.put(None)
+        # A mutex: whoever holds the queue's one item may decide. It costs a third of a Lock.
+        self._turn = deque([None])
         self._states: dict[Hashable, int] = {}
         self._sweep_at = 0
         self._sweep_size = _ALWAYS_KEPT
@@ -86,8 +87,11 @@ class Limiter:
         if cost != 1:
             return self.decide(key, cost)[1] == 0
         # `decide` for one token, without the figures: calls and `with` would double the time.
-        clock = self._clock
-        self._turn.get()
+        clock, turn = self._clock, self._turn
+        try:
+            turn.pop()
+        except IndexError:
+            self._await_turn()
         try:
             now = clock()
             state = self._states.get(key)
@@ -107,7 +111,7 @@ class Limiter:
             self._states[key] = state + self._step
             return True
         finally:
-            self._turn.put(None)
+            turn.append(None)
 
     def take(self, key: Hashable, cost: int = 1) -> Decision:
         """Like `allow`, and also say how many tokens are left and how long to wait."""
@@ -133,8 +137,11 @@ class Limiter:
         """
         if type(cost) is not int or cost < 1:
             require_positive("cost", cost)
-        clock = self._clock
-        self._turn.get()
+        clock, turn = self._clock, self._turn
+        try:
+            turn.pop()
+        except IndexError:
+            self._await_turn()
         try:
             now = clock()
             state = self._states.get(key)
@@ -146,7 +153,13 @@ class Limiter:
             self._states[key] = state
             return remaining, wait
         finally:
-            self._turn.put(None)
+            turn.append(None)
+
+    def _await_turn(self) -> None:
+        while True:
+            time.sleep(_TURN_SECONDS)
+            with suppress(IndexError):
+                return self._turn.pop()
 
     def _sweep(self, now: int) -> None:
         """Forget full buckets. It runs when the keys have doubled or after a pause: O(1) a call."""
