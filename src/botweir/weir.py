@@ -89,6 +89,8 @@ class Weir(Core):
         )
         self.refusals.listeners.append(self.alerts.watch)
         self.metering.listeners.append(lambda call, _: self.note_spend(call.at))
+        self.on_configured: list[Callable[[], None]] = []
+        self.on_closed: list[Callable[[], None]] = []
         self._store_url = self.settings.store
         self._shared_settings = shared_settings.SharedSettings(self.store)
         self._saving = asyncio.Lock()
@@ -126,6 +128,8 @@ class Weir(Core):
         if not self._chores:
             return
         await self.metering.drain(drain)
+        for listener in list(self.on_closed):
+            listener()
         await self.alerts.finish()
         chores, self._chores = self._chores, []
         for chore in chores:
@@ -181,6 +185,8 @@ class Weir(Core):
         self.sending.configure()
         self.cooldowns.configure()
         self.admission.queues.wake_all()
+        for listener in self.on_configured:
+            listener()
         for key in [key for key in self.problems.current if key.startswith("fallback")]:
             self.problems.clear(key)
         if self.settings.store == self._store_url:

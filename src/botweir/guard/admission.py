@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Protocol
 
-from ..budget.meters import Claim, Meter
+from ..budget.meters import Claim, Level, Meter
 from ..budget.refusal import Reason, Refused
 from ..budget.verdict import Budget, Reading, claims, read, strictest
 from ..caller import Caller
@@ -51,9 +52,18 @@ class Admitted(NamedTuple):
     budgets: Sequence[Budget]
 
 
+class Books(Protocol):
+    """The part of a store that calls are judged by."""
+
+    async def levels(self, meters: Sequence[Meter]) -> list[Level]: ...
+
+    async def hold(self, call_id: str, claims: Sequence[Claim]) -> tuple[bool, list[Level]]: ...
+
+
 class Admission:
     def __init__(self, core: Core, refusals: Refusals) -> None:
         self._core = core
+        self._books: Books = core.store
         self._refusals = refusals
         self.margins = Margins(core)
         self.queues = Queues()
@@ -92,6 +102,12 @@ class Admission:
             return outcome
         finally:
             self.queues.leave(waiter)
+
+    async def judge_by(self, books: Books, refusals: Refusals, demand: Demand) -> Admitted | Reading:
+        """Apply the rule once, with no queue and by other books."""
+        judge = copy(self)
+        judge._books, judge._refusals, judge.queues = books, refusals, Queues()
+        return await judge._attempt(demand, 0)
 
     def ended(self, demand: Demand, admitted: Admitted, usage: Usage | None) -> None:
         """Every admitted call ends here, with the vendor's final report if there was one."""
@@ -165,9 +181,9 @@ class Admission:
             queued = self._queued(wanted, lane) if defer else None
             meters = [claim.meter for claim in wanted]
             if queued:
-                taken, levels = False, await core.store.levels(meters)
+                taken, levels = False, await self._books.levels(meters)
             else:
-                taken, levels = await core.store.hold(demand.id, wanted)
+                taken, levels = await self._books.hold(demand.id, wanted)
             if taken:
                 self.queues.started(demand.id, meters, lane)
             if taken and not fallback:

@@ -25,13 +25,17 @@ _GONE_STATUSES = (401, 403, 404)
 class Exchange:
     """Entering waits for the budgets or raises Refused. The call is booked before its answer ends."""
 
-    def __init__(self, call: MeteredCall, api: Api, post: Post) -> None:
+    def __init__(self, call: MeteredCall, api: Api, post: Post, data: bytes | None = None) -> None:
+        """`data` is the body as it came, to be sent on if nothing in `post` has to change."""
         self.call = call
         self.api = api
         self.goes_again = False  # the vendor refused what we added: keep its answer back, and send anew
         self.content_type = post.content_type  # of what goes out
+        # Whoever is not on the weir's loop replaces these two.
+        self.book, self.secure = call.settle, call.secure
         self._post = post
-        self._hides_usage = False
+        self._data = data
+        self.hides_usage = False  # we asked for it, and the client did not
         self._status = 0
         self._reader: UsageReader | None = None
 
@@ -46,20 +50,21 @@ class Exchange:
             self.call.fail(failure_of_error(error))
         await self._settle()
 
-    def outgoing(self) -> tuple[str, bytes]:
+    def outgoing(self, *, may_change: bool = True) -> tuple[str, bytes]:
         """The route and the body to send: within the context cap, and for the model that was admitted."""
         call, api = self.call, self.api
         post = api.write(self._post, call.model, call.messages if call.trimmed else None)
-        asking = api.asking_for_usage(post) if call.request.stream and not self.goes_again else None
-        self._hides_usage, self.goes_again, self._reader = asking is not None, False, None
+        may_ask = may_change and call.request.stream and not self.goes_again
+        asking = api.asking_for_usage(post) if may_ask else None
+        self.hides_usage, self.goes_again, self._reader = asking is not None, False, None
         call.outcome = Outcome()
-        route, body = asking or post
-        return route, api.encode(body)
+        post = asking or post
+        return post.route, self._data if self._data and post is self._post else api.encode(post.body)
 
     def answered(self, status: int, content_type: str) -> None:
         request, self._status = self.call.request, status
         self.call.outcome = self._reader = self.api.reader(
-            status, content_type, stream=request.stream, hides_usage=self._hides_usage, asked=request.units
+            status, content_type, stream=request.stream, hides_usage=self.hides_usage, asked=request.units
         )
 
     @property
@@ -76,12 +81,12 @@ class Exchange:
         reader, had_output = self.reader, self.reader.output_size is not None
         passed = reader.feed(packet) if packet else reader.close()
         self.call.keep_alive()
-        if self._hides_usage and not packet and self.api.refuses_usage(self._status, passed):
+        if self.hides_usage and not packet and self.api.refuses_usage(self._status, passed):
             self.goes_again = True
         elif reader.ended:
             await self._settle()
         elif not had_output and reader.output_size is not None:
-            await self.call.secure()
+            await self.secure()
         return passed
 
     async def broke_off(self) -> None:
@@ -119,4 +124,4 @@ class Exchange:
 
     async def _settle(self) -> None:
         if not self.result_route:
-            await self.call.settle()
+            await self.book()

@@ -5,6 +5,7 @@ import itertools
 import os
 import time
 from collections.abc import Callable, Coroutine, Sequence
+from contextvars import ContextVar
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
@@ -39,6 +40,30 @@ _STORED_ANSWERS = 5000
 Listener = Callable[[Call, Sequence[Reading]], None]
 
 
+class _Block:
+    """A metered call, as the code inside it sees it. Tasks that it starts may keep this for ever."""
+
+    def __init__(self, call: "MeteredCall") -> None:
+        self.call: MeteredCall | None = call
+        self.outer = _open_block()
+
+
+_block: ContextVar[_Block | None] = ContextVar("botweir_block", default=None)
+
+
+def _open_block() -> _Block | None:
+    block = _block.get()
+    while block and not block.call:
+        block = block.outer
+    return block
+
+
+def enclosing_call(metering: "Metering") -> "MeteredCall | None":
+    """The call in whose `async with` this code runs."""
+    call = block.call if (block := _open_block()) else None
+    return call if call and call._metering is metering else None
+
+
 class Metering:
     """Keeps the calls in flight."""
 
@@ -50,6 +75,7 @@ class Metering:
         self.entering = 0  # calls that wait for their turn, or for the store
         self.listeners: list[Listener] = []  # told of each settled call and its budgets
         self.abandoned: set[asyncio.Task[Any]] = set()  # of calls whose callers have given up
+        self.owed: list[MeteredCall] = []  # over, and to be settled as soon as the loop runs again
         self.vendors = Vendors(core)
         # A later request may go on from an answer that the vendor keeps, and pays for all of it as input.
         self.stored_tokens: Recent[str, int] = Recent(_STORED_ANSWERS)
@@ -109,12 +135,18 @@ class Metering:
         task.add_done_callback(forget)
 
     def checkpoint(self) -> None:
-        for call in self.open_calls.values():
+        for call in list(self.open_calls.values()):  # a thread may add one
             call.checkpoint()
+        self.owes()
+
+    def owes(self) -> bool:
+        for call in [call for call in self.owed if not call.is_open]:
+            self.owed.remove(call)
+        return bool(self.owed)
 
     async def renew(self) -> None:
         cutoff = time.monotonic() - _FORGOTTEN_SECONDS
-        for call in [call for call in self.open_calls.values() if call.active_at < cutoff]:
+        for call in [call for call in list(self.open_calls.values()) if call.active_at < cutoff]:
             del self.open_calls[call.id]
             self.admission.queues.ended(call.id, was_billed=False)
         self.vendors.forget_old()
@@ -150,6 +182,8 @@ class MeteredCall:
 
     Inside, send `messages` to `model`, and pass on what comes back to `report`, or to `saw` while
     streaming. A call with no report is estimated, unless it failed in a way that no vendor bills.
+
+    If HTTP clients are watched, the tries that are seen inside it take its place: see `new_try`.
     """
 
     def __init__(
@@ -158,6 +192,12 @@ class MeteredCall:
         self._metering = metering
         self._demand = demand
         self._admitted: Admitted | None = None
+        self._block: _Block | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._outer: MeteredCall | None = None  # the call that this is a try of
+        self._has_tries = False
+        self._trimmed_outside = 0
+        self._refused_try: Refused | None = None  # if its last try was refused
         self._checkpointed: Call | None = None
         self._typical_output: int | None = None
         self.id = demand.id
@@ -175,21 +215,26 @@ class MeteredCall:
     def is_open(self) -> bool:
         return self._admitted is not None
 
+    @property
+    def demand(self) -> Demand:
+        return self._demand
+
     async def __aenter__(self) -> Self:
         metering = self._metering
         metering.entering += 1
         try:
-            self._admitted = await metering.admission.admit(self._demand)
+            while metering.owed and metering.owes():  # noqa: ASYNC110
+                await asyncio.sleep(0)
+            admitted = await self._take_place() or await metering.admission.admit(self._demand)
         except asyncio.CancelledError:
             await metering.core.store.release(self.id)
             raise
         finally:
             metering.entering -= 1
-        self.model, self.fallback = self._admitted.model, self._admitted.fallback
-        self.seller = metering.admission.seller(self._demand, self.model, self.fallback)
-        self.active_at = time.monotonic()
-        metering.open_calls[self.id] = self
+        self.begin(admitted)
         self._timer = asyncio.get_running_loop().call_later(_CHECKPOINT_SECONDS, self.checkpoint)
+        self._block = _Block(self)
+        _block.set(self._block)
         return self
 
     async def __aexit__(
@@ -198,6 +243,53 @@ class MeteredCall:
         if error:
             self.fail(failure_of_error(error))
         await self.settle()
+        if self._refused_try and isinstance(error, Exception) and not isinstance(error, Refused):
+            raise self._refused_try from error  # a client knows a refusal only as an HTTP error
+
+    def begin(self, admitted: Admitted) -> None:
+        self._admitted, self.model = admitted, admitted.model
+        self.fallback = admitted.fallback
+        self.seller = self._metering.admission.seller(self._demand, self.model, self.fallback)
+        self.active_at = time.monotonic()
+        self._metering.open_calls[self.id] = self
+        if outer := self._outer:
+            outer._has_tries, outer._refused_try, outer.vendor_refusal = True, None, None
+
+    def new_try(self, request: Request, fallback: str | bool, *, may_move: bool) -> "MeteredCall | None":
+        """For an HTTP request that is made inside this call. None: it is other work, such as an embedding.
+
+        The first try takes over this call's hold, and each later one is admitted anew. They have this
+        call's caller, purpose and trimming. This call books itself only if it had no try.
+        """
+        own = self.request
+        if request.purpose in NOT_TALK and own.purpose not in NOT_TALK:
+            if request.model != self.model:
+                return None
+        else:
+            request = request._replace(purpose=own.purpose)
+        if self.fallback and request.model == self.model:
+            fallback = self.model
+        elif self._demand.fallback is not True:
+            fallback = may_move and self._demand.fallback
+        call = self._metering.call(self._demand.caller, request, None, fallback)
+        call._outer, call._trimmed_outside = self, self.trimmed
+        return call
+
+    def was_refused(self, refused: Refused) -> None:
+        """Tell the call that this is a try of."""
+        if outer := self._outer:
+            outer._has_tries, outer._refused_try, outer.vendor_refusal = True, refused, refused
+
+    async def _take_place(self) -> Admitted | None:
+        if not ((outer := self._outer) and (admitted := outer._admitted)):
+            return None
+        outer._has_tries = True
+        if (admitted.model, outer.request.purpose) != (self.model, self.request.purpose):
+            await outer._release()  # other budgets apply
+            return None
+        outer._leave()
+        self.id, self._demand = outer.id, self._demand._replace(id=outer.id)
+        return admitted
 
     async def outlast(self, work: Coroutine[Any, Any, T], patience: Callable[[], float] | None = None) -> T:
         """Await `work`, which enters and leaves this call.
@@ -241,21 +333,39 @@ class MeteredCall:
 
     def checkpoint(self) -> None:
         """Leave the cost so far with the store, to be booked if the process dies."""
-        if self._admitted and (line := self._line(self._admitted)) != self._checkpointed:
+        if (
+            self._admitted
+            and not self._has_tries
+            and (line := self._line(self._admitted)) != self._checkpointed
+        ):
             self._checkpointed = line
             self._metering.core.store.checkpoint(line)
 
+    def cost_so_far(self) -> Call | None:
+        """The line that settling would book now."""
+        admitted = self._admitted
+        return self._line(admitted) if admitted and not _is_free(self.outcome) else None
+
     async def release(self) -> None:
         """End the call at no cost."""
+        self._close_block()
+        await self._release()
+
+    async def _release(self) -> None:
         if self._end():
             await self._metering.core.store.release(self.id)
 
     async def settle(self) -> None:
         """End the call and book it. Await this before the end of the reply goes out."""
+        self._close_block()
+        if self._has_tries:
+            await self._release()
         if not (admitted := self._admitted):
             return
         metering, core, outcome = self._metering, self._metering.core, self.outcome
         self.vendor_refusal = metering.vendors.heard(self._demand.caller, self.model, outcome.failure)
+        if self._outer:
+            self._outer.vendor_refusal = self.vendor_refusal
         if _is_free(outcome):
             await self.release()
             return
@@ -270,12 +380,21 @@ class MeteredCall:
             raise
         metering.announce(call, list(map(Reading, admitted.budgets, levels)))
 
-    def _end(self) -> Admitted | None:
+    def _close_block(self) -> None:
+        if self._block:
+            self._block.call = None
+
+    def _leave(self) -> Admitted | None:
         admitted, self._admitted = self._admitted, None
-        self._metering.open_calls.pop(self.id, None)
         if admitted:
+            self._metering.open_calls.pop(self.id, None)
+        if self._timer:
             self._timer.cancel()
-            usage = self.outcome.usage if self.outcome.is_final else None
+        return admitted
+
+    def _end(self) -> Admitted | None:
+        if admitted := self._leave():
+            usage = self.outcome.usage if self.outcome.is_final and not self._has_tries else None
             self._metering.admission.ended(self._demand, admitted, usage)
         return admitted
 
@@ -311,7 +430,7 @@ class MeteredCall:
             usage.output,
             None,
             not self.outcome.is_final,
-            self.trimmed,
+            self.trimmed + self._trimmed_outside,
             caller.excerpt,
             caller.nickname,
             caller.group_name,

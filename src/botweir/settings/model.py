@@ -295,6 +295,15 @@ class Settings(Section):
         ),
     ] = ()
     alerts: Annotated[Alerts, About("Alerts to admins", "管理员提醒")] = Alerts()
+    watch_clients: Annotated[
+        Switch,
+        About(
+            "Meter plugins' own calls",
+            "计量插件自己发起的调用",
+            "AstrBot and NoneBot: count and limit what plugins send to vendors with their own HTTP clients.",
+            "AstrBot 和 NoneBot：计量并限制插件用自己的 HTTP 客户端发给服务商的请求。",
+        ),
+    ] = True
     quota_command: Annotated[Switch, About("Answer /quota", "启用 /quota 指令")] = True
     detail_hours: Annotated[
         Count,

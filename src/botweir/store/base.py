@@ -126,6 +126,9 @@ class Store(Protocol):
 
     async def levels(self, meters: Sequence[Meter]) -> list[Level]: ...
 
+    def levels_now(self, meters: Sequence[Meter]) -> list[Level]:
+        """What this process knows, without holds. For any thread, while the event loop stands still."""
+
     async def hold(self, call_id: str, claims: Sequence[Claim]) -> tuple[bool, list[Level]]:
         """Take every claim or none. Returns whether it did, and the levels that it judged by."""
 

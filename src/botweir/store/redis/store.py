@@ -119,6 +119,9 @@ class RedisStore:
         await self._ask(None, [Claim(meter, 0, None) for meter in meters])
         return self._read(await self._counters(meters))
 
+    def levels_now(self, meters: Sequence[Meter]) -> list[Level]:
+        return self.local.levels_now(meters)
+
     async def hold(self, call_id: str, claims: Sequence[Claim]) -> tuple[bool, list[Level]]:
         meters = [claim.meter for claim in claims]
         while (taken := await self._ask(call_id, claims)) is not None:

@@ -1,14 +1,16 @@
 """Meters' levels, in memory. Each is counted from the ledger once, then raised by every call."""
 
 import asyncio
+import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from itertools import product
 
 from ...budget.lots import Lot
 from ...budget.meters import Call, Meter
 from ..clean import clean_meter
-from . import queries
+from . import queries, schema
 from .floors import Floor
 from .ledger import Ledger
 from .records import Change
@@ -79,6 +81,14 @@ class Counters:
                 return counters
             await self._writer.done()
             await asyncio.sleep(0)  # a count that has just come in is added by a callback
+
+    def level_now(self, meter: Meter) -> Floor:
+        """Changes nothing, and reads the file itself if it must."""
+        counter = self._all.get(meter) or Counter(meter)
+        if not counter.counted:
+            with suppress(sqlite3.Error), closing(schema.read_only(self._writer.ledger.readable)) as db:
+                return max(counter.level, *queries.count(db, [counter.filter]))
+        return counter.level
 
     def counting(self, call: Call | Lot) -> Iterator[Counter]:
         for key in ((call.account, call.user), (call.account, None), (None, call.user), (None, None)):

@@ -115,6 +115,9 @@ class SqliteStore:
     async def levels(self, meters: Sequence[Meter]) -> list[Level]:
         return self.read(self.counters.ready(meters) or await self.counters.load(meters))
 
+    def levels_now(self, meters: Sequence[Meter]) -> list[Level]:
+        return [Level(used, 0, granted) for used, granted in map(self.counters.level_now, meters)]
+
     async def hold(self, call_id: str, claims: Sequence[Claim]) -> tuple[bool, list[Level]]:
         levels = await self.levels([claim.meter for claim in claims])
         if taken := fits(claims, levels):

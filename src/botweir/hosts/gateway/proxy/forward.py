@@ -3,11 +3,12 @@
 import asyncio
 from contextlib import suppress
 
-from aiohttp import ClientError, ClientResponse, StreamReader, web
+from aiohttp import ClientError, ClientResponse, web
 from multidict import CIMultiDict
 
 from ....guard.exchange import Exchange
 from ....llm.failures import Failure
+from ...reading import next_packet
 from ..bodies import MOST_LLM_BYTES, TooLarge
 from .client import Body, Client, Redirected, answer_headers, broke_off, passed_on, read_answer
 from .errors import Rejection
@@ -81,7 +82,7 @@ class Forward:
             await self._write(answer, b"")
         try:
             while True:
-                data = await exchange.feed(await _packet(answer.content))
+                data = await exchange.feed(await next_packet(answer.content))
                 data = upstream.without_key(data) if reader.failure else data
                 if exchange.ended:
                     break
@@ -131,16 +132,3 @@ class Forward:
         elif transport:
             transport.close()
         return self._begun
-
-
-async def _packet(content: StreamReader) -> bytes:
-    try:
-        return await content.readany()
-    except ClientError as error:
-        # aiohttp reports a broken connection ahead of the bytes that came before it, usage and all.
-        content.set_exception(None)  # type: ignore[arg-type]
-        packet = content.read_nowait()
-        content.set_exception(error)
-        if not packet:
-            raise
-        return packet
