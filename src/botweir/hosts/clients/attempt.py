@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS = 1
 _MOST_POLLS = 6 * 3600
-_NOT_ALLOWED = Text("This chat's rules do not allow this call.", "本会话的规则不允许此次调用。")
+NOT_ALLOWED = Text("This chat's rules do not allow this call.", "本会话的规则不允许此次调用。")
 
 # Emptied when the sending is over, since a task that a transport starts keeps the context.
 _sending: ContextVar[list[bool] | None] = ContextVar("botweir_sending", default=None)
@@ -76,7 +76,7 @@ class Attempt:
         try:
             await self._admit()
         except _NotAllowed:
-            return api.own_error(REFUSED, "not_allowed", _NOT_ALLOWED)
+            return api.own_error(REFUSED, "not_allowed", NOT_ALLOWED)
         except Refused as refused:
             if self._call:
                 self._call.was_refused(refused)
