@@ -28,11 +28,3 @@ class Botweir(Star):
     async def quota(self, event: AstrMessageEvent) -> None:
         """查看 LLM 用量和额度 | Show LLM usage and allowance"""
         await self.plugin.chat.answer_quota(event)
-
-    @filter.on_plugin_error()
-    async def plugin_error(
-        self, event: AstrMessageEvent, _plugin, _handler, error: Exception, _trace
-    ) -> None:
-        # AstrBot posts every error that a plugin lets through, however often it comes.
-        if lifecycle.is_refusal(error):
-            event.stop_event()

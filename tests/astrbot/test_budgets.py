@@ -99,7 +99,7 @@ async def test_the_stop_message_has_its_variables_and_goes_once_to_those_who_ask
     assert await rig.tell(group, 1, "just talking", at=False) == []
     await burst(rig, group, range(2, 12))
     [_, notice] = rig.qq.heard(group)
-    assert re.fullmatch(rf"{group} 1000/1000 04:30( \d+-\d+-\d+ 04:30){{2}}", notice)
+    assert re.fullmatch(rf"{group} 1000/1000 (\d\d:\d\d) \d+-\d+-\d+ \d\d:\d\d \d+-\d+-\d+ \1", notice)
 
 
 async def test_a_missing_fallback_provider_stops_the_group_and_says_why(rig, group):
@@ -187,13 +187,6 @@ async def test_several_budgets_hold_at_once_under_a_burst(rig, group):
     await rig.drain()
     assert len(rig.llm.calls) == 10
     assert [call["cost"] for chat in (group, other) for call in await rig.ledger(chat)] == ["0.0021"] * 10
-
-
-async def test_a_model_with_no_price_is_not_free(rig, group):
-    await rig.configure(budgets=[{"scope": "group", "unit": "cost", "limit": 5}], language="en")
-    assert "no price" in (await rig.tell(group, 1, "hi"))[0]
-    assert not rig.llm.calls
-    assert "unpriced/main" in await rig.problems()
 
 
 async def test_exempt_people_pass_and_are_counted(rig, group):

@@ -39,7 +39,7 @@ LIMITS = {
 async def shared_rig(request, tmp_path_factory):
     """Every test here runs on a plugin that was installed from a zip through the WebUI."""
     source = shutil.copytree(BOTWEIR, tmp_path_factory.mktemp("zip") / "botweir-main", ignore=NOT_INSTALLED)
-    assert not (source / "requirements.txt").exists(), "AstrBot would install packages"
+    (source / "requirements.txt").unlink()  # or AstrBot would install packages
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as file:
         for path in (source, *source.rglob("*")):

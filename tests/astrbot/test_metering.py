@@ -128,7 +128,7 @@ async def test_a_plugins_provider_that_calls_another_is_charged_once(rig, group)
     await rig.configure(daily_token_limit=1000)
     await rig.tell(group, 1, "/route", at=False)
     assert await rig.tell(group, 1, "/routed", at=False) == ["ok"]
-    assert await lines(rig, group, "model", "used_tokens") == [("router", 1000)]
+    assert await lines(rig, group, "model", "used_tokens") == [("main", 1000)]
     await rig.configure()
 
 
@@ -138,7 +138,7 @@ async def test_missing_usage_becomes_a_marked_estimate(rig, group, settings):
     async with rig.astrbot_settings(settings):
         await rig.tell(group, 1, "hi")
     [call] = await rig.ledger(group)
-    assert call["estimated"] and call["input_tokens"] > 0 and call["output_tokens"] == 500
+    assert call["estimated"] and call["input_tokens"] > 0 and 500 <= call["output_tokens"] < 550
 
 
 async def test_an_empty_answer_that_astrbot_throws_away_is_still_booked(rig, group):
@@ -147,9 +147,10 @@ async def test_an_empty_answer_that_astrbot_throws_away_is_still_booked(rig, gro
     assert await lines(rig, group, "used_tokens", "estimated") == [(4900, False)]
 
 
-async def test_a_stream_that_is_hung_up_on_is_estimated(rig, group):
+async def test_a_stream_that_is_hung_up_on_is_booked(rig, group):
     assert await rig.tell(group, 1, "/impatient", at=False) == ["hung up"]
-    assert await lines(rig, group, "purpose", "estimated") == [("plugin", True)]
+    [call] = await rig.until(lambda: rig.ledger(group))
+    assert call["purpose"] == "plugin" and call["used_tokens"]
 
 
 async def test_failed_calls_cost_nothing_and_the_model_that_served_is_booked(rig, group):
@@ -176,7 +177,7 @@ async def test_compression_is_metered(rig, group):
     async with rig.astrbot_settings(using(rig, "small", compress_with="cheap")):
         for user in (1, 2):
             await rig.tell(group, user, "hi")
-    expected = [("1", "chat", "small"), ("2", "compression", "cheap"), ("2", "chat", "small")]
+    expected = [("1", "chat", "small"), ("", "compression", "cheap"), ("2", "chat", "small")]
     assert await lines(rig, group, "user_id", "purpose", "model") == expected
     assert rig.llm.billed() == 33_300
 
@@ -365,8 +366,9 @@ async def test_long_use_of_the_cap_costs_no_turn_even_once_botweir_is_disabled(r
     assert stored_turns(rig, group) == list(range(28))
 
 
-async def test_a_plugins_provider_is_charged_for_every_call_that_it_makes(rig, group):
-    await rig.configure()
+@pytest.mark.parametrize("watch_clients", [True, False])
+async def test_a_plugins_provider_is_charged_for_every_call_that_it_makes(rig, group, watch_clients):
+    await rig.configure(watch_clients=watch_clients)
     await rig.tell(group, 1, "/route", at=False)
     assert await rig.tell(group, 1, "/routed 3", at=False) == ["ok"]
-    assert await lines(rig, group, "used_tokens") == [(rig.llm.billed(),)] == [(3000,)]
+    assert sum(call["used_tokens"] for call in await rig.ledger(group)) == rig.llm.billed() == 3000

@@ -30,6 +30,8 @@ class Answer:
     error: dict | None = None  # the body in place of an answer, whatever the status
     hangs_up: bool = False  # the connection is cut in place of an answer
     bills_anyway: bool = False
+    finish: str = "stop"
+    more_usage: dict | None = None  # laid over the usage
 
 
 @dataclass
@@ -97,7 +99,7 @@ class MockLLM:
             return web.json_response(error, status=answer.status)
 
         message = _message(answer, head["id"])
-        finish = "tool_calls" if answer.tool else "stop"
+        finish = "tool_calls" if answer.tool else answer.finish
         reported = {"usage": usage} if answer.report_usage else {}
         if not body.get("stream"):
             choice = {"index": 0, "message": message, "finish_reason": finish}
@@ -127,6 +129,7 @@ def _usage(answer, body):
         "completion_tokens": answer.completion_tokens,
         "total_tokens": prompt + answer.completion_tokens,
         "prompt_tokens_details": {"cached_tokens": answer.cached_tokens},
+        **(answer.more_usage or {}),
     }
 
 

@@ -1,6 +1,7 @@
 """What every host knows of OneBot v11's events and actions."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Mapping
 from typing import Any, TypeVar
 
@@ -38,6 +39,7 @@ _SENDS = frozenset(
     for suffix in ("", "_async", "_rate_limited")
 )
 _ID_LENGTH = 128
+_MEDIA_CODE = re.compile(r"\[CQ:(?!at,|reply,)")
 
 
 def identity(value: object) -> str:
@@ -50,6 +52,16 @@ def identity(value: object) -> str:
 def seconds(value: object) -> int:
     """An event's `time`, or 0 if it has none."""
     return value if type(value) is int else 0
+
+
+def words_of(message: object) -> str:
+    """The text of a message that is being sent, or "" if it has a picture or the like."""
+    if isinstance(message, str):
+        return "" if _MEDIA_CODE.search(message) else message
+    parts: list[Any] = message if isinstance(message, list) else [message]
+    if not all(isinstance(part, Mapping) and part.get("type") in ("text", "at", "reply") for part in parts):
+        return ""
+    return "".join(str((part.get("data") or {}).get("text", "")) for part in parts)
 
 
 def kind_of(post_type: object, notice_type: object, sub_type: object) -> Kind:

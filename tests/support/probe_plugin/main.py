@@ -168,7 +168,8 @@ class Probe(Star):
     async def many(self, event: AstrMessageEvent, count: int):
         calls = [self.context.llm_generate(chat_provider_id="main", prompt="many") for _ in range(count)]
         answers = await asyncio.gather(*calls, return_exceptions=True)
-        yield event.plain_result(f"served {sum(not isinstance(a, Exception) for a in answers)}")
+        served = sum(not isinstance(answer, Exception) and answer.role != "err" for answer in answers)
+        yield event.plain_result(f"served {served}")
 
     @filter.command("worker")
     async def worker(self, event: AstrMessageEvent):

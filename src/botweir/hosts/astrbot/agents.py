@@ -5,15 +5,18 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from typing import Any
 
+from astrbot.api.event import AstrMessageEvent
+from astrbot.api.provider import LLMResponse
+
 from ...budget.meters import Purpose
 from ...budget.refusal import Refused
 from ...common.text import Text
 from ...llm.failures import failure_of_words
 from ...weir import Weir
 from . import turns
-from .chat import Chat
-from .messages import message_of
+from .charges import Charges
 from .patches import Hook, Patches
+from .traces import Traces
 
 _PROCESS = "astrbot.core.pipeline.process_stage"
 
@@ -21,6 +24,9 @@ _NO_WAKE_RULES = Text("wake words always reach the LLM", "唤醒词规则失效"
 _NO_PRECHECK = Text("a refused message may still pay for retrieval", "被拒绝的消息仍可能产生检索费用")
 _NO_CRON = Text("scheduled jobs have no caller", "定时任务的调用无法归属")
 _NO_SUBAGENTS = Text("sub-agents are booked as chat", "子代理的调用会被记为聊天")
+_NO_ASKER = Text(
+    "replies that plugins ask for are booked as AstrBot's own", "插件请求的回复会被记为 AstrBot 自身的调用"
+)
 _NO_RUNNERS = Text("Dify, Coze and the like are not metered", "Dify、Coze 等第三方执行器不会被计量")
 _BYPASSED = Text(
     "A reply from the provider {provider!r} was neither metered nor limited. Another plugin may have "
@@ -31,10 +37,19 @@ _BYPASSED = Text(
 
 
 class Agents:
-    def __init__(self, weir: Weir, context: Any, chat: Chat, patches: Patches, ready: asyncio.Event) -> None:
+    def __init__(
+        self,
+        weir: Weir,
+        context: Any,
+        traces: Traces,
+        charges: Charges,
+        patches: Patches,
+        ready: asyncio.Event,
+    ) -> None:
         self._weir = weir
         self._context = context
-        self._chat = chat
+        self._traces = traces
+        self._charges = charges
         self._patches = patches
         self._ready = ready
 
@@ -45,11 +60,17 @@ class Agents:
         wrap("astrbot.core.astr_main_agent", "build_main_agent", self._build_for_job, _NO_CRON)
         wrap(type(self._context), "tool_loop_agent", self._run_side_agent, _NO_SUBAGENTS)
         wrap(f"{stages}.third_party", "run_third_party_agent", self._run_third_party, _NO_RUNNERS)
+        wrap(AstrMessageEvent, "request_llm", self._note_asker, _NO_ASKER)
+
+    def _note_asker(self, original: Hook, event: Any, *args: Any, **kwargs: Any) -> Any:
+        turns.of(event).plugin = self._traces.current().plugin
+        return original(event, *args, **kwargs)
 
     async def _request(self, original: Hook, stage: Any, event: Any) -> AsyncIterator[None]:
         await self._ready.wait()
         turn = turns.current()
-        if not await self._passes_wake_rules(event):
+        if not await self._weir.payers.admits(self._charges.of_agent(turn).charge):
+            event.stop_event()
             return
         with suppress(Refused):
             async with aclosing(original(stage, event)) as steps:
@@ -60,22 +81,15 @@ class Agents:
             provider = turn.runner.provider.meta().id
             self._weir.problems.report("astrbot:bypassed", _BYPASSED.format(provider=provider), urgent=True)
 
-    async def _passes_wake_rules(self, event: Any) -> bool:
-        is_command = event.get_extra("provider_request") is not None  # which asks for the LLM itself
-        message = message_of(event)
-        if is_command or message is None or await self._weir.messages.admit_chat(message):
-            return True
-        event.stop_event()
-        return False
-
     async def _build_for_message(self, original: Hook, **options: Any) -> Any:
         """Refuse here if the answer is plain, before retrieval and file extraction cost anything."""
         await self._ready.wait()
         turn, event = turns.current(), options["event"]
         prefix = options["config"].provider_wake_prefix or ""
         is_for_llm = event.get_extra("provider_request") or event.message_str.startswith(prefix)
-        if is_for_llm and (refused := await self._weir.admission.precheck(turn.caller)):
-            await self._chat.refuse_call(turn, refused)
+        account = self._charges.of_agent(turn)
+        if is_for_llm and (refused := await self._weir.admission.precheck(account.caller)):
+            await account.refused(refused)
             return None
         built = await original(**options)
         turn.runner = built and built.agent_runner
@@ -99,7 +113,13 @@ class Agents:
         event = options.get("event") or turns.current().event
         if event is None:
             return await original(context, **options)
-        with turns.within(turns.Turn(event, turns.caller_of(context, event), purpose)):
+        trace = self._traces.current()
+        if not (trace.event or trace.chat):
+            trace = trace._replace(event=event)
+        account = self._charges.of_call(trace=trace)
+        if not await account.admit():
+            return LLMResponse("assistant", completion_text="")
+        with turns.within(turns.Turn(event, turns.caller_of(context, event), purpose, account.charge)):
             return await original(context, **options)
 
     async def _run_third_party(
@@ -108,12 +128,13 @@ class Agents:
         """These services choose their own model and report nothing, so the call is estimated."""
         await self._ready.wait()
         turn, request = turns.current(), runner.req
+        account = self._charges.of_agent(turn)
         model = type(runner).__name__.removesuffix("AgentRunner").lower()
         pictures = [{"type": "image", "url": url} for url in request.image_urls]
         prompt = (request.system_prompt, request.prompt, pictures)
         try:
             async with (
-                self._weir.meter(turn.caller, model, prompt, fallback=False) as call,
+                self._weir.meter(account.caller, model, prompt, fallback=False) as call,
                 aclosing(original(runner, *args, **kwargs)) as answers,
             ):
                 has_answered = False
@@ -127,11 +148,12 @@ class Agents:
                         if call.vendor_refusal:
                             raise call.vendor_refusal
                     yield chain, is_error
+                turn.has_answered = True
                 # Unless it streams, the answer is only here.
                 final = runner.get_final_llm_resp()
                 if final and final.role != "err" and not has_answered:
                     call.saw(final.completion_text)
         except Refused as refused:
-            await self._chat.refuse_call(turn, refused)
+            await account.refused(refused)
             if kwargs.get("stream_to_general") or not runner.streaming:
                 raise  # to `_request`, or AstrBot would complain that the runner gave no answer

@@ -1,18 +1,20 @@
 """What botweir itself says in a chat."""
 
 import asyncio
+from contextvars import ContextVar
 from typing import Any
 
 from astrbot.api.event import MessageChain
 from astrbot.api.message_components import At, Plain
 
 from ...admin.quota.command import quota
-from ...budget.refusal import Refused
 from ...common.problems import log
 from ...guard.messages import Verdict
 from ...weir import Weir
 from . import turns
 from .messages import message_of
+
+_is_speaking = ContextVar("botweir_is_speaking", default=False)
 
 
 class Chat:
@@ -32,7 +34,7 @@ class Chat:
         caller = turns.sender(event, is_admin=event.is_admin())
         event.should_call_llm(True)  # True forbids
         if (message := message_of(event)) is None or self._weir.messages.claim(message):
-            await _say(event, await quota(self._weir, caller, arguments, mentioned))
+            await say(event, await quota(self._weir, caller, arguments, mentioned))
 
     async def obey(self, event: Any, verdict: Verdict) -> bool:
         """Wait or reply as the verdict says. Returns whether the message goes on."""
@@ -40,17 +42,22 @@ class Chat:
             await asyncio.sleep(verdict.delay)
         if not verdict.passes:
             event.should_call_llm(True)
-            await _say(event, verdict.reply)
+            await say(event, verdict.reply)
         return verdict.passes
 
-    async def refuse_call(self, turn: turns.Turn, refused: Refused) -> None:
-        await _say(turn.event, await self._weir.messages.explain(refused, message_of(turn.event)))
+
+def is_speaking() -> bool:
+    """Whether what is being sent is botweir's own, even if a plugin's call led to it."""
+    return _is_speaking.get()
 
 
-async def _say(event: Any, text: str | None) -> None:
+async def say(event: Any, text: str | None) -> None:
     if not text:
         return
+    token = _is_speaking.set(True)
     try:
         await event.send(MessageChain().message(text))
     except Exception as error:  # each platform has its own errors; a muted bot must still refuse
         log.warning("botweir could not send a notice: %r", error)
+    finally:
+        _is_speaking.reset(token)

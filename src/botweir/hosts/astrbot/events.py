@@ -15,10 +15,12 @@ from ...weir import Weir
 from . import turns
 from .chat import Chat
 from .host import AstrBotHost, command_names, every_handler
-from .messages import message_of, read
+from .messages import message_of, note_waking, read
 from .patches import Hook, Patches
+from .traces import plugin_of
 
 _PIPELINE = "astrbot.core.pipeline"
+_ANY_WORDS = "随便说说 any words"
 _NO_EVENTS = Text("floods pass and calls have no caller", "刷屏限流失效，调用也无法归属到群和成员")
 _NO_COMMANDS = Text("commands have no limit", "指令限流失效")
 
@@ -81,6 +83,7 @@ class Events:
         if self._weir.rules.is_admin(message.caller):
             self._host.met_admin(event)
         await original(stage, event)
+        note_waking(message, event)
 
     async def _screen(self, original: Hook, stage: Any, event: Any) -> None:
         await self._ready.wait()
@@ -98,8 +101,11 @@ class Events:
         if is_bare and not await messages.admit_chat(message):
             return False
         handlers = event.get_extra("activated_handlers")
-        if message.addressed_by:  # otherwise a pattern matched, which may be a listener's
-            message.commands = tuple(name for handler in handlers for name in command_names(handler))
+        commands = [handler for handler in handlers if command_names(handler) and not _hears_all(handler)]
+        message.commands = tuple(name for handler in commands for name in command_names(handler))
+        turns.of(event).commanded = frozenset(plugin_of(handler.handler_module_path) for handler in commands)
+        for plugin in {plugin_of(handler.handler_module_path) for handler in handlers} - {""}:
+            self._weir.payers.handed(message, plugin)
         for handler in list(handlers):
             verdict = await messages.admit_command(message, spellings(command_names(handler), prefixes))
             if not await self._chat.obey(event, verdict):
@@ -112,3 +118,8 @@ class Events:
         profiles = self._host.context.astrbot_config_mgr.confs.values()
         prefixes = {prefix for profile in profiles for prefix in profile["wake_prefix"]}
         return spellings((name for handler in every_handler for name in command_names(handler)), prefixes)
+
+
+def _hears_all(handler: Any) -> bool:
+    """A pattern that fits any words at all is a listener's, not a command's."""
+    return any(test.regex.search(_ANY_WORDS) for test in handler.event_filters if hasattr(test, "regex"))

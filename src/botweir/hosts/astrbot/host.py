@@ -13,9 +13,11 @@ from ...common.text import Text
 from ...host import Choice, Host, Tell
 from ...settings.model import Settings
 from ..onebot import uncancelled
+from . import payloads
 from .form import Form
 from .patches import internal
 from .sending import onebot_accounts
+from .traces import loaded_plugins
 
 _QQ_SECONDS = 5
 _SAMPLE_ADMIN = "astrbot"  # what a new AstrBot lists
@@ -67,6 +69,15 @@ class AstrBotHost(Host):
     def fallback_model(self, provider_id: str) -> str | None:
         provider = self._provider(provider_id)
         return None if provider is None else str(provider.get_model())
+
+    def seller(self, model: str, *, fallback: bool = False) -> str:
+        providers = (p for p in self.context.get_all_providers() if p.get_model() == model)
+        provider = self.fallback_provider() if fallback else next(providers, None)
+        return "" if provider is None else payloads.seller(provider)
+
+    def plugins(self) -> Sequence[str] | None:
+        # Providers load after all plugins.
+        return loaded_plugins() if self.context.get_all_providers() else None
 
     def _provider(self, provider_id: str) -> Any:
         providers = self.context.get_all_providers()

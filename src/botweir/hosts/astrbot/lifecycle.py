@@ -87,11 +87,6 @@ async def stop() -> None:
         _state.give_up = asyncio.get_running_loop().call_later(_RELOAD_SECONDS, _retire)
 
 
-def is_refusal(error: Exception) -> bool:
-    """By name, since a call that waited through an update is refused with the earlier code's class."""
-    return type(error).__name__ == "Refused" and type(error).__module__.startswith(_PACKAGE)
-
-
 async def _end(drain: float = _DRAIN_SECONDS) -> None:
     _retire(drain)
     if _state.closing:

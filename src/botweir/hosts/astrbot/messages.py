@@ -39,12 +39,17 @@ def message_of(event: Any) -> Message | None:
     """The message behind an event that is being handled. None: nobody wrote one."""
     if event is None or turns.is_scheduled(event):
         return None
-    message: Message = vars(event).get(_KEPT_AS) or read(
-        event, turns.sender(event, is_admin=event.is_admin())
-    )
-    if event.is_at_or_wake_command and not message.addressed_by:
-        message.addressed_by = "wake_word"  # or `@all`, or a plugin's own reason to wake the bot
+    message: Message | None = vars(event).get(_KEPT_AS)
+    if message is None:
+        message = read(event, turns.sender(event, is_admin=event.is_admin()))
+        note_waking(message, event)
     return message
+
+
+def note_waking(message: Message, event: Any) -> None:
+    """Take AstrBot's own verdict. A plugin that wakes the bot later does so for talk that it overheard."""
+    if event.is_at_or_wake_command and not message.addressed_by:
+        message.addressed_by = "wake_word"  # or `@all`
 
 
 def _address(event: Any) -> Address:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...common.text import Text
 from ...llm.api import OUTPUT_CAPS
-from ...llm.usage import Usage, parse_usage, usage_in
+from ...llm.usage import Usage, parse_usage, sum_usage, usage_in
 from ...llm.values import fields_of
 from .patches import internal
 
@@ -16,6 +16,7 @@ _UNFITTED = Text(
 _sanitize = internal("astrbot.core.provider.modalities:sanitize_contexts_by_modalities", _UNFITTED)
 
 _TEXTS = ("prompt", "system_prompt", "extra_user_content_parts")
+_BASES = ("api_base", "embedding_api_base", "rerank_api_base")
 _MEDIA = {"image_urls": "image", "audio_urls": "audio"}
 # What AstrBot's providers call the vendor's answer.
 _ANSWERS = ("completion", "result", "response")
@@ -38,6 +39,12 @@ def output_cap(provider: Any) -> int | None:
     body = provider.provider_config.get("custom_extra_body")
     caps = (body.get(name) for name in OUTPUT_CAPS) if isinstance(body, dict) else ()
     return next((cap for cap in caps if isinstance(cap, int) and cap > 0), None)
+
+
+def seller(provider: Any) -> str:
+    """The base URL that a provider's calls go to."""
+    config = provider.provider_config
+    return str(next(filter(None, map(config.get, _BASES)), ""))
 
 
 def supports(provider: Any, modality: str) -> bool:
@@ -71,11 +78,8 @@ def usage(response: Any) -> Usage | None:
 
 def total(responses: Sequence[Any]) -> Usage | None:
     """An answer that was handed up through several providers counts once."""
-    if not responses:
-        return None
     distinct = {id(response): response for response in responses}
-    columns = zip(*filter(None, map(usage, distinct.values())), strict=True)
-    return parse_usage(Usage(*map(sum, columns)))
+    return sum_usage(map(usage, distinct.values()))
 
 
 def larger(*reports: Usage | None) -> Usage | None:

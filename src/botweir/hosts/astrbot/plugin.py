@@ -12,7 +12,9 @@ from ...common.problems import log
 from ...common.text import Text
 from ...rate.decorator import set_guard
 from ...weir import Weir
+from ..clients import Watch, watch_clients
 from .agents import Agents
+from .charges import Charges
 from .chat import Chat
 from .config_file import PLUGIN
 from .events import Events
@@ -20,9 +22,11 @@ from .form import Form
 from .history import keep_history
 from .host import AstrBotHost
 from .patches import Hook, Patches
-from .providers import MANAGER, Providers
+from .providers import Providers
+from .refusals import Refusals
 from .sending import Sending
 from .switchover import Switchover
+from .traces import MANAGER, Traces
 from .web import Routes
 
 _PLATFORMS = "astrbot.core.platform.manager:PlatformManager"
@@ -30,6 +34,7 @@ _NOT_CLOSED = Text("botweir ends as it would in a crash", "botweir 将按崩溃�
 _NO_EVENTS = Text("floods and commands may have no limit", "刷屏和指令限流可能失效")
 _NO_PACING = Text("outgoing messages may not be paced", "发送限速可能失效")
 _NO_METER = Text("model calls may be neither metered nor limited", "模型调用可能不会被计量和限制")
+_NO_TACT = Text("refused calls may show as errors", "被拒绝的调用可能显示为报错")
 _NO_CALLERS = Text("some model calls may have no caller", "部分模型调用可能无法归属")
 
 
@@ -53,9 +58,13 @@ class Plugin:
         self.chat = Chat(self.weir)
         self._ready = asyncio.Event()
         self.patches = Patches(self.weir.problems)
-        self._providers = Providers(self.weir, host, self.chat, self.patches, self._ready)
+        traces = self._traces = Traces(context, self.patches)
+        charges = self._charges = Charges(self.weir, context, traces)
+        self._refusals = Refusals(self.weir, traces, charges, self.patches)
+        self._watch: Watch | None = None
+        self._providers = Providers(self.weir, host, charges, self.patches, self._ready)
         self._events = Events(self.weir, host, self.chat, self.patches, self._ready, self._providers.sweep)
-        self._agents = Agents(self.weir, context, self.chat, self.patches, self._ready)
+        self._agents = Agents(self.weir, context, traces, charges, self.patches, self._ready)
         self._switchover = Switchover(self.weir, context, self.patches)
         self._routes = Routes(self.weir, context, self.patches)
 
@@ -63,7 +72,9 @@ class Plugin:
         """Take over at once. Calls wait until the plugin before this one has closed the ledger."""
         for part, loss in (
             (self._events, _NO_EVENTS),
-            (Sending(self.weir, self.patches), _NO_PACING),
+            (Sending(self.weir, self._refusals, self.patches), _NO_PACING),
+            (self._traces, _NO_CALLERS),
+            (self._refusals, _NO_TACT),
             (self._providers, _NO_METER),
             (self._agents, _NO_CALLERS),
         ):
@@ -76,6 +87,8 @@ class Plugin:
             if after:
                 await asyncio.wait([after])
             await self.weir.open()
+            if self.patches.is_live:
+                self._watch = watch_clients(self.weir, self._charges.of_call)
             await self._switchover.start()
         finally:
             self._ready.set()
@@ -112,6 +125,8 @@ class Plugin:
         """Let go of AstrBot at once. The task ends when the calls that had begun are booked."""
         self._routes.remove()
         self.patches.undo()
+        if self._watch:
+            self._watch.close()
         return asyncio.create_task(self._finish(drain))
 
     async def _finish(self, drain: float) -> None:

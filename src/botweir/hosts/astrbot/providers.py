@@ -1,9 +1,9 @@
 """The wrapper around every chat provider: each single model call is admitted, trimmed and booked."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import aclosing
-from contextvars import ContextVar
 from typing import Any
 from weakref import WeakSet
 
@@ -17,35 +17,34 @@ from ...llm.failures import failure_of_words
 from ...llm.request import Request
 from ...weir import Weir
 from . import payloads, purposes, turns
-from .chat import Chat
+from .charges import Account, Charges, NotAllowed
 from .host import AstrBotHost
-from .messages import message_of
+from .media import Media
 from .patches import Hook, Patches
-from .process import lasting
+from .traces import MANAGER
 
-MANAGER = "astrbot.core.provider.manager:ProviderManager"
-
-# A refusal of one is no news: the reply that it prepares comes next.
-_PREPARATIONS = (Purpose.COMPRESSION, Purpose.CAPTION)
+# A plugin's circuit breaker counts errors in a row, whichever chats they were in. None opens at two.
+_MOST_ERRORS = 2
 
 _NOT_METERED = Text("its calls are neither metered nor limited", "它的调用既不会被计量，也不受限制")
 _UNREAD = Text("calls are booked as estimates", "调用只能按估算记账")
 _NO_NEW_PROVIDERS = Text("model calls may be neither metered nor limited", "模型调用可能不会被计量和限制")
 
-# While a metered call runs, the answers of the providers that it calls in turn. They join its line.
-_inside: ContextVar[list[Any] | None] = lasting("inside", ContextVar("botweir_inside", default=None))
-
 
 class Providers:
-    def __init__(self, weir: Weir, host: AstrBotHost, chat: Chat, patches: Patches, ready: asyncio.Event):
+    def __init__(
+        self, weir: Weir, host: AstrBotHost, charges: Charges, patches: Patches, ready: asyncio.Event
+    ):
         self._weir = weir
         self._host = host
-        self._chat = chat
+        self._charges = charges
+        self._media = Media(weir, host.context, charges, patches, ready)
         self._patches = patches
         self._ready = ready
         self._wrapped: set[type] = set()
         # Every step of one agent run carries the same `abort_signal`.
         self._runs_using_tools: WeakSet[asyncio.Event] = WeakSet()
+        self._errors_in_a_row: Counter[str] = Counter()  # by plugin
 
     def install(self) -> None:
         self._patches.wrap(MANAGER, "load_provider", self._load, _NO_NEW_PROVIDERS)
@@ -58,6 +57,7 @@ class Providers:
             self._wrapped.add(kind)
             self._patches.wrap(kind, "text_chat", self._answer, _NOT_METERED)
             self._patches.wrap(kind, "text_chat_stream", self._stream, _NOT_METERED)
+        self._media.sweep()
 
     async def _load(self, original: Hook, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -66,32 +66,33 @@ class Providers:
             self.sweep()
 
     async def _answer(self, original: Hook, provider: Any, *args: Any, **kwargs: Any) -> Any:
-        if (inner := _inside.get()) is not None:
+        if (inner := turns.inside.get()) is not None:
             response = await original(provider, *args, **kwargs)
             inner.append(response)
             return response
         if self._has_closed():
             return await provider.text_chat(*args, **kwargs)
         turn = turns.current()
-        call = await self._meter(turn, provider, args, kwargs)
+        call, account = await self._meter(turn, provider, args, kwargs)
 
         async def answer() -> Any:
             inner: list[Any] = []
+            await account.need_admission()
             async with call:
                 asking = self._ask(call, "text_chat", original, provider, args, kwargs)
                 response = await _run(call, asking, inner)
-                self._read(call, response, inner, kwargs)
+                self._read(turn, call, response, inner, kwargs)
                 return response
 
         try:
             return await call.outlast(answer())
         except Exception as error:
-            if refused := _refusal(error, turn, call, kwargs):
-                return await self._refuse(turn, call, refused, kwargs)
+            if refused := _refusal(error, turn, call, account, kwargs):
+                return await self._refuse(account, refused, kwargs)
             raise
 
     async def _stream(self, original: Hook, provider: Any, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        if (inner := _inside.get()) is not None:
+        if (inner := turns.inside.get()) is not None:
             async with aclosing(original(provider, *args, **kwargs)) as responses:
                 async for response in responses:
                     if not response.is_chunk:
@@ -105,26 +106,35 @@ class Providers:
             return
         inner = []
         turn = turns.current()
-        call = await self._meter(turn, provider, args, kwargs)
+        call, account = await self._meter(turn, provider, args, kwargs)
         try:
+            await account.need_admission()
             async with call:
                 responses = self._ask(call, "text_chat_stream", original, provider, args, kwargs)
-                has_streamed = False
+                text, last, has_ended = "", None, False
                 async with aclosing(responses):
                     while (response := await _run(call, anext(responses, None), inner)) is not None:
                         if response.is_chunk:
                             call.saw(payloads.words(response))
-                            if not has_streamed:
+                            if last is None:
                                 await call.secure()
-                            has_streamed = True
+                            text, last = text + (response.completion_text or ""), response
                         else:
-                            self._read(call, response, inner, kwargs, has_streamed)
+                            self._read(turn, call, response, inner, kwargs, last is not None)
                             await call.settle()
+                            has_ended = True
                         yield response
+                if not has_ended:
+                    # AstrBot gives no final answer for a stream that was cut short or filtered, and its
+                    # agent would ask again, over a hundred times.
+                    response = LLMResponse("assistant", completion_text=text, usage=last and last.usage)
+                    self._read(turn, call, response, inner, kwargs, last is not None)
+                    await call.settle()
+                    yield response
         except Exception as error:
-            if not (refused := _refusal(error, turn, call, kwargs)):
+            if not (refused := _refusal(error, turn, call, account, kwargs)):
                 raise
-            yield await self._refuse(turn, call, refused, kwargs)
+            yield await self._refuse(account, refused, kwargs)
 
     def _has_closed(self) -> bool:
         """A call that was made earlier and begins only now belongs to the next guard, if there is one."""
@@ -154,7 +164,7 @@ class Providers:
 
     async def _meter(
         self, turn: turns.Turn, provider: Any, args: object, kwargs: Mapping[str, Any]
-    ) -> MeteredCall:
+    ) -> tuple[MeteredCall, Account]:
         await self._ready.wait()
         turn.is_metered = True
         is_step, purpose = kwargs.get("abort_signal") is not None, self._purpose(turn, kwargs)
@@ -165,16 +175,19 @@ class Providers:
             payloads.output_cap(provider),
             purpose=purpose,
             window=turn.window if is_step else 0,
+            seller=payloads.seller(provider),
         )
+        account = self._charges.of_agent(turn) if is_step else self._charges.of_call(request)
         cheaper = self._host.fallback_provider() if purpose == Purpose.CAPTION else None
         can_move = cheaper is None or payloads.supports(cheaper, "image")
-        call = self._weir.meter_request(turn.caller, request, can_move)
+        call = self._weir.meter_request(account.caller, request, can_move)
         if is_step:
             turn.left_out = call.trimmed
-        return call
+        return call, account
 
     def _read(
         self,
+        turn: turns.Turn,
         call: MeteredCall,
         response: Any,
         inner: list[Any],
@@ -189,32 +202,48 @@ class Providers:
             else:
                 response.usage = None  # AstrBot would take zeros to mean "measure all stored history"
                 call.saw((response.tools_call_args, "" if has_streamed else payloads.words(response)))
-            if response.tools_call_name and (run := kwargs.get("abort_signal")):
+            if (run := kwargs.get("abort_signal")) is None:
+                self._errors_in_a_row.pop(call.demand.caller.plugin, None)
+            elif response.tools_call_name:
                 self._runs_using_tools.add(run)
+            else:
+                turn.has_answered = True
 
-    async def _refuse(
-        self, turn: turns.Turn, call: MeteredCall, refused: Refused, kwargs: Mapping[str, Any]
-    ) -> Any:
-        if call.request.purpose not in _PREPARATIONS:
-            await self._chat.refuse_call(turn, refused)
+    async def _refuse(self, account: Account, error: Refused | NotAllowed, kwargs: Mapping[str, Any]) -> Any:
+        if isinstance(error, Refused):
+            await account.refused(error)
         run = kwargs.get("abort_signal")
         if run is None:
-            raise refused  # any text would pass for the caption, or for the summary that replaces history
+            if self._is_error_due(account, error):
+                raise error
+            return LLMResponse("err", completion_text="")
         # An error would send the agent down AstrBot's list of other providers. An empty answer ends it
         # and stores nothing; the signal also keeps what its tools have done so far.
         if run in self._runs_using_tools:
             run.set()
         return LLMResponse("assistant", completion_text="")
 
+    def _is_error_due(self, account: Account, error: Refused | NotAllowed) -> bool:
+        """False: one more error might make the plugin give up on the provider in every chat."""
+        plugin = account.caller.plugin
+        is_for_all = isinstance(error, Refused) and not (
+            error.reading and error.reading.budget.scope not in ("global", "plugin")
+        )
+        # Any answer might pass for a caption, or for the summary that replaces what a chat has said.
+        if not plugin or is_for_all or account.is_upkeep:
+            return True
+        self._errors_in_a_row[plugin] = (self._errors_in_a_row[plugin] + 1) % (_MOST_ERRORS + 1)
+        return self._errors_in_a_row[plugin] > 0
+
 
 def _refusal(
-    error: Exception, turn: turns.Turn, call: MeteredCall, kwargs: Mapping[str, Any]
-) -> Refused | None:
+    error: Exception, turn: turns.Turn, call: MeteredCall, account: Account, kwargs: Mapping[str, Any]
+) -> Refused | NotAllowed | None:
     """Our own refusal; or the vendor's, where AstrBot would post it in the chat."""
-    if isinstance(error, Refused):
+    if isinstance(error, Refused | NotAllowed):
         return error
     if kwargs.get("abort_signal") is None:
-        message = message_of(turn.event)
+        message = account.charge.message
         return call.vendor_refusal if message and message.is_for_bot else None
     # An agent first tries AstrBot's list of other providers.
     others = getattr(turn.runner, "fallback_providers", None)
@@ -223,7 +252,7 @@ def _refusal(
 
 
 async def _run(call: MeteredCall, asking: Awaitable[Any], inner: list[Any]) -> Any:
-    token = _inside.set(inner)
+    token = turns.inside.set(inner)
     try:
         return await asking
     except Exception as error:
@@ -233,4 +262,4 @@ async def _run(call: MeteredCall, asking: Awaitable[Any], inner: list[Any]) -> A
             call.saw("")  # the model answered, so even with no report this is not free
         raise
     finally:
-        _inside.reset(token)
+        turns.inside.reset(token)

@@ -4,6 +4,8 @@ import pkgutil
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
+from astrbot.api.event import MessageChain
+
 from ...caller import Caller
 from ...common.text import BotweirError, Text
 from ...guard.sending import DROPPED
@@ -13,6 +15,7 @@ from .. import onebot
 from ..nesting import Send
 from . import turns
 from .patches import Hook, Patches
+from .refusals import Refusals, words_of
 
 _EVENT = "astrbot.core.platform.astr_message_event:AstrMessageEvent"
 _PLATFORM = "astrbot.core.platform.platform:Platform"
@@ -27,8 +30,9 @@ def onebot_accounts(api: Any) -> list[str]:
 
 
 class Sending:
-    def __init__(self, weir: Weir, patches: Patches) -> None:
+    def __init__(self, weir: Weir, refusals: Refusals, patches: Patches) -> None:
         self._weir = weir
+        self._refusals = refusals
         self._patches = patches
         self._paced: set[type] = set()
 
@@ -59,6 +63,12 @@ class Sending:
 
     async def _call_onebot(self, original: Hook, api: Any, /, action: str, **params: Any) -> Any:
         if to := onebot.recipient(action, params):
+            if self._refusals.are_expected and "message" in params:
+                text = await self._refusals.instead(onebot.words_of(params["message"]), to)
+                if text == "":
+                    return {"message_id": 0}
+                if text:
+                    params["message"] = [{"type": "text", "data": {"text": text}}]
             # Without `self_id` the client uses its only connection.
             account = params.get("self_id") or next(iter(onebot_accounts(api)), "")
             if not await _admit(Send(self._weir, str(account), to)):
@@ -69,8 +79,10 @@ class Sending:
         # None is no message: it closes a reply.
         if event.get_platform_name() in _LEFT_ALONE or (args and args[0] is None):
             return await original(event, *args, **kwargs)
+        if (said := await self._screen(args, turns.sender(event))) is None:
+            return None
         with self._reply_to(event).running() as send:
-            return await original(event, *args, **kwargs) if await _admit(send) else None
+            return await original(event, *said, **kwargs) if await _admit(send) else None
 
     async def _stream(self, original: Hook, event: Any, generator: Any, *args: Any, **kwargs: Any) -> Any:
         if event.get_platform_name() in _LEFT_ALONE:
@@ -85,10 +97,20 @@ class Sending:
         if meta.name in _LEFT_ALONE:
             return await original(platform, session, *args, **kwargs)
         to = sessions.caller_of(str(session), {session.platform_name: meta.name}, True) or Caller()
+        if (said := await self._screen(args, to)) is None:
+            return None
         with Send(self._weir, meta.id, to).running() as send:
             if not await _admit(send):
                 raise BotweirError(DROPPED)
-            return await original(platform, session, *args, **kwargs)
+            return await original(platform, session, *said, **kwargs)
+
+    async def _screen(self, args: tuple[Any, ...], to: Caller) -> tuple[Any, ...] | None:
+        """A send's arguments, with the stop message in place of a complaint. None: nothing is to be sent."""
+        if args and self._refusals.are_expected:
+            text = await self._refusals.instead(words_of(args[0]), to)
+            if text is not None:
+                return (MessageChain().message(text), *args[1:]) if text else None
+        return args
 
     def _reply_to(self, event: Any) -> Send:
         to = Caller(event.get_group_id(), event.get_sender_id(), platform=event.get_platform_name())
