@@ -17,8 +17,8 @@ def test_the_settings_reference_matches_the_model():
 
 async def test_the_budgets_example(start):
     weir = await start(**example("docs/budgets.md"))
-    assert [await spend(weir, tokens=200_000, model="deepseek-chat") for _ in range(2)] == [
-        "deepseek-chat",
+    assert [await spend(weir, tokens=200_000, model="deepseek-flash") for _ in range(2)] == [
+        "deepseek-flash",
         "spent",
     ]
     assert weir.rules.context_cap(Caller(900001, 7)) == 20_000

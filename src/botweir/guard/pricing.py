@@ -84,20 +84,18 @@ class Pricing:
         start, end = min(window.start for window in windows), max(window.end for window in windows)
         self._check_tables()
         await self._take_turn()
-        try:
-            await self._convert(start)
-            priced = await core.store.reports.priced(start, end)
-            tariffs = {each: core.tariff(each.model, each.seller) for each in priced}
-            stale = [each for each, tariff in tariffs.items() if each.tariff != tariff.stamp]
-            async for _, lots in self._stretches(start, end, stale):
-                corrections = [
-                    part
-                    for lot in lots
-                    for part in repriced(lot, tariffs[Priced(lot.model, lot.seller, lot.tariff)])
-                ]
-                await self._book(f"repriced/{secrets.token_hex(8)}", corrections)
-        finally:
-            await self._take_turn(0)
+        await self._convert(start)
+        priced = await core.store.reports.priced(start, end)
+        tariffs = {each: core.tariff(each.model, each.seller) for each in priced}
+        stale = [each for each, tariff in tariffs.items() if each.tariff != tariff.stamp]
+        async for _, lots in self._stretches(start, end, stale):
+            pairs = (repriced(lot, tariffs[Priced(lot.model, lot.seller, lot.tariff)]) for lot in lots)
+            await self._book(f"repriced/{secrets.token_hex(8)}", [part for pair in pairs for part in pair])
+        await self._take_turn(0)  # gives it up, and makes sure that the store took everything
+        await self._ask_for_guessed(start, end)
+
+    async def _ask_for_guessed(self, start: int, end: int) -> None:
+        core = self._core
         by_model = await core.store.reports.totals("model", start, end) if self._has_budget() else {}
         guessed = [model for model, totals in by_model.items() if totals.guessed > 0]
         for key in [key for key in core.problems.current if key.startswith(_UNPRICED)]:
@@ -160,8 +158,11 @@ class Pricing:
 
     def _check_tables(self) -> None:
         problems, prices = self._core.problems, self._core.rules.prices
-        if missing := [name for name in tables.TABLES if name not in tables.load()]:
+        missing = [name for name in tables.TABLES if name not in tables.load()]
+        if missing and self._has_budget():
             problems.report("price-tables", _NO_TABLES.format(names=" ".join(missing)))
+        else:
+            problems.clear("price-tables")
         if prices.currency.per_dollar:
             problems.clear("usd-rate")
         else:
