@@ -73,5 +73,5 @@ async def test_metering(monkeypatch, capsys):
         monkeypatch.setenv("OPENAI_BASE_URL", llm.base_url)
         monkeypatch.setenv("OPENAI_API_KEY", "mock")
         await (await run(METERING))["llm"].close()
-        assert llm.billed("gpt-4o") == 2000
+        assert llm.billed("gpt-5-mini") == 2000
     assert re.fullmatch(r"ok\nok\n.*used up.*\n", capsys.readouterr().out)

@@ -175,6 +175,8 @@ class SqliteStore:
 
         outcome = self.writer.run(lambda ledger: ledger.work(write))
         outcome.add_done_callback(finish)
+        if corrections:  # before any counter that is made meanwhile reads its floor
+            self.writer.run(lambda ledger: ledger.floors.forget_costs())
         booked = await asyncio.shield(outcome)
         if booked is None:
             raise BotweirError(self.writer.ledger.fault or faults.SLOW.format(path=self.path))
