@@ -108,4 +108,5 @@ async def test_in_astrbot_with_and_without_its_requirements(version, tmp_path):
             return priced(await rig.ledger(6)) == [("table", "0.002975")]
 
         await until(is_repriced)
+        assert f"http://{(await rig.ledger(6))[0]['seller']}/v1" == rig.llm.base_url
         assert "price-tables" not in await rig.problems()
