@@ -185,14 +185,14 @@ class Weir(Core):
         self.sending.configure()
         self.cooldowns.configure()
         self.admission.queues.wake_all()
-        for listener in self.on_configured:
-            listener()
         for key in [key for key in self.problems.current if key.startswith("fallback")]:
             self.problems.clear(key)
         if self.settings.store == self._store_url:
             self.problems.clear("restart")
         else:
             self.problems.report("restart", _NEEDS_RESTART)
+        for listener in self.on_configured:
+            listener()
 
     def describe_reset(self) -> Text:
         """For the start-up log, since a container runs in UTC unless it is told otherwise."""

@@ -52,6 +52,7 @@ async def test_it_starts_with_nothing_and_says_what_is_missing():
         (["check"], "botweir.yaml, line 3: daily_token_limt: unknown key; did you mean daily_token_limit?"),
         (["serve"], "botweir.yaml, line 3: daily_token_limt"),
         (["serve", "--config", "missing.yaml"], "missing.yaml cannot be read"),
+        (["serve", "--llm", "http://127.0.0.1:1", "--llm", "http://127.0.0.1:2"], "a row of `providers`"),
         (["serve", "--llm", "llm.example/v1"], "llm: give a full address"),
     ],
 )
@@ -72,6 +73,9 @@ providers: [{id: cheap, model: small}]
     [
         ("botweir.yaml", "gateway: {llm: 'http://localhost:8720/v1'}", "gateway.llm: this address is"),
         ("botweir.yaml", TYPO, "The rows are: cheap"),
+        ("botweir.yaml", TYPO.replace("chaep", "cheap").replace(", model: small", ""), "needs a model"),
+        ("botweir.yaml", "providers: [{id: a}, {id: a}]", "providers[1].id: an earlier row"),
+        ("botweir.yaml", "providers: [{id: a, routes: ['http://a/videos']}]", "give only the path"),
         ("botweir.yaml", "", "missing or empty"),
         ("botweir.yml", "daily_token_limit: 5", "Rename it to botweir.yaml"),
     ],

@@ -51,11 +51,12 @@ async def settings(weir: Weir, params: Params) -> Json:
 
 
 async def _known_models(weir: Weir) -> list[Choice]:
-    """Those that were used lately, priced or chosen."""
+    """The host's own providers, and the models that were used lately, priced or chosen."""
     settings, today = weir.settings, weir.rules.calendar.window("day", weir.clock.now())
     used = await weir.store.reports.totals("model", today.start - 30 * DAY_MS, today.end)
     names = {*used, *(row.model for row in settings.prices), settings.over_limit_policy.fallback_provider_id}
-    return [Choice(name) for name in sorted(names) if name]
+    own = await weir.host.providers()
+    return [*own, *map(Choice, sorted(names - {"", *(choice.id for choice in own)}))]
 
 
 async def choices(weir: Weir, params: Params) -> Json:

@@ -25,8 +25,8 @@ class Access:
         self._upstreams = upstreams
         self._is_chosen = bool(chosen := os.environ.get(KEY_ENV, "").strip())
         self.key_source = f"${KEY_ENV}" if chosen else str(data_dir / _KEY_FILE)
-        key = chosen or kept_secret(data_dir / _KEY_FILE, problems)
-        self._key, self._in_path = key.encode(errors="replace"), _IN_PATH + key
+        self._text = chosen or kept_secret(data_dir / _KEY_FILE, problems)
+        self._key = self._text.encode(errors="replace")
         self.listens_beyond_loopback = False
 
     @property
@@ -45,7 +45,9 @@ class Access:
 
     def shows_key(self, value: str) -> bool:
         """Whether it is the client key, or an address with it. Some bots send their base URL along."""
-        return self.is_key(value) or self._in_path in unquote(value)
+        return (self._text in value and self.is_key(value)) or (
+            "key" in value and _IN_PATH + self._text in unquote(value)
+        )
 
     def is_key(self, offered: str) -> bool:
         """Whether a header's value is the client key, bare or after `Bearer`."""

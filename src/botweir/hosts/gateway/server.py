@@ -89,6 +89,7 @@ class Gateway:
         async with AsyncExitStack() as stack:
             weir = await stack.enter_async_context(self.weir)
             self._host.configured()
+            weir.on_configured.append(self._host.configured)
             self.site = AdminSite(weir)
             self.access = Access(weir.data_dir, self.upstreams, weir.problems)
             self.proxy = Proxy(weir, self.access, self.relay, self.upstreams)
@@ -148,7 +149,6 @@ class Gateway:
         refuse_mistakes(settings, *self._address)
         access, was_required = self.access, self.access.key_required
         weir.configure(settings)
-        self._host.configured()
         if access.key_required and not was_required:
             log.warning("%s", _KEY_FROM_NOW.format(source=access.key_source))
         if (weir.settings.gateway.host, weir.settings.gateway.port) == self._address:

@@ -92,7 +92,7 @@ class Client:
                 method, url, headers=headers, data=body, proxy=None if socks else proxy, allow_redirects=False
             )
         except Exception as error:
-            if not (text := _unreachable(upstream, error)):
+            if not (text := _unreachable(upstream, error, has_left=bool(body and body.has_left))):
                 if isinstance(error, ClientError | TimeoutError):
                     raise broke_off(error) from None
                 raise
@@ -105,7 +105,7 @@ class Client:
         return answer
 
 
-def _unreachable(upstream: Upstream, error: Exception) -> Text | None:
+def _unreachable(upstream: Upstream, error: Exception, *, has_left: bool) -> Text | None:
     """None: the error came once there was a connection."""
     reason: object
     if isinstance(error, ClientConnectorError):
@@ -114,12 +114,12 @@ def _unreachable(upstream: Upstream, error: Exception) -> Text | None:
         reason = _NO_ANSWER
     elif isinstance(error, ClientHttpProxyError):
         reason = f"HTTP {error.status}"
-    elif upstream.proxy and isinstance(error, ValueError):
-        reason = _BAD_PROXY  # its own text would quote the password
-    elif upstream.proxy and not isinstance(error, ClientError | TimeoutError):
-        reason = str(error) or type(error).__name__  # the SOCKS library's errors share no base
-    else:
+    elif has_left or not upstream.proxy:
         return None
+    elif isinstance(error, ValueError):
+        reason = _BAD_PROXY  # its own text would quote the password
+    else:  # the SOCKS library's errors share no base, and aiohttp's may quote the request
+        reason = type(error).__name__ if isinstance(error, ClientError | TimeoutError) else error
     text = _NO_TUNNEL if upstream.proxy else _UNREACHABLE
     return text.format(host=upstream.base.authority, proxy=shown(upstream.proxy or ""), error=reason)
 

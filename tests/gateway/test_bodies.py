@@ -1,0 +1,69 @@
+"""The memory that bodies take. The gateway runs in this process, so that its total can be small."""
+
+import asyncio
+import gzip
+import json
+from io import BytesIO
+
+import aiohttp
+import pytest_asyncio
+
+from botweir.hosts.gateway.proxy import room
+from botweir.hosts.gateway.server import Gateway
+from tests.support.llm import Answer
+from tests.support.qq import until
+from tests.support.vendor import Vendor
+
+MIB = 1 << 20
+
+
+def chat(text):
+    return json.dumps({"model": "main", "messages": [{"role": "user", "content": text}]}).encode()
+
+
+@pytest_asyncio.fixture
+async def rig(tmp_path):
+    (config := tmp_path / "botweir.yaml").write_text("enabled: false\n")
+    async with (
+        Vendor() as vendor,
+        Gateway(config, tmp_path, {"port": 0, "llm": vendor.base_url}) as gateway,
+        aiohttp.ClientSession() as http,
+    ):
+
+        async def post(data, **headers):
+            url = f"{gateway.url}/v1/chat/completions"
+            async with http.post(url, data=BytesIO(data), headers=headers) as response:
+                return response.status, await response.text()
+
+        yield vendor, post
+
+
+async def test_large_bodies_take_turns_and_ordinary_talk_goes_past_them(rig, monkeypatch):
+    monkeypatch.setattr(room, "MOST_BYTES_IN_FLIGHT", 6 * MIB)
+    monkeypatch.setattr(room, "_KEPT_FOR_SMALL", MIB)
+    (vendor, post), gate, large = rig, asyncio.Event(), chat("a" * 2 * MIB)
+    vendor.script = lambda body: Answer(gate=gate if len(body["messages"][0]["content"]) > 5 else None)
+    first = [asyncio.create_task(post(large)) for _ in range(2)]
+    await until(lambda: len(vendor.calls) == 2)
+    first.pop().cancel()  # the gateway keeps its body until the vendor answers
+
+    with monkeypatch.context() as patch:
+        patch.setattr(room, "_WAIT_SECONDS", 0.05)
+        for status, text in (
+            await post(large),
+            await post(gzip.compress(large), **{"Content-Encoding": "gzip"}),
+        ):
+            assert (status, "in flight" in text) == (503, True)
+    waiting = [asyncio.create_task(post(large)) for _ in range(4)]
+    assert ((await post(chat("hello")))[0], len(vendor.calls)) == (200, 3)
+    gate.set()
+    assert [status for status, _ in await asyncio.gather(*first, *waiting)] == [200] * 5
+
+
+async def test_a_body_of_countless_values_is_refused_but_not_a_text_that_looks_like_one(rig):
+    vendor, post = rig
+    for value in (b"{},", b'"",', b'{"a":"b"},'):
+        status, text = await post(b'{"model": "main", "messages": [%b{}]}' % (value * 600_000))
+        assert (status, "500,000 JSON values" in text) == (413, True)
+    assert not vendor.calls
+    assert (await post(chat('{"\\":[],' * 300_000)))[0] == 200
