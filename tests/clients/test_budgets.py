@@ -140,6 +140,7 @@ async def test_a_call_that_blocks_the_loop_is_stopped_too(
         statuses = [pool.submit(ask, s).result() if waits_for_a_thread else ask(s) for s in (False, True) * 2]
     assert statuses == [200, 200, 402, 402]
     assert await spend(weir) == "spent"
+    await until(lambda: weir.health().activity == {"spent": 3})
     assert await spent(weir) == {"1": 3000} and far_vendor.billed() == 2000
     assert not weir.problems.current and not weir.store.holds.held
 

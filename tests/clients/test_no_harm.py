@@ -300,7 +300,7 @@ async def main():
     async with Weir({}, sys.argv[2]) as weir:
         watch_clients(weir)
         assert not {"httpx", "requests", "aiohttp"} & set(filter(sys.modules.get, sys.modules))
-        import requests
+        import aiohttp, requests
         weir.on_booked(lambda call: print(call.tokens))
         requests.post(sys.argv[3], json={"model": "main", "messages": []})
         print(*weir.problems.current, end="")
@@ -309,7 +309,7 @@ asyncio.run(main())
 """
 
 
-@pytest.mark.parametrize(("absent", "printed"), [("aiohttp", "1000"), ("wrapt", "clients/wrapt")])
+@pytest.mark.parametrize(("absent", "printed"), [("httpx", "1000"), ("wrapt", "clients/wrapt")])
 async def test_libraries_that_are_imported_later_or_absent(vendor, tmp_path, absent, printed):
     command = [sys.executable, "-c", PROGRAM, absent, tmp_path, url(vendor)]
     assert (await asyncio.to_thread(subprocess.check_output, command, text=True)).strip() == printed

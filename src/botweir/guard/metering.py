@@ -23,6 +23,7 @@ from ..llm.usage import Usage
 from ..llm.values import fields_of
 from .admission import Admission, Admitted, Demand
 from .core import Core
+from .ledger_mark import LedgerMark
 from .refusals import Refusals
 from .vendors import Vendors
 
@@ -77,6 +78,7 @@ class Metering:
         self.abandoned: set[asyncio.Task[Any]] = set()  # of calls whose callers have given up
         self.owed: list[MeteredCall] = []  # over, and to be settled as soon as the loop runs again
         self.vendors = Vendors(core)
+        self.ledger_mark = LedgerMark(core.store)
         # A later request may go on from an answer that the vendor keeps, and pays for all of it as input.
         self.stored_tokens: Recent[str, int] = Recent(_STORED_ANSWERS)
         self._announcing: set[asyncio.Task[None]] = set()
@@ -214,6 +216,10 @@ class MeteredCall:
     @property
     def is_open(self) -> bool:
         return self._admitted is not None
+
+    @property
+    def ledger_mark(self) -> LedgerMark:
+        return self._metering.ledger_mark
 
     @property
     def demand(self) -> Demand:

@@ -11,6 +11,7 @@ from ...budget.meters import NOT_TALK
 from ...budget.refusal import Refused
 from ...common.text import Text
 from ...guard.exchange import Exchange
+from ...guard.ledger_mark import LEDGER_HEADER
 from ...guard.metering import MeteredCall
 from ...llm.api import Post
 from ...llm.failures import Failure, failure_of_error, failure_of_status
@@ -85,8 +86,11 @@ class Attempt:
             return api.own_error(REFUSED, code, refused.text)
         except Exception:
             self._meter.report_fault(self._wire)
+        if self._wire.origin in self._meter.gateways:
+            await self._make_way_for_gateway()
         while True:
             answer = await self._send()
+            await self._leave_to_gateway(answer)
             if not (self.hides_usage and answer.status >= 400):
                 return answer
             # It may be only what we added that the vendor refuses.
@@ -206,12 +210,41 @@ class Attempt:
             call.fail(failure_of_status(answer.status, content_type, ""))
         return answer
 
+    async def _make_way_for_gateway(self) -> None:
+        """It needs to know whom to charge, and its own hold must not wait for ours."""
+        if call := self._call:
+            caller = call.demand.caller
+            ids = {
+                "X-Botweir-Group": caller.account if caller.in_group else "",
+                "X-Botweir-User": caller.user,
+            }
+            self._wire.headers.update({name: id_ for name, id_ in ids.items() if id_ and id_.isascii()})
+            with suppress(StandsStill):
+                await self._on_loop(partial(self._meter.weir.store.release, call.id))
+
+    async def _leave_to_gateway(self, answer: Answer) -> None:
+        """Book nothing if the answer comes from a gateway that books into the same ledger."""
+        origin, gateways = self._wire.origin, self._meter.gateways
+        own, mark = self._meter.weir.metering.ledger_mark, answer.headers.get(LEDGER_HEADER)
+        if mark and not own.known:
+            with suppress(StandsStill):
+                await self._on_loop(own.get)
+        if mark and mark == own.known:
+            gateways.add(origin)
+        elif answer.status < 400:
+            gateways.discard(origin)
+        if self._call and origin in gateways:
+            with suppress(StandsStill):
+                await self._on_loop(self._call.release)
+            self._is_settling = True
+
     def _outgoing(self) -> tuple[str, bytes | None]:
         """The path, and the body if it has changed."""
         asked, self.hides_usage = self._asked, False
-        if self._call and self._call.is_open and asked.post:
+        if self._exchange or (self._call and self._call.is_open and asked.post):
             try:
                 if not self._exchange:
+                    assert self._call and asked.post
                     self._exchange = Exchange(self._call, asked.found.api, asked.post, asked.data)
                     self._exchange.book, self._exchange.secure = self._settle, self._secure
                 route, data = self._exchange.outgoing(may_change=self._may_change)

@@ -21,7 +21,7 @@ _LOOK_SECONDS = 0.1
 
 
 class StandsStill(Exception):
-    """The weir's loop cannot answer before the request is over. The job is left with it."""
+    """The weir's loop cannot answer before the request is over. Any but an optional job awaits it."""
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
@@ -42,6 +42,8 @@ class Bridge:
         is_home = running_loop() is self.loop
         if is_home and not blocks:
             return await job()
+        if is_home and is_optional:
+            raise StandsStill
         outcome = self.post(job, context)
         waiting = None if blocks else asyncio.wrap_future(outcome)
         try:

@@ -9,7 +9,8 @@ from ...weir import Weir
 from .wire import Wire
 
 _REMEMBERED = 1000
-_REMEMBERED_SECONDS = 3600
+_SOLD_SECONDS = 24 * 3600
+_UNSOLD_SECONDS = 60  # the list may only have failed to arrive
 _LONGEST_LIST = 16 << 20
 _FAMILY = re.compile(r"(?:.*/)?[a-z]*")
 
@@ -29,7 +30,8 @@ class Fallbacks:
         return is_sold if time.monotonic() < until else None
 
     def note(self, base_url: str, model: str, *, is_sold: bool) -> None:
-        self._known.put((base_url, model), (is_sold, time.monotonic() + _REMEMBERED_SECONDS))
+        seconds = _SOLD_SECONDS if is_sold else _UNSOLD_SECONDS
+        self._known.put((base_url, model), (is_sold, time.monotonic() + seconds))
 
 
 async def ask_vendor(wire: Wire, base_path: str, model: str, main_model: str) -> bool:

@@ -36,6 +36,7 @@ class Meter:
         self.bridge = Bridge()
         self.standstill = Standstill(weir.metering, self.bridge.soon)
         self.fallbacks = Fallbacks(weir)
+        self.gateways: set[str] = set()  # the origins that have said that they book into our ledger
         self._whom = whom
         self._process = os.getpid()
 

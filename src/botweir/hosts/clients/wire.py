@@ -1,6 +1,6 @@
 """What the meter needs of an HTTP client. Each library has a file that provides it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any, Protocol
 
 # In wrapt's form: the original, its object, and the arguments.
@@ -30,7 +30,7 @@ class Wire(Protocol):
     blocks: bool  # its methods never suspend
     origin: str
     path: str
-    headers: Mapping[str, str]
+    headers: MutableMapping[str, str]
 
     async def body(self) -> bytes: ...
 

@@ -7,6 +7,7 @@ from aiohttp import ClientError, ClientResponse, web
 from multidict import CIMultiDict
 
 from ....guard.exchange import Exchange
+from ....guard.ledger_mark import LEDGER_HEADER
 from ....llm.failures import Failure
 from ...reading import next_packet
 from ..bodies import MOST_LLM_BYTES, TooLarge
@@ -24,6 +25,7 @@ class Forward:
         self._client = client
         self._request = request
         self._exchange = exchange
+        self._own_headers: dict[str, str] = {}
         self._body: Body | None = None
         self._begun: web.StreamResponse | None = None
 
@@ -31,6 +33,8 @@ class Forward:
         return self._exchange.patience() if self._body and self._body.has_left else 0
 
     async def run(self, upstream: Upstream, headers: CIMultiDict[str], query: str) -> web.StreamResponse:
+        if mark := await self._exchange.call.ledger_mark.get():
+            self._own_headers[LEDGER_HEADER] = mark
         while True:
             answer = await self._send(upstream, headers, query)
             try:
@@ -94,7 +98,9 @@ class Forward:
             await exchange.broke_off()
             return await self._tell(broke_off(error))
         if self._begun is None:
-            return passed_on(answer, data, upstream)
+            response = passed_on(answer, data, upstream)
+            response.headers.update(self._own_headers)
+            return response
         with suppress(ConnectionError):
             await self._finish(self._begun, answer, data + reader.close() if reader.is_stream else data)
         return self._begun
@@ -103,7 +109,7 @@ class Forward:
         with suppress(ConnectionError):  # the bot has hung up, and `patience` says how long to read on
             if self._begun is None:
                 self._begun = web.StreamResponse(status=answer.status, headers=answer_headers(answer))
-                self._begun.headers["X-Accel-Buffering"] = "no"
+                self._begun.headers.update({"X-Accel-Buffering": "no", **self._own_headers})
                 await self._begun.prepare(self._request)
             if data and self._request.transport:
                 await self._begun.write(data)
