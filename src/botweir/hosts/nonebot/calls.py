@@ -1,21 +1,22 @@
-"""`meter`: the core's metering, with the caller, the wake rules and the stop message filled in."""
+"""Model calls, seen in an HTTP client or wrapped in `meter`: who pays, the wake rules, the stop message."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
 from nonebot.exception import FinishedException, MatcherException
-from nonebot.matcher import current_bot, current_event, current_matcher
 
 from ...budget.meters import Purpose
 from ...budget.refusal import Refused
 from ...caller import Caller
 from ...guard.metering import MeteredCall
+from ...guard.payers import Charge
 from ...llm.request import Request
 from ...weir import Weir
-from .jobs import running_matcher
-from .messages import current_message
-from .sending import say
+from ..clients import Payer
+from .jobs import has_ended, starting_matcher
+from .origins import Origins
+from .refusals import Refusals
 
 
 class _Finished(Refused, FinishedException):
@@ -29,9 +30,32 @@ class _Finished(Refused, FinishedException):
         return str(self.text)
 
 
-class Calls:
-    def __init__(self, weir: Weir) -> None:
+class _Payer(Payer):
+    def __init__(self, weir: Weir, refusals: Refusals, charge: Charge) -> None:
+        super().__init__(charge.caller)
         self._weir = weir
+        self._refusals = refusals
+        self._charge = charge
+
+    async def admit(self) -> bool:
+        if not (is_allowed := await self._weir.payers.admits(self._charge)):
+            self._weir.complaints.note(self._charge, None)
+        return is_allowed
+
+    async def refused(self, refused: Refused) -> None:
+        self._refusals.note(self._charge, refused)
+        await self._refusals.tell(self._charge, refused)
+
+
+class Calls:
+    def __init__(self, weir: Weir, origins: Origins, refusals: Refusals) -> None:
+        self._weir = weir
+        self._origins = origins
+        self._refusals = refusals
+
+    def whom(self, request: Request) -> Payer:
+        """For a call that a plugin makes with its own client."""
+        return _Payer(self._weir, self._refusals, self._weir.payers.charge(self._origins.here(), request))
 
     @asynccontextmanager
     async def meter(
@@ -47,16 +71,20 @@ class Calls:
     ) -> AsyncIterator[MeteredCall]:
         """Guard one model call: `async with meter(model, messages) as call`. Raises Refused.
 
-        `tools` is whatever else is sent. `caller` is by default the sender of the event being handled.
+        `tools` is whatever else is sent. `caller` is by default found as for any other call.
         """
-        weir, matcher = self._weir, running_matcher()
-        is_reply = matcher is not None and caller is None
-        caller = caller or (await self._sender() if is_reply else Caller())
+        weir, origin = self._weir, self._origins.here()
         if isinstance(messages, Sequence) and not isinstance(messages, str):
             request = Request(model, messages, tools, max_output, purpose=purpose)
         else:
             request = Request(model, (), (messages, tools), max_output, purpose=purpose)
-        call, is_admitted = weir.meter_request(caller, request, fallback), False
+        if caller:
+            charge = Charge(caller.through(caller.plugin or origin.plugin))
+        else:
+            charge = weir.payers.charge(origin, request)
+        if not await weir.payers.admits(charge):
+            raise FinishedException
+        call, is_admitted = weir.meter_request(charge.caller, request, fallback), False
         call.messages = call.messages or messages
         try:
             async with call:
@@ -69,21 +97,9 @@ class Calls:
                     raise
         except Exception as error:
             refused = error if isinstance(error, Refused) and not is_admitted else call.vendor_refusal
-            if not (refused and is_reply):
+            if not (refused and charge.message):
                 raise
-            await self._explain(refused)
+            if (matcher := starting_matcher()) and not has_ended(matcher):
+                matcher.stop_propagation()  # type: ignore[no-untyped-call]
+            await self._refusals.tell(charge, refused)
             raise _Finished(refused) from error
-
-    async def _sender(self) -> Caller:
-        """Ends the handler if only a wake word led to it, and the group's rules ignore those."""
-        message = current_message()
-        is_chat = message.kind == "message" and not message.commands
-        if is_chat and not await self._weir.messages.admit_chat(message):
-            raise FinishedException
-        return message.caller
-
-    async def _explain(self, refused: Refused) -> None:
-        # The next matcher may be one that calls a model unmetered.
-        current_matcher.get().stop_propagation()  # type: ignore[no-untyped-call]
-        notice = await self._weir.messages.explain(refused, current_message())
-        await say(current_bot.get(), current_event.get(), notice)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from nonebot import get_bots, get_driver
+from nonebot import get_bots, get_driver, get_loaded_plugins
 from nonebot.adapters import Bot, Event
 from nonebot.exception import AdapterException
 
@@ -24,10 +24,10 @@ class NoneBotHost(Host):
     name = "nonebot"
     has_chat = True
     unattributed_hint = Text(
-        "Some LLM calls are made outside any handler, so they share the unattributed account and its cap. "
-        "To charge a group, pass caller= to meter().",
-        "有些 LLM 调用发生在事件处理函数之外，只能共用“未归属”账户及其上限。"
-        "要计入某个群，请给 meter() 传入 caller=。",
+        "Some LLM calls are for no chat that botweir can tell, so they share the unattributed account and its "
+        "cap. History shows which plugins make them. In your own plugin, pass caller= to meter().",
+        "有些 LLM 调用看不出属于哪个会话，只能共用“未归属”账户及其上限。"
+        "“历史”中可以看到它们来自哪些插件。自己写的插件可以给 meter() 传入 caller=。",
     )
 
     def __init__(self, file: SettingsFile) -> None:
@@ -46,6 +46,9 @@ class NoneBotHost(Host):
             if (names := trigger_of(matcher).names)
         }
         return sorted(found.values())
+
+    def plugins(self) -> Sequence[str]:
+        return [plugin.name for plugin in get_loaded_plugins() if not plugin.parent_plugin]
 
     async def save_settings(self, changed: Mapping[str, Any]) -> None:
         await self._file.save(changed)

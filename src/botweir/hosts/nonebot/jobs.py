@@ -5,23 +5,37 @@ import sys
 import time
 from contextvars import ContextVar, copy_context
 from functools import wraps
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from nonebot.matcher import Matcher, current_matcher
 
 from ...host import AFTERLIFE_SECONDS
 
+
+class Job(NamedTuple):
+    module: str  # of its function
+    inherited: Matcher | None
+
+
+current_job: ContextVar[Job | None] = ContextVar("botweir_job", default=None)
 _ended: WeakKeyDictionary[Matcher, float] = WeakKeyDictionary()
-_inherited: ContextVar[Matcher | None] = ContextVar("botweir_inherited", default=None)
+
+
+def starting_matcher() -> Matcher | None:
+    """The matcher that runs this code or started its task, however long ago."""
+    matcher, job = current_matcher.get(None), current_job.get()
+    return None if job and matcher is job.inherited else matcher
+
+
+def has_ended(matcher: Matcher) -> bool:
+    return matcher in _ended
 
 
 def running_matcher() -> Matcher | None:
-    """The matcher that this code works for, if any."""
-    matcher = current_matcher.get(None)
-    if matcher is None or matcher is _inherited.get():
-        return None
-    ended = _ended.get(matcher)
+    """The same, if that matcher still runs or has only just ended."""
+    matcher = starting_matcher()
+    ended = _ended.get(matcher) if matcher else None
     return matcher if ended is None or time.monotonic() - ended < AFTERLIFE_SECONDS else None
 
 
@@ -43,9 +57,10 @@ def watch_scheduler() -> None:
     submit = module.BaseExecutor.submit_job
 
     @wraps(submit)
-    def submit_job(*args: Any, **kwargs: Any) -> Any:
+    def submit_job(executor: Any, job: Any, *args: Any, **kwargs: Any) -> Any:
         context = copy_context()
-        context.run(_inherited.set, current_matcher.get(None))
-        return context.run(submit, *args, **kwargs)
+        name = getattr(job.func, "__module__", None) or ""
+        context.run(current_job.set, Job(name, current_matcher.get(None)))
+        return context.run(submit, executor, job, *args, **kwargs)
 
     module.BaseExecutor.submit_job = submit_job

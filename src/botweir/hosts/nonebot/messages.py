@@ -26,7 +26,7 @@ def read(bot: Bot, event: Event) -> Message:
         caller_of(bot, event),
         original.extract_plain_text() if bot.type == ONEBOT and original else text,
         addressed_by=_address(bot, event),
-        has_prefix=bool(TrieRule.prefix.shortest_prefix(text.lstrip())),
+        has_prefix=bool(TrieRule.prefix.longest_prefix(text.lstrip()).key),
         kind=onebot.kind_of(event.get_type(), fields.get("notice_type"), fields.get("sub_type")),
         bot=f"{bot.type}/{bot.self_id}",
         id=str(fields.get("message_id") or "") if is_from_platform and event.get_type() == "message" else "",
@@ -34,6 +34,11 @@ def read(bot: Bot, event: Event) -> Message:
     )
     _handled.set((event, message))
     return message
+
+
+def arrived() -> tuple[Event, Message] | None:
+    """The event whose handling runs this code, or started its task."""
+    return _handled.get()
 
 
 def message_of(bot: Bot, event: Event, matcher: Matcher) -> Message:

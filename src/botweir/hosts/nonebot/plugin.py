@@ -17,6 +17,7 @@ from ...common.text import BotweirError, Text
 from ...rate.decorator import set_guard
 from ...settings.file import SettingsFile
 from ...weir import Weir
+from ..clients import watch_clients
 from . import hooks, jobs, web
 from .calls import Calls
 from .commands import trigger_of
@@ -25,7 +26,9 @@ from .events import ONEBOT, text_of
 from .host import NoneBotHost
 from .limits import Limits
 from .messages import message_of, read
+from .origins import Origins
 from .quota import Quota
+from .refusals import Refusals
 from .sending import Pacing, say
 
 _DRAIN_SECONDS = 10
@@ -55,9 +58,11 @@ class Plugin:
         self._file = SettingsFile.named(config.botweir_config, config.botweir_data_dir)
         self._host = NoneBotHost(self._file)
         self.weir: Weir = Weir(self._file.start(), config.botweir_data_dir, host=self._host)
-        self.calls = Calls(self.weir)
+        self._origins = Origins(self.weir)
+        self._refusals = Refusals(self.weir, self._origins)
+        self.calls = Calls(self.weir, self._origins, self._refusals)
         self.limits = Limits(self.weir)
-        self._pacing = Pacing(self.weir)
+        self._pacing = Pacing(self.weir, self._refusals.replace)
         self._quota = Quota(self.weir, driver.config.command_start)
         self._greeting = self._serve(driver, config) if isinstance(driver, ASGIMixin) else _NO_SERVER
         set_guard(self.limits.may_run)
@@ -77,6 +82,9 @@ class Plugin:
     async def _open(self) -> None:
         jobs.watch_scheduler()
         await self.weir.open()
+        self._origins.watch_starts()
+        self._refusals.shorten_tracebacks()
+        watch_clients(self.weir, self.calls.whom)
         self._watch = asyncio.create_task(self._file.watch(self.weir.configure, self.weir.problems))
         log.info("%s", self._greeting)
         log.info("%s", self.weir.describe_reset())
@@ -99,6 +107,7 @@ class Plugin:
         if not verdict.passes:
             await say(bot, event, verdict.reply)
             return False
+        self._origins.met(bot, event, caller)
         if verdict.delay:
             await asyncio.sleep(verdict.delay)
         if is_quota:
@@ -108,12 +117,18 @@ class Plugin:
         return True
 
     async def _screen(self, bot: Bot, event: Event, matcher: Matcher) -> bool:
-        """Once for each matcher that is about to run: command limits and the wake rules."""
+        """Once for each matcher that is about to run: command limits, the wake rules and a recent refusal."""
         jobs.watch_matcher(matcher)
-        trigger = trigger_of(type(matcher))
+        trigger, message = trigger_of(type(matcher)), message_of(bot, event, matcher)
         if trigger.names:
             if not await self.limits.admit(bot, event, matcher, trigger):
                 raise StopPropagation  # a plain veto would pass the message on to the next priority
-            return True
         # A catch-all that a nickname woke is taken for a chat plugin, whether or not it calls `meter`.
-        return not trigger.needs_to_me or await self.weir.messages.admit_chat(message_of(bot, event, matcher))
+        elif trigger.needs_to_me and not await self.weir.messages.admit_chat(message):
+            return False
+        if await self._refusals.spares(bot, event, matcher, message):
+            if matcher.block:
+                raise StopPropagation
+            return False
+        self._origins.handed(event, message, matcher)
+        return True

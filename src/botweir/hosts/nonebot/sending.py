@@ -1,11 +1,13 @@
-"""Paces all that the bot sends, and sends botweir's own notices."""
+"""Paces all that the bot sends, holds back complaints about refused calls, and sends botweir's own notices."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import wraps
 from typing import Any
 
-from nonebot.adapters import Bot, Event
+from nonebot.adapters import Bot, Event, MessageSegment
 from nonebot.exception import ActionFailed
 
 from ...caller import Caller
@@ -17,6 +19,11 @@ from ..nesting import Send
 from .events import ONEBOT, caller_of, platform_of
 
 Method = Callable[..., Any]
+# Given a chat and a text, what to send in its place. None: the text itself. Empty: nothing.
+Replace = Callable[[Caller, str], Awaitable[str | None]]
+
+# Set while a message that needs no second look is on its way.
+_is_screened = ContextVar("botweir_screened", default=False)
 
 
 # The actions by which other adapters post a message, such as Telegram's `sendPhoto`, QQ's
@@ -27,13 +34,16 @@ _POSTS = re.compile(
 )
 _GROUP_IDS = ("group_openid", "group_id", "channel_id", "chat_id", "guild_id", "target_id")
 _USER_IDS = ("openid", "user_id")
+_TEXT_FIELDS = ("message", "text", "content")
+_BESIDE_TEXT = ("text", "at", "mention", "reply", "face")
 
 
 class Pacing:
     """Wraps the bot's methods: NoneBot's API hooks could only fake a success for a dropped message."""
 
-    def __init__(self, weir: Weir) -> None:
+    def __init__(self, weir: Weir, replace: Replace) -> None:
         self._weir = weir
+        self._replace = replace
         self._paced: set[type[Bot]] = set()
         Bot.call_api = self._pace_actions(Bot.call_api)  # type: ignore[method-assign]
 
@@ -48,6 +58,13 @@ class Pacing:
         @wraps(call_api)
         async def paced(bot: Bot, /, api: str, **data: Any) -> Any:
             to = onebot.recipient(api, data) if bot.type == ONEBOT else _recipient(bot, api, data)
+            if to and (field := self._text_field(data)):
+                instead = await self._replace(to, _text(data[field]))
+                if instead == "":
+                    return {"message_id": 0} if bot.type == ONEBOT else None
+                if instead:
+                    segments = [{"type": "text", "data": {"text": instead}}]
+                    data[field] = segments if bot.type == ONEBOT else instead
             if to and not await self._send(bot, to).admit():
                 raise _dropped(bot)
             return await call_api(bot, api, **data)
@@ -57,12 +74,26 @@ class Pacing:
     def _pace_replies(self, reply: Method) -> Method:
         @wraps(reply)
         async def paced(bot: Bot, /, event: Event, *args: Any, **kwargs: Any) -> Any:
-            with self._send(bot, caller_of(bot, event)).running() as send:
+            to = caller_of(bot, event)
+            if len(args) == 1:
+                args, kwargs = (), {"message": args[0], **kwargs}
+            if self._text_field(kwargs) == "message":
+                instead = await self._replace(to, _text(kwargs["message"]))
+                if instead == "":
+                    return None
+                kwargs["message"] = instead or kwargs["message"]
+            with self._send(bot, to).running() as send, _screened():
                 if not await send.admit():
                     raise _dropped(bot)
                 return await reply(bot, event, *args, **kwargs)
 
         return paced
+
+    def _text_field(self, data: Mapping[str, Any]) -> str | None:
+        """Where a message that may be a complaint has its words."""
+        if _is_screened.get() or not self._weir.complaints.are_expected:
+            return None
+        return next((name for name in _TEXT_FIELDS if name in data), None)
 
     def _send(self, bot: Bot, to: Caller) -> Send:
         return Send(self._weir, f"{bot.type}/{bot.self_id}", to)
@@ -76,6 +107,28 @@ def _recipient(bot: Bot, action: str, data: Mapping[str, Any]) -> Caller | None:
     if bot.type == "Telegram" and str(group).isdecimal():
         group, user = None, group
     return Caller(group, user, platform=platform_of(bot))
+
+
+def _text(message: object) -> str:
+    """Its words. Empty if it has a picture or the like, as no complaint does."""
+    if isinstance(message, str):
+        return "" if "[CQ:image" in message else message
+    words = []
+    for segment in message if isinstance(message, list) else [message]:
+        fields = vars(segment) if isinstance(segment, MessageSegment) else segment
+        if not isinstance(fields, dict) or fields.get("type") not in _BESIDE_TEXT:
+            return ""
+        words.append(str((fields.get("data") or {}).get("text", "")))
+    return "".join(words)
+
+
+@contextmanager
+def _screened() -> Iterator[None]:
+    token = _is_screened.set(True)
+    try:
+        yield
+    finally:
+        _is_screened.reset(token)
 
 
 def _dropped(bot: Bot) -> Exception:
@@ -92,7 +145,8 @@ async def say(bot: Bot, event: Event, text: str | None) -> bool:
     if not text:
         return False
     try:
-        await bot.send(event, text)
+        with _screened():
+            await bot.send(event, text)
     except Exception as error:  # each adapter has its own errors; a muted bot must still refuse
         log.warning("botweir could not send a notice: %r", error)
         return False
