@@ -65,7 +65,7 @@ class Refusals:
 
     def shorten_tracebacks(self) -> None:
         """A refusal is no fault, so what a plugin logs of it gets one line."""
-        earlier = logger._core.patcher  # type: ignore[attr-defined]
+        earlier = getattr(getattr(logger, "_core", None), "patcher", None)  # NoneBot has set one
 
         def patch(record: Any) -> None:
             if earlier:
