@@ -180,7 +180,7 @@ async def _(argument: Argument):
     if not workers:
         workers.append(asyncio.create_task(work()))
     orders.put_nowait(done := asyncio.Future())
-    with patch("botweir.hosts.nonebot.jobs.AFTERLIFE_SECONDS", int(str(argument))):
+    with patch("botweir.guard.payers.AFTERLIFE_SECONDS", int(str(argument))):
         await done
 
 
