@@ -35,7 +35,6 @@ _POSTS = re.compile(
 _GROUP_IDS = ("group_openid", "group_id", "channel_id", "chat_id", "guild_id", "target_id")
 _USER_IDS = ("openid", "user_id")
 _TEXT_FIELDS = ("message", "text", "content")
-_BESIDE_TEXT = ("text", "at", "mention", "reply", "face")
 
 
 class Pacing:
@@ -110,16 +109,10 @@ def _recipient(bot: Bot, action: str, data: Mapping[str, Any]) -> Caller | None:
 
 
 def _text(message: object) -> str:
-    """Its words. Empty if it has a picture or the like, as no complaint does."""
-    if isinstance(message, str):
-        return "" if "[CQ:image" in message else message
-    words = []
-    for segment in message if isinstance(message, list) else [message]:
-        fields = vars(segment) if isinstance(segment, MessageSegment) else segment
-        if not isinstance(fields, dict) or fields.get("type") not in _BESIDE_TEXT:
-            return ""
-        words.append(str((fields.get("data") or {}).get("text", "")))
-    return "".join(words)
+    """Most adapters' segments are shaped as OneBot's."""
+    parts = message if isinstance(message, list) else [message]
+    segments = [vars(part) if isinstance(part, MessageSegment) else part for part in parts]
+    return onebot.words_of(message if isinstance(message, str) else segments)
 
 
 @contextmanager
