@@ -24,8 +24,8 @@ class NoneBotHost(Host):
     name = "nonebot"
     has_chat = True
     unattributed_hint = Text(
-        "Some LLM calls are for no chat that botweir can tell, so they share the unattributed account and its "
-        "cap. History shows which plugins make them. In your own plugin, pass caller= to meter().",
+        "Some LLM calls are for no chat that botweir can tell, so they share the unattributed account and "
+        "its cap. History shows which plugins make them. In your own plugin, pass caller= to meter().",
         "有些 LLM 调用看不出属于哪个会话，只能共用“未归属”账户及其上限。"
         "“历史”中可以看到它们来自哪些插件。自己写的插件可以给 meter() 传入 caller=。",
     )

@@ -1,4 +1,4 @@
-"""Paces all that the bot sends, holds back complaints about refused calls, and sends botweir's own notices."""
+"""Paces all that the bot sends, holds back complaints about refusals, and sends botweir's notices."""
 
 import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping
@@ -74,7 +74,7 @@ class Pacing:
         @wraps(reply)
         async def paced(bot: Bot, /, event: Event, *args: Any, **kwargs: Any) -> Any:
             to = caller_of(bot, event)
-            if len(args) == 1:
+            if len(args) == 1 and self._weir.complaints.are_expected:
                 args, kwargs = (), {"message": args[0], **kwargs}
             if self._text_field(kwargs) == "message":
                 instead = await self._replace(to, _text(kwargs["message"]))
