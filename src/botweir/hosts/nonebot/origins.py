@@ -98,7 +98,7 @@ class Origins:
             return starter
         plugin = _plugin([name for name, _ in found], matcher)
         frames = [frame for _, frame in found]
-        event, woken_by = stack.held(frames, Event), None
+        event, woken_by = stack.held(frames, Event), None  # type: ignore[type-abstract]
         if matcher:
             own = current_event.get()
             woken_by = message_of(current_bot.get(), own, matcher)

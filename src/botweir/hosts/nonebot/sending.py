@@ -75,7 +75,8 @@ class Pacing:
         async def paced(bot: Bot, /, event: Event, *args: Any, **kwargs: Any) -> Any:
             to = caller_of(bot, event)
             if len(args) == 1 and self._weir.complaints.are_expected:
-                args, kwargs = (), {"message": args[0], **kwargs}
+                kwargs["message"] = args[0]
+                args = ()
             if self._text_field(kwargs) == "message":
                 instead = await self._replace(to, _text(kwargs["message"]))
                 if instead == "":
