@@ -13,7 +13,7 @@ from tests.support.docs import examples
 from tests.support.llm import MockLLM
 
 PAGE = "docs/library.md"
-LIMITER, PACING, MIDDLEWARE, DECORATOR, METERING, TRAFFIC = examples(PAGE, "python")
+LIMITER, PACING, MIDDLEWARE, DECORATOR, WATCHING, METERING, TRAFFIC = examples(PAGE, "python")
 [REFUSAL] = examples(PAGE, "json")
 
 
@@ -66,6 +66,15 @@ async def test_shared_middleware_follows_the_settings():
         assert [(await client.get("/docs")).status_code for _ in range(2)] == [200, 429]
         weir.configure({"http_limit": {"enabled": False}})
         assert (await client.get("/docs")).status_code == 200
+
+
+async def test_watching(monkeypatch, capsys):
+    async with MockLLM() as llm:
+        monkeypatch.setenv("OPENAI_BASE_URL", llm.base_url)
+        monkeypatch.setenv("OPENAI_API_KEY", "mock")
+        await run(WATCHING)
+        assert llm.billed("gpt-4o") == 2000
+    assert re.fullmatch(r"ok\nok\n402 botweir: .*used up.*\n", capsys.readouterr().out)
 
 
 async def test_metering(monkeypatch, capsys):
