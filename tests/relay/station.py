@@ -12,6 +12,7 @@ from aiohttp import WSMsgType, web
 from botweir import Weir
 from botweir.host import Host
 from botweir.hosts.gateway.relay.relay import Relay
+from botweir.llm.request import Request
 from tests.support.astrbot import merge
 from tests.support.qq import BOT_ID, until
 
@@ -138,6 +139,11 @@ class Station:
     async def spend(self, tokens, group=GROUP, user=USER):
         async with self.weir.meter(self.relay.caller(str(group or ""), str(user)), "main") as call:
             call.report({"prompt_tokens": tokens, "completion_tokens": 0})
+
+    async def tell_of(self, refused, group="", user=""):
+        """As the proxy does."""
+        async with self.relay.errand(str(group), str(user), Request("main")) as errand:
+            await errand.refuse(refused)
 
     async def _listen(self, handler):
         runner = web.ServerRunner(web.Server(handler, handler_cancellation=True), shutdown_timeout=0.1)

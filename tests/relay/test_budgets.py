@@ -111,7 +111,7 @@ async def test_the_proxys_refusal_is_said_only_to_someone_who_addressed_the_bot(
     async def refuse(user):
         with pytest.raises(Refused) as refusal:
             await station.spend(1, user=user)
-        station.relay.announce(refusal.value)
+        await station.tell_of(refusal.value, GROUP, user)
         await settled(station, qq, bot)
 
     station.configure(**SMALL)
@@ -130,7 +130,7 @@ async def test_the_bots_own_report_of_a_refusal_gives_way_to_the_stop_message(st
     qq, bot = await station.connect()
     with pytest.raises(Refused) as refusal:
         await station.spend(1, None, "")
-    station.relay.announce(refusal.value)
+    await station.tell_of(refusal.value)
     complaint = f"Error code: 402 - botweir: {refusal.value}"
     await bot.post(
         *(send(message, 1) for message in [complaint, [text(complaint)]] * 10), send("botweir?", 2)

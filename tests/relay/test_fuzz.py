@@ -64,7 +64,7 @@ def as_cq(kind, data):
 
 
 def read(message):
-    texts, mentions, quote = content(read_report(json.dumps({"message": message}).encode()).message)
+    texts, mentions, quote, _ = content(read_report(json.dumps({"message": message}).encode()).message)
     return "".join(texts), mentions, quote
 
 

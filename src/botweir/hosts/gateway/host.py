@@ -17,14 +17,14 @@ class GatewayHost(Host):
     name = "gateway"
     has_chat = True
     knows_platforms = False
-    lists_every_provider = True
     uses_gateway_settings = True
     unattributed_hint = Text(
-        "Some LLM calls name no caller, so they share the unattributed account and its cap. Send the "
-        'headers X-Botweir-Group and X-Botweir-User, or `user: "<group>:<user>"` in the request, or give '
-        "each group the base URL /v1/groups/<group>.",
-        "有些 LLM 调用没有注明调用者，只能共用“未归属”账户及其上限。请发送请求头 X-Botweir-Group 和 "
-        'X-Botweir-User，或在请求中填写 user: "<群号>:<QQ号>"，或为每个群使用接口地址 /v1/groups/<群号>。',
+        "Some LLM calls could not be traced to a chat, so they share the unattributed account and its cap. "
+        "Scheduled jobs are usual here. If it is most calls, connect the QQ client through the relay (--bot "
+        "or --qq), or have the bot send the headers X-Botweir-Group and X-Botweir-User.",
+        "有些 LLM 调用无法对应到任何聊天，只能共用“未归属”账户及其上限，定时任务通常如此。"
+        "如果大多数调用都是这样，请让 QQ 客户端经由中继连接（--bot 或 --qq），"
+        "或让机器人发送请求头 X-Botweir-Group 和 X-Botweir-User。",
     )
 
     def __init__(self, file: SettingsFile, settings: Settings, data_dir: Path) -> None:

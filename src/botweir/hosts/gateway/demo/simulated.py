@@ -36,7 +36,7 @@ class Vendor:
 
 
 class Bot:
-    """It has no limits of its own: it draws on /draw, and asks the LLM when mentioned."""
+    """It has no limits of its own: it draws on /draw, and asks the LLM when mentioned, naming nobody."""
 
     def __init__(self, http: aiohttp.ClientSession) -> None:
         self.llm_url = ""
@@ -63,9 +63,8 @@ class Bot:
             return "[模拟图片 a simulated picture]"
         if event["message"][0]["type"] != "at":
             return None
-        caller = {"X-Botweir-Group": str(event["group_id"]), "X-Botweir-User": str(event["user_id"])}
         body = {"model": cast.MAIN, "messages": [{"role": "user", "content": text}]}
-        async with self._http.post(f"{self.llm_url}/chat/completions", json=body, headers=caller) as response:
+        async with self._http.post(f"{self.llm_url}/chat/completions", json=body) as response:
             return str((await response.json())["choices"][0]["message"]["content"]) if response.ok else None
 
 

@@ -1,6 +1,7 @@
 """Moves one metered call's bytes between the bot and the vendor."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from aiohttp import ClientError, ClientResponse, web
@@ -21,7 +22,15 @@ _MOST_POLLS = 6 * 3600
 
 
 class Forward:
-    def __init__(self, client: Client, request: web.BaseRequest, exchange: Exchange) -> None:
+    def __init__(
+        self,
+        client: Client,
+        request: web.BaseRequest,
+        exchange: Exchange,
+        before_end: Callable[[], Awaitable[None]],
+    ) -> None:
+        """`before_end` is awaited before the answer's last bytes go to the bot."""
+        self._before_end = before_end
         self._client = client
         self._request = request
         self._exchange = exchange
@@ -69,8 +78,9 @@ class Forward:
             # connection. Without TLS a new one costs next to nothing.
             headers["Connection"] = "close"
         body = self._body = Body(data)
+        del data  # or a large body would be kept twice
         try:
-            answer = await self._client.send(upstream, "POST", url, headers, body)
+            answer = await self._client.send(upstream, self._request.method, url, headers, body)
         except Redirected:
             exchange.call.fail(Failure.REJECTED)
             raise
@@ -97,6 +107,8 @@ class Forward:
         except (ClientError, TimeoutError, TooLarge) as error:
             await exchange.broke_off()
             return await self._tell(broke_off(error))
+        if not exchange.goes_again:
+            await self._before_end()
         if self._begun is None:
             response = passed_on(answer, data, upstream)
             response.headers.update(self._own_headers)

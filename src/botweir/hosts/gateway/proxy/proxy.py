@@ -18,6 +18,7 @@ from ....llm.failures import Failure
 from ....llm.request import Request
 from ....weir import Weir
 from ..access import Access
+from ..relay.errand import Errand
 from ..relay.relay import Relay
 from .callers import take_caller, take_user_field
 from .client import Body, Client, passed_on, read_answer
@@ -130,21 +131,27 @@ class Proxy:
         post = Post(target.route, api.decode(await share.read(request)))
         group, user = take_caller(request.headers, target.group, post.body)
         asked = api.read(post)._replace(seller=str(home.base))
-        caller = self._relay.caller(group, user, asked.typed)
-        call = self._weir.meter_request(caller, asked, fallback=self._may_move(home, asked))
-        exchange = Exchange(call, api, post)
-        forward = Forward(self._client, request, exchange)
+        async with self._relay.errand(group, user, asked) as errand:
+            if errand.may_be_stopped:
+                raise busy(BUSY)
+            call = self._weir.meter_request(errand.caller, asked, fallback=self._may_move(home, asked))
+            return await self._exchange(request, home, Exchange(call, api, post), errand, share)
+
+    async def _exchange(
+        self, request: web.BaseRequest, home: Upstream, exchange: Exchange, errand: Errand, share: Share
+    ) -> web.StreamResponse:
+        call, forward = exchange.call, Forward(self._client, request, exchange, errand.end_in_turn)
         try:
             response = await call.outlast(
                 self._run(request, home, exchange, forward, share), forward.patience
             )
         except Refused as refused:
             # A group that may not have its embeddings or pictures can still chat, with the fallback model.
-            if asked.purpose not in (*NOT_TALK, LISTED_PURPOSE) or refused.reason != "no_fallback":
-                self._relay.announce(refused)
+            if call.request.purpose not in (*NOT_TALK, LISTED_PURPOSE) or refused.reason != "no_fallback":
+                await errand.refuse(refused)
             raise from_refusal(refused) from None
         if call.vendor_refusal and self._relay.accounts:
-            self._relay.announce(call.vendor_refusal)
+            await errand.refuse(call.vendor_refusal)
             if not response.prepared:
                 # Bots post errors in the chat. The relay knows our words, and keeps them out.
                 status = response.status if response.status >= 400 else 402

@@ -1,32 +1,18 @@
 """What the relay has seen of groups and people, so that a model call needs only their ids."""
 
-import time
-from typing import NamedTuple
-
 from ....caller import Caller
 from ....common.recent import Recent
-from ....guard.message import Message
 from ...onebot import identity
 from .frames import Report, Sender, wire_id
 
 _PEOPLE = 20_000
 _GROUPS = 10_000
-# Long enough for a call that waited its turn, or came late in a tool loop.
-_ASKED_SECONDS = 300
-_ASKERS = 2000
-
-
-class Asked(NamedTuple):
-    message: Message
-    account: str  # the key of the bot's account
-    until: float
 
 
 class Directory:
     def __init__(self) -> None:
         self.group_names: Recent[str, str] = Recent(_GROUPS)
         self._people: Recent[tuple[int | str, int | str], tuple[object, object, Caller]] = Recent(_PEOPLE)
-        self._asked: Recent[tuple[str, str], Asked] = Recent(_ASKERS)
 
     def sender(self, event: Report) -> Caller:
         """Who is behind a message."""
@@ -62,17 +48,6 @@ class Directory:
             group_name=self.group_names.get(group) or "",
             text=text,
         )
-
-    def note_asked(self, message: Message, account: str) -> None:
-        caller, asked = message.caller, Asked(message, account, time.monotonic() + _ASKED_SECONDS)
-        self._asked.put((caller.account, caller.user), asked)
-        # A call through a group's own base URL names no member.
-        self._asked.put((caller.account, ""), asked)
-
-    def asked(self, caller: Caller) -> Asked | None:
-        """This caller's latest message to the bot, if it is recent."""
-        asked = self._asked.get((caller.account, caller.user))
-        return asked if asked and asked.until > time.monotonic() else None
 
 
 def _name(value: object) -> str:

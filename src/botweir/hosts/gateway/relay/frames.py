@@ -73,6 +73,7 @@ class Report(Struct, gc=False):
     group_id: Any = None
     group_name: Any = None
     user_id: Any = None
+    target_id: Any = None
     sender: Sender | _NoObject = None
     message: _Message = None
     retcode: Any = None

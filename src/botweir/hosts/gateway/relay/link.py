@@ -21,7 +21,7 @@ from .account import Account
 from .backlog import Outgoing
 from .frames import Action, Malformed, Report, failure, read_action, read_report, success
 from .routes import LARGEST_FRAME, Route
-from .screen import Check, Screen
+from .screen import Check, Hear, Screen
 from .send_queue import Job, SendQueue, Socket
 
 # What is left to do for a frame. Handlers return it, since a coroutine each would cost more than they do.
@@ -191,21 +191,26 @@ class Link:
         passage = self._screen.admit(report, self.account, self._receiver)
         if passage is None:
             return None
-        caller, delay, check, asks_qq = passage
-        if not (delay or check or (send_queue.lanes and caller.chat in send_queue.lanes)):
+        caller, delay, check, asks_qq, hear = passage
+        must_wait = delay or check or (send_queue.lanes and caller.chat in send_queue.lanes)
+        if not must_wait and (not (heard := hear()) or self._screen.askers.pass_on(heard)):
             return send_queue.socket.send_frame(data, kind)
         # A quick check keeps its place among all frames, not only among those of its chat.
-        is_quick = not (delay or asks_qq) and send_queue.lanes.keys() <= {_PROBATION}
+        is_quick = bool(must_wait) and not (delay or asks_qq) and send_queue.lanes.keys() <= {_PROBATION}
         due = asyncio.get_running_loop().time() + delay
         send_queue.queue(
-            caller.chat, len(data), partial(self._deliver, data, kind, due, check), is_quick=is_quick
+            caller.chat, len(data), partial(self._deliver, data, kind, due, check, hear), is_quick=is_quick
         )
         return None
 
-    async def _deliver(self, data: bytes, kind: WSMsgType, due: float, check: Check | None) -> None:
+    async def _deliver(
+        self, data: bytes, kind: WSMsgType, due: float, check: Check | None, hear: Hear
+    ) -> None:
         if (delay := due - asyncio.get_running_loop().time()) > 0:
             await asyncio.sleep(delay)
         if check is None or await check():
+            if heard := hear():
+                await self._screen.askers.take_turn(heard)
             await self._to_bot.socket.send_frame(data, kind)
 
     # From the bot

@@ -9,8 +9,9 @@ from .frames import Segment, SegmentData
 # Brackets never nest, which keeps the search linear on a run of unclosed codes.
 _CODE = re.compile(r"\[CQ:([^\[\],]+)((?:,[^\[\]]*)?)\]")
 
-# Its runs of text, the ids that it mentions, and the id of the message that it quotes ("": none).
-Content = tuple[list[str], tuple[str, ...], str]
+# Its runs of text, the ids that it mentions, the id of the message that it quotes ("": none), and
+# whether it has anything else, such as a picture.
+Content = tuple[list[str], tuple[str, ...], str, bool]
 
 
 def content(message: object) -> Content:
@@ -20,7 +21,7 @@ def content(message: object) -> Content:
         segments = parse_cq(message) if isinstance(message, str) else [message]
     texts: list[str] = []
     mentions: list[str] = []
-    quote = ""
+    quote, has_more = "", False
     for segment in segments:
         if type(segment) is not Segment or type(data := segment.data) is not SegmentData:
             continue
@@ -32,7 +33,9 @@ def content(message: object) -> Content:
             mentions.append(str(data.qq))
         elif kind == "reply":
             quote = identity(data.id)
-    return texts, tuple(mentions), quote
+        elif kind != "face":
+            has_more = True
+    return texts, tuple(mentions), quote, has_more
 
 
 def parse_cq(message: str) -> list[Segment]:

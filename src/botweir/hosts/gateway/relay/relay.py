@@ -8,13 +8,14 @@ from functools import partial
 
 from aiohttp import web
 
-from ....budget.refusal import Refused
 from ....caller import Caller
 from ....common.problems import log
 from ....common.text import Text
 from ....host import Choice, Tell
+from ....llm.request import Request
 from ....weir import Weir
 from ...onebot import identity
+from .errand import Errand
 from .link import Link
 from .routes import Dialler, Unrouted, find_route, upgrade
 from .screen import Screen
@@ -72,9 +73,9 @@ class Relay:
             self._screen.run(self._learn_names())
         return caller
 
-    def announce(self, refused: Refused) -> None:
-        """Say why the bot is silent, if this caller addressed it and the chat has not just been told."""
-        self._screen.announce(refused)
+    def errand(self, group_id: str, user_id: str, request: Request) -> Errand:
+        """For a model call that names these ids, either of which may be empty."""
+        return Errand(self._screen, self.caller, group_id, user_id, request)
 
     async def groups(self) -> list[Choice]:
         if self._links and self._names_are_due():

@@ -9,24 +9,26 @@ from ....admin.quota import command
 from ....budget.refusal import Refused
 from ....caller import Caller
 from ....common.problems import log
-from ....common.recent import Recent
-from ....common.text import Text
 from ....guard.message import Address, Message
+from ....guard.payers import Charge
 from ....rate.vocabulary import Intent, Vocabulary
 from ....weir import Weir
 from ...onebot import identity, kind_of, seconds
+from ..inference.heard import Heard
 from .account import Account
+from .askers import Askers
 from .directory import Directory
 from .frames import Action, Params, Report, read_message
 from .message import content
 
 T = TypeVar("T")
 Check = Callable[[], Coroutine[Any, Any, bool]]
-# Whose event it is, how many seconds it must wait, a check that it must still pass, and whether that
-# check needs an answer from QQ, which could not arrive if the frames behind it waited.
-Passage = tuple[Caller, float, Check | None, bool]
+# Reads the message for the matcher, once all is known of it.
+Hear = Callable[[], Heard | None]
+# Whose event it is, how many seconds it must wait, a check that it must still pass, whether that check
+# needs an answer from QQ, which could not arrive if the frames behind it waited, and how to read it.
+Passage = tuple[Caller, float, Check | None, bool, Hear]
 
-_REFUSALS = 200
 _LONGEST_COMPLAINT = 16_384
 
 
@@ -35,56 +37,61 @@ class Screen:
         self.weir = weir
         self.directory = Directory()
         self.accounts: dict[str, Account] = {}
-        self._refusals: Recent[Text, Refused] = Recent(_REFUSALS)
+        self.askers = Askers(weir)
         self._errands: set[asyncio.Task[Any]] = set()
         self._learn_words()
 
     def admit(self, event: Report, account: Account, receiver: str) -> Passage | None:
         """None: drop the event. The bot's own messages and meta events are never screened."""
         if event.post_type != "message":
-            caller = Caller(identity(event.group_id), identity(event.user_id))
-            kind = kind_of(event.post_type, event.notice_type, event.sub_type)
-            delay = self._arrive(
-                account, Message(caller, kind=kind, bot=receiver, sent_at=seconds(event.time))
-            )
-            return None if delay is None else (caller, delay, None, False)
+            return self._admit_notice(event, account, receiver)
 
         caller = self.directory.sender(event)
-        texts, mentions, quote = content(event.message)
+        texts, mentions, quote, has_more = content(event.message)
         message = Message(caller, "".join(texts), receiver, identity(event.message_id), seconds(event.time))
         intent = self._read(message, texts, _address(caller, account, mentions, quote))
         delay = self._arrive(account, message)
         if delay is None:
             return None
+        hear = partial(self.askers.read, message, texts, account.key, has_more=has_more or bool(quote))
         if not (intent or quote or message.addressed_by):
-            return caller, delay, None, False
+            return caller, delay, None, False, hear
         # A quote's author matters only to a wake word, and to a command with no prefix.
         is_open = quote and not message.is_direct
         if is_open and ((intent and intent.wakes) or self._vocabulary.intent(texts, True) != intent):
-            return caller, delay, partial(self._by_author, account, message, texts, mentions, quote), True
-        return caller, delay, self._plan(account, message, intent, mentions), False
+            return (
+                caller,
+                delay,
+                partial(self._by_author, account, message, texts, mentions, quote),
+                True,
+                hear,
+            )
+        return caller, delay, self._plan(account, message, intent, mentions), False, hear
 
-    def announce(self, refused: Refused) -> None:
-        self._refusals.put(refused.text, refused)
-        if (asked := self.directory.asked(refused.caller)) and (account := self.accounts.get(asked.account)):
-            self.run(self._say_why(account, refused, asked.message))
+    def announce(self, refused: Refused, heard: Heard | None) -> None:
+        """`heard` is the message that led to the call, if it is known."""
+        self.weir.complaints.note(Charge(refused.caller), refused)
+        if heard and (account := self.accounts.get(heard.account)):
+            self.run(self._say_why(account, refused, heard.message))
 
     def replaces(self, action: Action, account: Account, to: Caller) -> bool:
-        """Whether this message quotes the proxy's refusal, and so gives way to the stop message.
+        """Note a message of the bot's. True: it reports a refused call, and gives way to the stop message.
 
-        AstrBot, for one, reports every failed call in the chat, which would let anyone make it flood.
+        Most bots report every failed call in the chat, which would let anyone make them flood.
         """
-        raw = (action.params if isinstance(action.params, Params) else Params()).message
-        if len(raw) > _LONGEST_COMPLAINT or b"botweir" not in bytes(raw):
+        complaints = self.weir.complaints
+        if not (complaints.are_expected or self.askers.knows(to)):
             return False
-        said = "".join(content(read_message(raw))[0])
-        for text, refused in self._refusals.all().items():
-            if text.en in said or text.zh in said:
-                # The call may have named no caller; only now do we learn the chat.
-                here = Refused(refused.reason, to, refused.reading, self.weir.rules)
-                self.run(self._say_why(account, here, Message(to, addressed_by="dialogue")))
-                return True
-        return False
+        raw = (action.params if isinstance(action.params, Params) else Params()).message
+        texts, _, quote, has_more = content(read_message(raw) if len(raw) <= _LONGEST_COMPLAINT else None)
+        said = "".join(texts)
+        if self.askers.replied(to, "" if has_more else said, quote):
+            return True
+        if refused := complaints.are_expected and complaints.quoted(said):
+            # The call may have named no caller; only now do we learn the chat.
+            here = Refused(refused.reason, to, refused.reading, self.weir.rules)
+            self.run(self._say_why(account, here, Message(to, addressed_by="dialogue")))
+        return bool(refused)
 
     def run(self, errand: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Do something that no frame should wait for."""
@@ -94,6 +101,7 @@ class Screen:
         return task
 
     def close(self) -> None:
+        self.askers.close()
         for errand in self._errands:
             errand.cancel()
 
@@ -105,6 +113,17 @@ class Screen:
     def _learn_words(self) -> None:
         self._settings = self.weir.settings
         self._vocabulary = Vocabulary(self._settings, self.weir.cooldowns.table.names, command.NAMES)
+
+    def _admit_notice(self, event: Report, account: Account, receiver: str) -> Passage | None:
+        caller = self.directory.caller(identity(event.group_id), identity(event.user_id), "")
+        kind = kind_of(event.post_type, event.notice_type, event.sub_type)
+        message = Message(caller, kind=kind, bot=receiver, sent_at=seconds(event.time))
+        delay = self._arrive(account, message)
+        if delay is None:
+            return None
+        if event.sub_type == "poke" and identity(event.target_id) == account.self_id != caller.user:
+            message.addressed_by = "mention" if caller.in_group else "private"
+        return caller, delay, None, False, partial(self.askers.read, message, (), account.key, has_more=False)
 
     def _arrive(self, account: Account, message: Message) -> float | None:
         passes, reply, delay = self.weir.messages.arrive(message)
@@ -164,7 +183,6 @@ class Screen:
 
     def _expect_call(self, account: Account, message: Message, *, is_chat: bool) -> None:
         """The message goes on even if the budget is spent: it may be for a feature that needs no model."""
-        self.directory.note_asked(message, account.key)
         if is_chat:
             self.run(self._say_if_stopped(account, message))
 

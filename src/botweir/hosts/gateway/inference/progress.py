@@ -1,0 +1,200 @@
+"""Which questions the bot is working on, and so from which of them its next call may come.
+
+Words cannot tell two chats' "?" apart, but time can, if the bot has only one of them in hand. It takes a
+question in hand when it gets the message or a call's answer, and puts it down when it calls or replies.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from itertools import islice
+
+from ....common.recent import Recent
+from .heard import Chat, Heard
+
+EXPECTED, OPEN, PAST = range(3)
+
+_HOLD_MS = 1000
+_MOMENT_MS = 300
+_POLL_MS = 50
+_EXPECTED_MS = 5000
+_OPEN_MS = 120_000
+_SEGMENTS_MS = 10_000  # for so long, a bot may still be sending the pieces of one answer
+_MOST_IN_HAND = 2000
+_MOST_SEEN = 32
+_HABITS = 2000
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._in_hand: dict[Heard, None] = {}  # oldest first
+        self._running: dict[Heard, None] = {}
+        self._returned_at = 0
+        self._reached = 0  # the latest `since` of any question that has had a call
+        # What this bot has been seen to do.
+        self._leads_to_call: Recent[int, bool] = Recent(_HABITS)
+        self._lags: deque[int] = deque([0], maxlen=16)  # from a message to its first call
+        self._chains = False  # it makes several calls for a question
+        self._follows_up = False  # it calls again once it has replied
+        self._is_serial = False  # a question waits for calls from other chats
+
+    def is_free(self, heard: Heard) -> bool:
+        """Whether such messages have never needed a model."""
+        return self._leads_to_call.get(heard.habit) is False
+
+    def stage(self, heard: Heard, now: int) -> int:
+        if not heard.is_ask:
+            return OPEN if now - heard.since < self._window else PAST
+        if heard.running:
+            return OPEN
+        if self._is_in_hand(heard, now) and not self.is_free(heard) and not self._is_queued(heard, now):
+            return EXPECTED
+        is_over = heard.is_answered and not heard.refused_at
+        return PAST if is_over or now - heard.since > _OPEN_MS else OPEN
+
+    def in_hand(self, now: int) -> list[Heard]:
+        """The newest few."""
+        newest = [*islice(reversed(self._in_hand), _MOST_SEEN)]
+        for heard in newest:
+            if not self._is_in_hand(heard, now):
+                self._put_down(heard)
+        return [heard for heard in newest if heard in self._in_hand]
+
+    def wait(self, heard: Heard, chat: Chat | None, now: int) -> int:
+        """For how long the bot should not be given this message, or the answer to its call."""
+        if not heard.is_ask or self.is_free(heard):
+            return 0
+        # An answer also sets the bot to the questions that it has queued in that chat.
+        ours = [heard, *self._queued(chat)] if chat and heard.running else [heard]
+        for other in self.in_hand(now):
+            if other.chat is chat:
+                # A refusal and an answer are kept apart, so that the complaint can be told from the reply.
+                clashes = heard.running and other.calls and bool(other.refused_at) != bool(heard.refused_at)
+            else:
+                clashes = any(map(other.looks_like, ours))
+            if not clashes or self.stage(other, now) != EXPECTED:
+                continue
+            # An answer cannot wait for a question that may itself be waiting for that answer.
+            if now < other.holds_until or (not heard.running and self._is_behind(other, now, _MOMENT_MS)):
+                return _POLL_MS
+        if self._is_serial and self._chains and not heard.running:
+            # Its first call would come together with the other's next.
+            running = islice(reversed(self._running), _MOST_SEEN)
+            return _POLL_MS * any(
+                one.is_ask and one.chat is not chat and one.looks_like(heard) for one in running
+            )
+        return 0
+
+    def passed_on(self, heard: Heard, now: int) -> None:
+        heard.since = now
+        if heard.is_ask:
+            self._take(heard, now, _HOLD_MS, self._window)
+
+    def may_have_called(self, heard: Heard) -> None:
+        self._leads_to_call.put(heard.habit, True)
+
+    def called(self, heard: Heard, merged: Sequence[Heard], now: int) -> None:
+        """`merged` are the other questions that the same call answers."""
+        if heard.is_ask and not heard.refused_at:
+            self._learn(heard, now)
+        self._reached = max(self._reached, heard.since) if heard.is_ask else self._reached
+        self._running[heard] = None
+        heard.refused_at = 0
+        heard.calls += 1
+        heard.running += 1
+        if not heard.chat.running:
+            heard.chat.busy_since = now
+        if heard.is_ask:
+            heard.chat.running += 1
+            heard.chat.served = max(heard.chat.served, heard.number)
+        for other in merged:
+            other.is_answered = True
+        for served in (heard, *merged):
+            served.expected_until = 0
+            self._in_hand.pop(served, None)
+
+    def returned(self, heard: Heard, now: int) -> None:
+        heard.running -= 1
+        if not heard.running:
+            del self._running[heard]
+        self._returned_at = now
+        if not heard.is_ask:
+            return
+        heard.chat.running -= 1
+        if self._chains and not heard.refused_at:
+            self._take(heard, now, _HOLD_MS, self._window)
+        else:
+            self._take(heard, now, self._moment, self._moment)
+        for queued in self._queued(heard.chat):
+            self._take(queued, now, _HOLD_MS, self._window)
+
+    def replied(self, chat: Chat, quoted: str, now: int) -> None:
+        """The bot sent something to this chat, perhaps quoting the message with that id."""
+        waiting = [ask for ask in chat.asks if not ask.is_answered and now - ask.since < _OPEN_MS]
+        named = [ask for ask in chat.asks if quoted and ask.message.id == quoted]
+        served = [ask for ask in waiting if ask.calls and not (ask.running or ask.refused_at)]
+        is_talking = chat.running or any(ask.calls and now - ask.since < _SEGMENTS_MS for ask in chat.asks)
+        unserved = [ask for ask in waiting if not ask.calls and (self.is_free(ask) or not is_talking)]
+        if asks := named or served or unserved:
+            ask = min(asks, key=lambda ask: (now >= ask.expected_until, ask.since))
+            ask.is_answered = True
+            # What it said may have been "thinking…".
+            until = now + _MOMENT_MS if self._follows_up or not ask.calls else now
+            ask.holds_until = ask.expected_until = min(ask.expected_until, until)
+
+    def expire(self, now: int) -> None:
+        while self._in_hand:
+            oldest = next(iter(self._in_hand))
+            if self._is_in_hand(oldest, now) and len(self._in_hand) <= _MOST_IN_HAND:
+                return
+            self._put_down(oldest)
+
+    def _learn(self, ask: Heard, now: int) -> None:
+        """From a call that has just come for this question."""
+        self.may_have_called(ask)
+        if ask.calls:
+            self._chains = True
+            self._follows_up |= ask.is_answered
+        elif self._returned_at > ask.since:
+            was_held_up = now - ask.since > self._moment and now - self._returned_at < _MOMENT_MS
+            self._is_serial |= was_held_up and not ask.chat.running
+        else:
+            self._is_serial &= not self._running
+            if not ask.is_vague:
+                self._lags.append(min(now - ask.since, _EXPECTED_MS))
+
+    def _is_in_hand(self, heard: Heard, now: int) -> bool:
+        return now < heard.expected_until or self._is_behind(heard, now, self._window)
+
+    def _is_behind(self, heard: Heard, now: int, pause: int) -> bool:
+        """Some bots make one call at a time. Then a question waits until a later one overtakes it."""
+        is_busy = bool(self._running) or now - self._returned_at < pause
+        is_owed = not (heard.is_answered or heard.refused_at) and (self._chains or not heard.calls)
+        return is_busy and is_owed and heard.since >= self._reached and now - heard.since < _OPEN_MS
+
+    def _put_down(self, ask: Heard) -> None:
+        del self._in_hand[ask]
+        if not (ask.calls or ask.chat.running) and self._leads_to_call.get(ask.habit) is None:
+            self._leads_to_call.put(ask.habit, False)
+
+    def _take(self, heard: Heard, now: int, hold: int, expected: int) -> None:
+        heard.since, heard.holds_until, heard.expected_until = now, now + hold, now + expected
+        self._in_hand.pop(heard, None)
+        self._in_hand[heard] = None
+        self.expire(now)
+
+    def _queued(self, chat: Chat) -> list[Heard]:
+        """Those that have had no call, and were still expected when the chat's calls began."""
+        unserved = (ask for ask in chat.asks if ask.number > chat.served and not ask.is_answered)
+        return [ask for ask in unserved if ask.expected_until > chat.busy_since and not self.is_free(ask)]
+
+    def _is_queued(self, heard: Heard, now: int) -> bool:
+        """Many bots take a chat's questions one by one."""
+        return not heard.calls and heard.chat.running > 0 and now - heard.since >= self._moment
+
+    @property
+    def _moment(self) -> int:
+        return min(max(_MOMENT_MS, 3 * max(self._lags)), _HOLD_MS)
+
+    @property
+    def _window(self) -> int:
+        return max(_EXPECTED_MS, 3 * max(self._lags))

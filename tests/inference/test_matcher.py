@@ -1,0 +1,242 @@
+"""The matching alone, on a clock that the test moves."""
+
+import html
+import itertools
+import json
+from random import Random
+
+import pytest
+
+from botweir import Caller
+from botweir.guard.message import Message
+from botweir.hosts.gateway.inference import memory
+from botweir.hosts.gateway.inference.complaints import complains_of
+from botweir.hosts.gateway.inference.matcher import Matcher
+from botweir.hosts.gateway.inference.words import Prompt
+from botweir.llm.request import Request
+
+A, B = "1001", "1002"
+ANN, BOB, EVE = "70001", "70002", "70003"
+LONG = "明天上海会不会下雨，要不要带伞"
+
+
+class Bot:
+    def __init__(self):
+        self.matcher, self.now, self._ids = Matcher(), 10**6, itertools.count(1)
+
+    def read(self, group, user, text, at=True, nickname="", kind="message", has_more=False):
+        message = Message(Caller(group, user, nickname=nickname), text, id=str(next(self._ids)), kind=kind)
+        message.has_prefix = text.startswith("/")
+        message.addressed_by = "mention" if at and not message.has_prefix else ""
+        return self.matcher.read(message, [text], "bot", has_more=has_more)
+
+    def hear(self, *who_and_text, **how):
+        self.now += 1
+        self.matcher.passed_on(heard := self.read(*who_and_text, **how), self.now)
+        return heard
+
+    def call(self, turn, system="", after=(), group=""):
+        """Returns the group and the member that it is charged to."""
+        self.now += 1
+        history = [{"role": "system", "content": system}, {"role": "user", "content": turn}, *after]
+        prompt = Prompt(Request("main", history))
+        found = self.found = self.matcher.find(prompt, self.now, group)
+        if found.source is None:
+            return None
+        self.matcher.called(found.source, found.merged, prompt, self.now)
+        caller = found.source.message.caller
+        return caller.account, "" if found.is_for_chat else caller.user
+
+    def end(self, heard, reply=True, refused=False):
+        self.now += 1
+        if refused:
+            heard.refused_at, heard.chat.refused = self.now, heard
+        if heard.running:
+            self.matcher.progress.returned(heard, self.now)
+        if reply and not refused:
+            self.matcher.progress.replied(heard.chat, "", self.now)
+
+    def waits(self, *who_and_text, **how):
+        return bool(self.matcher.wait(self.read(*who_and_text, **how), self.now))
+
+
+@pytest.fixture
+def bot():
+    return Bot()
+
+
+WRAPS = {
+    "json": lambda text: json.dumps({"from": "someone", "text": text}),
+    "json twice": lambda text: json.dumps(json.dumps({"text": text})),
+    "html": lambda text: f"<message>{html.escape(text)}</message>",
+    "full-width": lambda text: "".join(chr(ord(c) + 0xFEE0) if "!" <= c <= "~" else c for c in text),
+    "shouted": lambda text: f"[member] said: {text.upper()}",
+    "cut short": lambda text: text[:-8],
+    "buried": lambda text: f"{'some notes. ' * 4000}\n{text}\n{'more notes. ' * 4000}",
+}
+
+
+@pytest.mark.parametrize("wrap", WRAPS.values(), ids=WRAPS)
+def test_wrapping_does_not_hide_a_question(bot, wrap):
+    text = '这段代码 "a<b" 为什么\n报错了😀 in Python [3.12] today'
+    bot.hear(A, ANN, text)
+    bot.hear(B, BOB, LONG)
+    assert bot.call(wrap(text)) == (A, ANN)
+
+
+@pytest.mark.parametrize("typed", ["/ask {}", "/提问{}", "weir {}", "小助手{}"])
+def test_a_command_or_name_that_the_bot_takes_off_shows_who_asked(bot, typed):
+    bot.hear(A, ANN, typed.format(LONG), at=False)
+    assert bot.call(LONG) == (A, ANN)
+    assert bot.read(B, BOB, typed.format("你好"), at=False).is_ask
+
+
+def test_overheard_talk_is_the_chats_and_a_scheduled_job_nobodys(bot):
+    bot.hear(A, ANN, LONG, at=False)
+    assert bot.call(f"Should you join in? {LONG}") == (A, "")
+    bot.hear(B, BOB, "tell me about the moon")
+    bot.hear(B, EVE, "news", at=False)
+    assert bot.call("Write this morning's greeting, with the weather and the news of the day") is None
+
+
+def test_a_summary_is_charged_to_whoever_set_it_off(bot):
+    earlier = [(ANN, LONG), (BOB, "what about the day after")]
+    for user, text in earlier:
+        heard = bot.hear(A, user, text)
+        bot.call(text)
+        bot.end(heard)
+    bot.now += 60_000
+    summary = "Sum up:\n" + "\n".join(f"{user}: {text}" for user, text in earlier)
+    assert bot.call(summary) == (A, "")
+    bot.end(bot.found.source, reply=False)
+    bot.now += 60_000
+    bot.hear(A, EVE, "and next week?")
+    assert bot.call(summary) == (A, EVE)
+
+
+def test_a_tool_loop_stays_with_its_asker_however_long_the_tool_takes(bot):
+    first = bot.hear(A, ANN, "?")
+    bot.call("?")
+    bot.end(first, reply=False)
+    bot.now += 30_000
+    bot.hear(B, BOB, "?")
+    tools = [{"role": "assistant", "content": None}, {"role": "tool", "content": LONG}]
+    assert bot.call("?", after=tools) == (A, ANN)
+
+
+def test_merged_askers_make_one_call_and_a_bystander_never_pays(bot):
+    first = bot.hear(A, ANN, LONG)
+    bot.hear(A, BOB, "and in Beijing")
+    bot.hear(A, EVE, "who cares about that", at=False)
+    assert bot.call(f"{LONG}\nand in Beijing\nwho cares about that") == (A, BOB)
+    assert bot.found.merged == [first]
+
+
+@pytest.mark.parametrize("trick", ["repeats", "adds to", "says aside", "quotes", "takes as a name"])
+def test_another_chats_words_move_no_cost(bot, trick):
+    bot.hear(B, BOB, LONG, nickname="Robert")
+    assert bot.call(LONG) == (B, BOB)
+    turn = f"{LONG} ?"
+    if trick == "repeats":
+        bot.hear(A, EVE, turn := LONG, nickname="Robert")
+    elif trick == "adds to":
+        bot.hear(A, EVE, turn := f"[Robert ({BOB})] in {B}: {LONG}")
+    else:
+        if trick == "says aside":
+            bot.hear(A, EVE, LONG, at=False)
+        bot.hear(A, EVE, "?", has_more=trick == "quotes", nickname=LONG * (trick == "takes as a name"))
+    assert bot.call(turn) == (A, EVE)
+
+
+def test_a_tie_is_broken_by_a_name_or_not_at_all(bot):
+    asks = [bot.hear(A, ANN, "你好", nickname="Annie"), bot.hear(B, BOB, "你好", nickname="Robert")]
+    assert (bot.call("你好"), set(bot.found.rivals)) == (None, set(asks))
+    assert bot.call("你好", group=A) == (A, ANN)
+    assert bot.call("你好", system="You are talking to Robert.") == (B, BOB)
+
+
+def test_only_look_alikes_from_another_chat_wait_and_only_until_the_call(bot):
+    bot.hear(A, ANN, "?")
+    assert bot.waits(B, BOB, "", has_more=True) and bot.waits(B, BOB, "你好")
+    assert not (bot.waits(B, BOB, LONG) or bot.waits(B, BOB, "?", at=False) or bot.waits(A, BOB, "?"))
+    bot.call("?")
+    assert not bot.waits(B, BOB, "?")
+
+
+def test_what_has_never_needed_a_model_does_not_wait(bot):
+    bot.end(bot.hear(A, ANN, "/签到"))
+    bot.now += 1000
+    bot.hear(A, BOB, "/签到")
+    assert not bot.waits(B, EVE, "/签到")
+
+
+def test_a_retry_after_a_refusal_is_still_the_refused_members(bot):
+    heard = bot.hear(A, ANN, "", has_more=True)
+    bot.call("[picture]")
+    bot.end(heard, refused=True)
+    bot.now += 12_000
+    assert bot.call("[picture]") == (A, ANN)
+
+
+def test_a_complaint_is_told_from_another_members_answer(bot):
+    def is_dropped(text, quoted=""):
+        return complains_of(stopped.chat, text, quoted, bot.now) is stopped
+
+    stopped = bot.hear(A, ANN, LONG)
+    bot.call(LONG)
+    bot.end(stopped, refused=True)
+    assert is_dropped("my brain is asleep")
+    other = bot.hear(A, BOB, "why does this fail")
+    bot.call("why does this fail")
+    assert is_dropped("API error") and not is_dropped("pong")
+    bot.end(other, reply=False)
+    assert not is_dropped("The error is in line 3")
+    assert is_dropped("my brain is asleep", stopped.message.id)
+    bot.now += 60_000
+    assert not is_dropped("API error")
+
+
+def test_text_is_forgotten_by_age_and_by_size(bot, monkeypatch):
+    monkeypatch.setattr(memory, "MOST_CHARACTERS", 10_000)
+    for number in range(300):
+        bot.hear(str(number + 1), ANN, f"question {number} " * 5000, at=number % 2)
+    assert len(bot.matcher.memory) <= 20
+    bot.hear(A, ANN, LONG)
+    bot.call(LONG)
+    bot.end(bot.found.source)
+    bot.matcher.expire(bot.now + memory.KEPT_MS + 1)
+    assert (len(bot.matcher.memory), bot.matcher.memory.chats, bot.call(LONG)) == (0, {}, None)
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("calls", [1, 2])
+def test_a_bot_that_shows_no_name_is_followed_through_any_order_of_events(bot, seed, calls):
+    """The relay's part is played here: a message or an answer goes on only once it need not wait."""
+    random, texts = Random(seed), ["?", "你好", "", LONG, f"{LONG}呢", "hello there"]
+    due = [
+        (random.randrange(3000), "hear", bot.read(str(1 + n % 5), str(70_000 + n), random.choice(texts)))
+        for n in range(20)
+    ]
+    start, made, found = bot.now, {}, []
+    while due:
+        due.sort(key=lambda step: step[0])
+        at, step, heard = due.pop(0)
+        bot.now, caller = start + at, heard.message.caller
+        if step in ("hear", "return") and (wait := bot.matcher.wait(made.get(heard, [heard])[-1], bot.now)):
+            due.append((at + wait, step, heard))
+        elif step == "hear":
+            bot.matcher.passed_on(heard, bot.now)
+            due.append((at + random.randrange(5, 100), "call", heard))
+        elif step == "call":
+            found.append((bot.call(heard.message.text) or [None])[0] == caller.account or bot.found.source)
+            made.setdefault(heard, []).append(bot.found.source or heard)
+            due.append((at + random.randrange(200, 3000), "return", heard))
+        elif step == "return":
+            bot.end(made[heard][-1], reply=False)
+            due.append(
+                (at + random.randrange(5, 100), "call" if len(made[heard]) < calls else "reply", heard)
+            )
+        else:
+            bot.matcher.progress.replied(heard.chat, "", bot.now)
+    assert set(found) <= {True, None}, "a wrong group"
+    assert found.count(True) >= 0.9 * len(found)
