@@ -158,6 +158,32 @@ async def test_a_worker_is_not_charged_to_whoever_woke_it_first(rig, group):
     assert (await payers(rig, "@unattributed"))[before:] == [("", NAME)]
 
 
+POOL = """
+import asyncio
+jobs, workers = asyncio.Queue(), []
+
+async def run(job):
+    workers[:] = workers or [asyncio.create_task(work())]
+    jobs.put_nowait((job, result := asyncio.Future()))
+    return await result
+
+async def work():
+    while True:
+        job, result = await jobs.get()
+        result.set_result(await job())
+"""
+
+
+async def test_a_librarys_worker_charges_no_chat_for_another(rig, group):
+    await rig.configure()
+    (rig.root / "pool.py").write_text(POOL)
+    before = len(await rig.ledger("@unattributed"))
+    for chat in three(group):
+        assert await rig.tell(chat, 1, "/delegate", at=False) == ["ok"]
+    assert not await rig.ledger(group)
+    assert (await payers(rig, "@unattributed"))[before:] == [("", NAME)] * 3
+
+
 async def test_a_schedule_is_charged_to_each_chat_and_a_stopped_one_harms_no_other(rig, group):
     (asker, halted, healthy), before = three(group), len(await rig.ledger("@unattributed"))
     await rig.configure(groups=stopped(halted))
@@ -182,6 +208,13 @@ async def test_a_plugins_complaints_become_one_stop_message(rig, group):
     assert rig.qq.heard(group) == ["stop"]
     assert await rig.tell(group, 1, "/bp", at=False) == ["bp done"]
     assert "Traceback" not in rig.log()[first:]
+
+
+async def test_a_stopped_chat_hears_why_even_if_a_plugin_decides_in_the_background(rig, group):
+    await rig.configure(groups=stopped(group), **CALM)
+    await rig.tell(group, 1, "judge later")
+    await finish(rig)
+    assert rig.qq.heard(group) == ["stop"]
 
 
 async def test_a_plugins_own_budget_stops_only_that_plugin(rig, group):

@@ -7,6 +7,8 @@ import asyncio
 import base64
 import threading
 from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
 
 import aiohttp
 import httpx
@@ -146,6 +148,11 @@ class Spender(Star):
         self.queue.put_nowait(Job(whose(event), event if kind == "event" else None))
         event.should_call_llm(True)
 
+    @filter.command("delegate")
+    async def delegate(self, event: AstrMessageEvent):
+        """To the worker of a library, which the test provides."""
+        yield event.plain_result(await import_module("pool").run(partial(self.ask, whose(event))))
+
     async def work(self):
         while True:
             job = await self.queue.get()
@@ -219,6 +226,7 @@ class Spender(Star):
             event.is_at_or_wake_command = True
         elif event.message_str == "judge later":
             self.start(self.after_a_while(whose(event)))
+            event.should_call_llm(True)
         elif event.message_str == "chime in":
             yield event.request_llm(prompt=whose(event))
 

@@ -6,13 +6,13 @@ The stack shows it. A task or a thread has a stack of its own, so it is handed w
 import ast
 import asyncio
 import inspect
-import linecache
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
-from types import FrameType
+from tokenize import TokenError
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from astrbot.api.event import AstrMessageEvent
@@ -98,7 +98,7 @@ class Traces:
             patches.wrap(MANAGER, "get_using_provider_async", self._look_up, _NO_LOOKUPS)
 
     def current(self) -> Trace:
-        return self._on_stack() or turns.handed.get() or Trace()
+        return self._on_stack() or _inherited() or Trace()
 
     def _start(self, original: Hook, /, *args: Any, **kwargs: Any) -> Any:
         with _handing(self._on_stack()):
@@ -115,7 +115,7 @@ class Traces:
         """Plugins ask for a chat's provider just before they call it."""
         if _frames()[0]:
             chat = turns.chat_of(self._context, str(umo)) if umo else None
-            _looked_up.set(_Lookup(chat, _task(), time.monotonic() + AFTERLIFE_SECONDS))
+            _looked_up.set(_Lookup(chat, id(_task()), time.monotonic() + AFTERLIFE_SECONDS))
         return original(manager, provider_type, umo)
 
     def _on_stack(self) -> Trace | None:
@@ -132,7 +132,7 @@ class Traces:
             is_asked = entry != _PIPELINE or plugin in turns.of(event).commanded
             return Trace(plugin, event, is_asked=is_asked, is_dialogue=entry == _DIALOGUE)
         # A scheduler runs every job in the context of whoever added the latest.
-        starter = Trace() if entry else turns.handed.get() or Trace(event=turn.event)
+        starter = Trace() if entry else _inherited() or Trace(event=turn.event)
         return self._in_background(plugin, frames, starter)
 
     def _in_background(self, plugin: str, frames: Sequence[FrameType], starter: Trace) -> Trace:
@@ -146,7 +146,7 @@ class Traces:
             if not (event or chat):  # what it was started with is its chat at most
                 first, chat = self._in_hand(frames[loop:])
                 chat = turns.caller_of(self._context, first) if first else chat
-            starter = Trace(woken_by=starter.event)
+            starter = Trace(woken_by=starter.event or starter.woken_by)
         chat = chat or _looked_up_chat() or self._named(frames)
         if event is None and starter.event and not turns.of(starter.event).has_expired:
             is_elsewhere = chat and chat.chat != turns.caller_of(self._context, starter.event).chat
@@ -202,16 +202,25 @@ def _frames() -> tuple[list[FrameType], str]:
     return frames, ""
 
 
-def _task() -> int:
+def _inherited() -> Trace | None:
+    """What this task was handed. A library's worker, like a plugin's own, has other jobs by now."""
+    trace, task = turns.handed.get(), _task()
+    root = getattr(task.get_coro(), "cr_frame", None) if task else None
+    if trace and root and not _is_plugin(root.f_globals.get("__name__", "")) and _is_serving(root):
+        return Trace(trace.plugin, woken_by=trace.event or trace.woken_by, is_background=True)
+    return trace
+
+
+def _task() -> asyncio.Task[Any] | None:
     try:
-        return id(asyncio.current_task())
+        return asyncio.current_task()
     except RuntimeError:  # a thread
-        return 0
+        return None
 
 
 def _looked_up_chat() -> Caller | None:
     lookup = _looked_up.get()
-    return lookup.chat if lookup and lookup.task == _task() and lookup.expires > time.monotonic() else None
+    return lookup.chat if lookup and lookup.task == id(_task()) and lookup.expires > time.monotonic() else None
 
 
 def _same_chat(one: Any, other: Any) -> bool:
@@ -224,15 +233,14 @@ def _is_serving(frame: FrameType) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _open_loops(code: Any) -> list[range]:
+def _open_loops(code: CodeType) -> list[range]:
     """The lines of a function's `while` loops, except those that count tries."""
-    linecache.checkcache(code.co_filename)
     try:
         lines, first = inspect.getsourcelines(code)
         source = "".join(lines)
         # A method is indented, so it needs a block around it.
         tree = ast.parse(f"if 1:\n{source}" if source[:1].isspace() else f"\n{source}")
-    except (OSError, SyntaxError):
+    except (OSError, SyntaxError, TokenError):
         return []
     return [
         range(first + node.lineno - 2, first + (node.end_lineno or node.lineno) - 1)
