@@ -47,7 +47,7 @@ async def test_no_balance_makes_one_notice_one_alert_and_a_banner(rig, group, se
 
     rig.llm.script = lambda body: Answer()
     assert await rig.tell(group, 1, "hi") == ["ok"]
-    assert not await rig.problems()
+    assert not await rig.faults()
     assert [line["used_tokens"] for line in await rig.ledger(group)] == [1000]
 
 

@@ -24,12 +24,12 @@ ToolLoopAgentRunner._iter_llm_responses = responses
 async def test_the_operator_is_told_what_no_longer_works():
     async with Rig({BOTWEIR: {"language": "en"}, PROBE: None}, prelude=CHANGES) as rig:
         assert await rig.tell(1, 1, "hi") == ["ok"]
-        gone, bypassed = (await rig.admin("status"))["problems"]
-        assert "run_third_party_agent" in gone["message"] and "not metered" in gone["message"]
-        assert "neither metered nor limited" in bypassed["message"]
+        gone, bypassed = (await rig.faults()).values()
+        assert "run_third_party_agent" in gone and "not metered" in gone
+        assert "neither metered nor limited" in bypassed
         for problem in (gone, bypassed):
-            assert problem["message"] in rig.log()
-        await rig.until(lambda: bypassed["message"] in "".join(rig.qq.heard(None, ADMIN)))
+            assert problem in rig.log()
+        await rig.until(lambda: bypassed in "".join(rig.qq.heard(None, ADMIN)))
 
 
 # The next release: names are gone, parameters are new or have moved, and an attribute has another name.
@@ -75,7 +75,7 @@ async def test_a_later_astrbot_loads_it_and_all_that_still_fits_is_enforced():
         assert (await rig.api("/api/stat/version"))["data"]["version"] == "4.30.0"
         assert [await rig.tell(1, 1, "hi") for _ in range(3)] == [["ok"], ["ok"], ["stop"]]
         assert rig.llm.billed() == 2000
-        problems = (await rig.problems()).values()
+        problems = (await rig.faults()).values()
         causes = (
             "no PluginManager.uninstall",
             "no sanitize_",

@@ -64,7 +64,7 @@ async def test_it_guards_as_installed(rig, group):
     rig.llm.script = lambda body: Answer(prompt_tokens=999_900)
     assert await rig.tell(group, 1, "hi") == ["ok"]
     assert "额度已用完" in (await rig.tell(group, 1, "hi"))[0]
-    assert await rig.problems() == {}
+    assert await rig.faults() == {}
 
 
 async def test_every_admin_route_is_served_and_only_behind_the_sign_in(rig):
@@ -108,7 +108,7 @@ async def test_a_mistake_in_the_form_keeps_the_last_good_settings_and_names_the_
 
     # Mending it on the dashboard brings the rest of that save into force.
     await rig.admin("settings", {"set": {"block_message": "halt"}})
-    assert await rig.problems() == {}
+    assert await rig.faults() == {}
     assert await rig.tell(group, 1, "hi") == ["ok"]
 
 
@@ -321,4 +321,4 @@ async def test_a_store_that_cannot_be_used_switches_no_limit_off(rig, group):
     assert "ok" not in await rig.tell(group, 1, "hi")
     assert "pip install redis" in (await rig.problems())["settings"]
     await rig.configure()
-    assert await rig.problems() == {}
+    assert await rig.faults() == {}

@@ -48,4 +48,4 @@ async def test_an_alert_arrives_once_when_an_adapter_has_two_accounts(rig, group
         await second.dial(f"ws://{HOST}:{rig.onebot_port}/ws")
         await rig.tell(group, 1, "hi")
         [alert] = await rig.until(lambda: rig.qq.heard(None, ADMIN) + second.heard(None, ADMIN))
-    assert str(group) in alert and not await rig.problems()
+    assert str(group) in alert and not await rig.faults()

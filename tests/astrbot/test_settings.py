@@ -38,4 +38,4 @@ async def test_a_config_file_that_is_not_json_switches_no_limit_off(rig, group):
     assert path.with_suffix(".broken").read_text() == typed
     await rig.until(lambda: ".broken" in "".join(rig.qq.heard(None, ADMIN)))
     await rig.configure()
-    assert await rig.problems() == {}
+    assert await rig.faults() == {}

@@ -84,7 +84,7 @@ async def test_the_switch_loses_nothing_and_counts_nothing_twice(tmp_path, versi
         await rig.api("/api/plugin/off", {"name": OLD})
 
         async def has_no_problem():
-            return not await rig.problems()
+            return not await rig.faults()
 
         await until(has_no_problem)
         await until_total(rig, 2, 7011)

@@ -337,6 +337,10 @@ class Rig:
     async def problems(self):
         return {problem["key"]: problem["message"] for problem in (await self.admin("status"))["problems"]}
 
+    async def faults(self):
+        """The problems, but for the price tables: these AstrBots have none of the plugin's requirements."""
+        return {key: message for key, message in (await self.problems()).items() if key != "price-tables"}
+
     def astrbot_config(self):
         return json.loads((self.data / "cmd_config.json").read_bytes())
 

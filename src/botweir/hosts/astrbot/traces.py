@@ -220,7 +220,9 @@ def _task() -> asyncio.Task[Any] | None:
 
 def _looked_up_chat() -> Caller | None:
     lookup = _looked_up.get()
-    return lookup.chat if lookup and lookup.task == id(_task()) and lookup.expires > time.monotonic() else None
+    return (
+        lookup.chat if lookup and lookup.task == id(_task()) and lookup.expires > time.monotonic() else None
+    )
 
 
 def _same_chat(one: Any, other: Any) -> bool:
