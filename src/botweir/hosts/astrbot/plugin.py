@@ -74,9 +74,9 @@ class Plugin:
             (self._events, _NO_EVENTS),
             (Sending(self.weir, self._refusals, self.patches), _NO_PACING),
             (self._traces, _NO_CALLERS),
-            (self._refusals, _NO_TACT),
             (self._providers, _NO_METER),
             (self._agents, _NO_CALLERS),
+            (self._refusals, _NO_TACT),  # 4.26 can import its module only after the agents' own
         ):
             with self.patches.attempt(f"{type(part).__name__}.install", loss):
                 part.install()

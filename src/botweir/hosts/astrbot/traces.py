@@ -6,6 +6,7 @@ The stack shows it. A task or a thread has a stack of its own, so it is handed w
 import ast
 import asyncio
 import inspect
+import linecache
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -237,12 +238,14 @@ def _is_serving(frame: FrameType) -> bool:
 @lru_cache(maxsize=4096)
 def _open_loops(code: CodeType) -> list[range]:
     """The lines of a function's `while` loops, except those that count tries."""
+    linecache.checkcache(code.co_filename)  # the plugin may have been updated
+    first = code.co_firstlineno
     try:
-        lines, first = inspect.getsourcelines(code)
-        source = "".join(lines)
+        # Not `inspect.getsource`, which first looks through every module and holds the loop up.
+        source = "".join(inspect.getblock(linecache.getlines(code.co_filename)[first - 1 :]))
         # A method is indented, so it needs a block around it.
         tree = ast.parse(f"if 1:\n{source}" if source[:1].isspace() else f"\n{source}")
-    except (OSError, SyntaxError, TokenError):
+    except (SyntaxError, TokenError):
         return []
     return [
         range(first + node.lineno - 2, first + (node.end_lineno or node.lineno) - 1)
