@@ -35,7 +35,7 @@ class Host:
     name = "library"  # for people to read; the core asks what a host can do, never which it is
     # False: callers come with no platform, so a colon in an id means nothing.
     knows_platforms = True
-    # False: the fallback is any model's name, and `providers` is not asked.
+    # False: the fallback is any model's name, and `providers` only makes suggestions.
     lists_every_provider = False
     # Whether the settings that are marked `gateway_only` take effect.
     uses_gateway_settings = False

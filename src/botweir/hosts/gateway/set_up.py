@@ -107,8 +107,6 @@ class SetUp:
 
     def _booked(self, call: Call) -> None:
         is_told = call.account != UNATTRIBUTED
-        if is_told and self._relay.accounts:
-            self._weir.problems.clear("unattributed")
         if not self._told:
             log.info("%s", _CALLS)
         if is_told and not any(self._told):
