@@ -27,12 +27,12 @@ async def test_a_real_bot_needs_only_two_addresses(name):
             await qq.dial(gateway.ws_url.replace("/ws", f"/key/{KEY}/ws"))
             await bot.ask(qq, 1001, 7, "what is a weir?")
             await until(lambda: qq.replies and other.calls)
-            assert not {"calls", "relay"} & {*await missing()}
 
             async def is_booked():
                 return (await gateway.admin("usage"))["total"]["used_tokens"] == other.billed()
 
             await until(is_booked)
+            assert not await missing()
             assert {call.headers["Authorization"] for call in other.calls} == {"Bearer sk-for-the-other"}
             assert not home.requests
             assert KEY not in f"{other.requests} {gateway.log()}"

@@ -35,7 +35,7 @@ GROUPS = map(str, itertools.count(1000))
 async def shared():
     async with AsyncExitStack() as stack:
         every, home, other = [await stack.enter_async_context(kind()) for kind in (AnyVendor, Vendor, Vendor)]
-        listed = {"routes": ["POST /v1/videos/", "draw"], "free_routes": ["GET videos/*", "chat/*"]}
+        listed = {"routes": ["POST /v1/videos/", "get draw"], "free_routes": ["GET videos/*", "chat/*"]}
         settings = {
             "providers": [
                 {"id": "every", "base_url": every.base_url.removesuffix("/v1")},
@@ -190,14 +190,14 @@ async def test_a_listed_route_is_booked_by_the_call_and_any_other_is_told_how(ri
     video = {"model": "sora", "user": f"{rig.group}:5"}
     assert [(await rig.send(f"{OTHER}/v1/videos", json=video))[0] for _ in range(2)] == [200, 400]
     assert (await rig.send(f"{OTHER}/videos/v/content", "GET", group=STOPPED, data=None))[0] == 200
-    assert (await rig.send(f"{OTHER}/draw?q=cat", data=None))[0] == 200
+    assert (await rig.send(f"{OTHER}/draw?q=cat", "GET", data=None))[0] == 200
     rig.home.raw = [plain({"code": 0, "result": "a task"})]
     assert (await rig.send("/v1/music", data=b"a=1", headers={"Content-Type": "text/odd"}))[0] == 200
     assert (rig.home.requests[0][2]["Content-Type"], rig.home.requests[0][3]) == ("text/odd", b"a=1")
     assert [request[:2] for request in rig.other.requests[1:]] == [
         ("POST", "/v1/videos"),
         ("GET", "/v1/videos/v/content"),
-        ("POST", "/v1/draw?q=cat"),
+        ("GET", "/v1/draw?q=cat"),
     ]
     assert rig.other.requests[0][3] == b'{"model":"sora"}'
     lines = await rig.lines()
