@@ -82,6 +82,7 @@ class Weir(Core):
         self.grants = Grants(self)
         self.alerts = Alerts(self, self.sending)
         self.metering.listeners += (
+            self.histories.booked,
             self.refusals.observe,
             self.alerts.watch,
             self.pricing.watch,
@@ -171,10 +172,13 @@ class Weir(Core):
             trimmed = fit_window(request.history, request.window, size_of(request.rest))
         elif request.history and request.purpose not in (Purpose.COMPRESSION, Purpose.CAPTION):
             trimmed = self.trim(caller, request.history, request.rest)
+            if trimmed is None:
+                self.histories.note(caller, request.history)
+        self.roles.note(caller)
         return self.metering.call(caller, request, trimmed, fallback)
 
     def trim(self, caller: Caller, messages: Sequence[M], also_sent: object = None) -> Trimmed[M] | None:
-        """A copy of `messages` within the group's context cap. None: the group has no cap."""
+        """A copy of `messages` within the chat's context cap. None: it has no cap."""
         cap = self.rules.context_cap(caller)
         return None if cap is None else trim(messages, cap, size_of(also_sent))
 
@@ -252,6 +256,7 @@ class Weir(Core):
         self.activity.flush()
         # Nothing announces that a hold has lapsed or that a new period has begun.
         self.admission.queues.wake_all()
+        await self.admission.watch_fallback()
 
     async def _purge_safely(self) -> None:
         await self.purge(self.clock.trusted())

@@ -34,7 +34,7 @@ async def test_quota_is_rate_limited(start):
 @pytest.mark.parametrize("words", ["top", "why", "set 1", "grant 1M", "reset"])
 async def test_members_cannot_use_the_admin_verbs(start, words):
     weir = await start(language="en")
-    assert await quota(weir, Caller(1, 7, role="owner"), words) == "Only the bot's admins can do that."
+    assert await quota(weir, Caller(1, 7), words) == "Only the bot's admins can do that."
 
 
 async def test_top_ranks_members_in_a_group_and_groups_in_private(start):

@@ -21,7 +21,17 @@ async def test_the_budgets_example(start):
         "deepseek-flash",
         "spent",
     ]
-    assert weir.rules.context_cap(Caller(900001, 7)) == 20_000
+    assert weir.rules.context_cap(Caller(900001, 7)) == 32_000
+
+
+async def test_the_examples_of_fallbacks_hours_and_tiers(start, clock):
+    fallbacks, hours, tiers = (example("docs/budgets.md", index) for index in (2, 3, 4))
+    assert [pool.hard for pool in (await start(**fallbacks)).rules.pools(0)] == [None, 200 * 10**9]
+    assert (await start(**tiers)).rules.factor(Caller(900001, 10001)) == 5
+    weir = await start(**hours)
+    for hour, outcome in (("03", "spent"), ("10", "cheap"), ("13", "main")):
+        clock.set(f"2027-03-11T{hour}:00+00:00")
+        assert await spend(weir) == outcome
 
 
 async def test_the_example_with_plugins_and_purposes(start):

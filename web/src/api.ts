@@ -2,7 +2,7 @@
 
 export type State = "normal" | "fallback" | "stopped";
 export type Unit = "tokens" | "cost" | "calls";
-export type Period = "day" | "week" | "month";
+export type Period = "hour" | "day" | "week" | "month";
 export type Value = string | number | boolean | null | Value[] | Values;
 export type Values = { [key: string]: Value };
 
@@ -30,13 +30,15 @@ export interface Budget {
   models: string[];
   plugins: string[];
   purposes: string[];
-  mode: "enforced" | "observed" | "exempt";
+  mode: "enforced" | "observed" | "exempt" | "off_hours";
   state: State;
   used: number | string;
   limit: number | string;
   hard: number | string | null;
   granted: number | string;
   resets_at: number;
+  /** When its hours and days next begin or end. */
+  changes_at: number | null;
   runs_out_at: number | null;
 }
 
@@ -52,7 +54,10 @@ export interface Spender extends Spend {
   budgets: Budget[];
 }
 
-export interface Group extends Label, Spender {}
+export interface Group extends Label, Spender {
+  /** Of old turns in each call, if they are why it is over its limit. */
+  history_tokens: number;
+}
 
 export interface Member extends Spender {
   user_id: string;
@@ -145,7 +150,7 @@ export interface Answers {
   members: { members: Member[] };
   calls: { calls: Call[]; more: boolean };
   history: {
-    step: "hour" | Period;
+    step: Period;
     total: FullSpend;
     bars: Bar[];
     models: Part[];

@@ -96,9 +96,17 @@ export const userTitle = (user: { user_id: string; nickname: string }) =>
 
 export const pluginTitle = (name: string) => name.replace(/^(nonebot|astrbot)_plugin_/, "");
 
+/** A limit of 0 that has hours or a fallback counts nothing: it is a switch. */
+export function switchTitle(budget: Budget) {
+  if (Number(budget.limit) > 0) return null;
+  return budget.hard === null ? t.atTheseHours.fallback : budget.changes_at ? t.atTheseHours.pause : null;
+}
+
 export function budgetTitle(budget: Budget) {
   const isUnnamed = /^budgets\[\d+\]$/.test(budget.rule);
-  const name = isUnnamed ? t.budgetOf(budget.period, budget.unit) : (t.rules[budget.rule] ?? budget.rule);
+  const name = isUnnamed
+    ? (switchTitle(budget) ?? t.budgetOf(budget.period, budget.unit))
+    : (t.rules[budget.rule] ?? budget.rule);
   const purposes = budget.purposes.map((purpose) => t.purposes[purpose] ?? purpose);
   const counted = [...budget.plugins, ...budget.models, ...purposes];
   return counted.length ? `${name} · ${counted.join(", ")}` : name;
@@ -111,4 +119,4 @@ export function whyStopped(group: Group, pools: Budget[]) {
 }
 
 export const fullness = (budget: Budget) =>
-  Number(budget.limit) ? Number(budget.used) / Number(budget.limit) : 1;
+  budget.mode === "off_hours" ? 0 : Number(budget.limit) ? Number(budget.used) / Number(budget.limit) : 1;

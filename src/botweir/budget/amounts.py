@@ -8,6 +8,7 @@ from ..common.units import Period, Purpose, Unit
 from .meters import NANO
 
 PERIODS: dict[Period, Text] = {
+    "hour": Text("this hour", "本小时"),
     "day": Text("today", "今日"),
     "week": Text("this week", "本周"),
     "month": Text("this month", "本月"),

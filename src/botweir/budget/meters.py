@@ -6,16 +6,12 @@ Times are milliseconds since the epoch. Money is in billionths of the currency, 
 from typing import NamedTuple
 
 from ..caller import plain_plugin
+from ..common.units import NOT_TALK as NOT_TALK
 from ..common.units import Purpose as Purpose
 from ..common.units import Unit
 from .lots import Lot
 
 NANO = 10**9
-
-# The fallback model is one that talks. It cannot stand in for these.
-NOT_TALK = frozenset(
-    (Purpose.EMBEDDING, Purpose.RERANK, Purpose.IMAGE, Purpose.SPEECH, Purpose.TRANSCRIPTION)
-)
 
 
 class Call(NamedTuple):

@@ -1,4 +1,4 @@
-"""Budget days, weeks and months, which all turn over at the reset time."""
+"""Budget days, weeks and months, which turn over at the reset time, and the clock's hours."""
 
 from collections.abc import Collection
 from copy import copy
@@ -9,8 +9,10 @@ from zoneinfo import ZoneInfo
 import tzlocal
 
 from ..common.units import Period
+from ..settings.times import Times
 
-HOUR_MS = 3_600_000
+MINUTE_MS = 60_000
+HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
 
 
@@ -67,6 +69,9 @@ class Calendar:
         return Window(last.end, end)
 
     def _scheduled(self, period: Period, at: int) -> Window:
+        if period == "hour":
+            start = at - at % MINUTE_MS - self.local(at).minute * MINUTE_MS
+            return Window(start, start + HOUR_MS)
         first = self.day_of(at)
         if period == "day":
             following = first + timedelta(days=1)
@@ -77,6 +82,17 @@ class Calendar:
             first = first.replace(day=1)
             following = (first + timedelta(days=31)).replace(day=1)
         return Window(self.start_of(first), self.start_of(following))
+
+    def next_change(self, times: Times, at: int) -> int:
+        """When a row with these times next comes into force or leaves it. 0: never."""
+        local = self.local(at).replace(second=0)
+        minutes = times.minutes_to_change(local)
+        if minutes is None:
+            return 0
+        change = local + timedelta(minutes=minutes)
+        # When the clocks go back, that time comes twice.
+        first, second = (int(change.replace(fold=fold).timestamp()) * 1000 for fold in (0, 1))
+        return first if first > at else second
 
     def day_of(self, at: int) -> date:
         """The date on which the budget day that holds `at` began."""

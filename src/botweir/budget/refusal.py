@@ -18,8 +18,17 @@ _UNAVAILABLE = Text(
     "模型服务暂时不可用，请联系机器人管理员。",
 )
 _SPENT = Text(
-    "{whose} LLM allowance{label} for {period} is used up ({used}/{limit} {unit}). It resets at {reset}.",
-    "{whose}{period}的 LLM 额度{label}已用完（{used}/{limit} {unit}），将于 {reset} 恢复。",
+    "{whose} LLM allowance{label} for {period} is used up ({used}/{limit} {unit}).{back}",
+    "{whose}{period}的 LLM 额度{label}已用完（{used}/{limit} {unit}）{back}。",
+)
+_RESETS = Text(" It resets at {time}.", "，将于 {time} 恢复")
+_BACK = Text(" Try again at {time}.", "，将于 {time} 恢复")
+_PAUSED = Text(
+    "{whose} LLM use{label} is paused at these hours.{back}", "{whose}的 LLM{label} 在此时段暂停{back}。"
+)
+_ONLY_FALLBACK = Text(
+    "Only the fallback model may be used now{label}, and this call cannot use it.{back}",
+    "目前只能使用回退模型{label}，而这次调用无法使用它{back}。",
 )
 _SWITCHED_OFF = Text("{whose} LLM allowance{label} is set to zero.", "{whose}的 LLM 额度{label}已被设为 0。")
 _TIMES = ("refresh_time", "window_end")  # an operator's message with one of these promises an end
@@ -30,7 +39,7 @@ _WHOSE: dict[Scope, Text] = {
     "user": Text("Your", "你"),
     "private": Text("Your", "你"),
     "plugin": Text("This plugin's", "该插件"),
-    "unattributed": Text("The unattributed", "未归属调用"),
+    "unattributed": Text("The bot's shared", "机器人公用"),
 }
 
 
@@ -44,26 +53,27 @@ class Refused(BotweirError):
     def __init__(
         self, reason: Reason | Literal["unavailable"], caller: Caller, reading: Reading | None, rules: Rules
     ) -> None:
-        super().__init__(_explain(reason, reading, rules) if reading else _UNAVAILABLE)
+        is_stop = reason in ("spent", "no_fallback")
+        self.until = rules.back_at(caller, reading.budget) if reading and is_stop else 0
+        super().__init__(_explain(reason, reading, self.until, rules) if reading else _UNAVAILABLE)
         self.reason = reason
         self.caller = caller
         self.reading = reading
-        self.until = 0
         # For chat: in the chosen language, or in the operator's own words.
         self.message = self.text.pick(rules.settings.language)
-        if reading is None or reason not in ("spent", "no_fallback"):
+        if reading is None or not is_stop:
             return
-        self.until = reading.budget.meter.end if reading.budget.limit else 0
         own_words = rules.settings.block_message if reading.budget.rule == GROUP_RULE else ""
         if own_words and (self.until or not any(name in own_words for name in _TIMES)):
+            end = self.until or reading.budget.meter.end
             self.message = fill(
                 own_words,
                 group_id=caller.account,
                 used=reading.level.used,
                 limit=_limit(reason, reading),
-                refresh_time=f"{rules.calendar.local(reading.budget.meter.end):%H:%M}",
+                refresh_time=f"{rules.calendar.local(end):%H:%M}",
                 window_start=rules.calendar.show(reading.budget.meter.start),
-                window_end=rules.calendar.show(reading.budget.meter.end),
+                window_end=rules.calendar.show(end),
             )
 
 
@@ -71,16 +81,23 @@ def _limit(reason: str, reading: Reading) -> int:
     return reading.limit if reason == "no_fallback" or reading.hard is None else reading.hard
 
 
-def _explain(reason: str, reading: Reading, rules: Rules) -> Text:
+def _explain(reason: str, reading: Reading, until: int, rules: Rules) -> Text:
     if reason == "busy":
         return BUSY
     budget = reading.budget
-    return (_SPENT if reading.limit else _SWITCHED_OFF).format(
+    if reading.limit:
+        text = _SPENT
+    elif reason == "no_fallback":
+        text = _ONLY_FALLBACK
+    else:
+        text = _PAUSED if budget.changes_at else _SWITCHED_OFF
+    back = _RESETS if reading.limit and until == budget.meter.end else _BACK
+    return text.format(
         whose=_WHOSE[budget.scope],
         label=rules.label(budget),
         period=PERIODS[budget.period],
         used=figure(reading.level.used, budget.meter.unit),
         limit=figure(_limit(reason, reading), budget.meter.unit),
         unit=unit_name(budget.meter.unit, rules.settings.currency),
-        reset=rules.calendar.show(budget.meter.end),
+        back=back.format(time=rules.calendar.show(until)) if until else "",
     )

@@ -2,18 +2,21 @@
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
+from fractions import Fraction
 from itertools import count
-from typing import NamedTuple
 
 from ..caller import PRIVATE, UNATTRIBUTED, Caller, is_group, plain_plugin
 from ..common.text import Text
 from ..common.units import Period
-from ..settings.budgets import BudgetRow, GroupRow
+from ..settings.budgets import GroupRow
 from ..settings.model import Settings
 from .amounts import PURPOSES
-from .meters import NANO, Meter
-from .periods import Calendar, Window
+from .meters import Meter
+from .periods import MINUTE_MS, Calendar, Window
 from .prices.tariffs import Prices
+from .rows import PERSONAL as PERSONAL
+from .rows import SHARED, Row, bare
+from .tiers import NO_TIER, Tier, Tiers
 from .verdict import Budget, Mode, Scope
 
 GROUP_RULE = "daily_token_limit"
@@ -21,52 +24,10 @@ MEMBER_RULE = "user_daily_token_limit"
 PRIVATE_RULE = "private_daily_token_limit"
 UNATTRIBUTED_RULE = "unattributed_daily_token_limit"
 
-PERSONAL: tuple[Scope, ...] = ("member", "private", "user")
 _NARROWEST_FIRST: tuple[Scope, ...] = (*PERSONAL, "group", "plugin", "unattributed", "global")
-_SHARED: tuple[Scope, ...] = ("global", "plugin")  # by callers in any chat
 _CONTEXT_SHARE = 200  # 0.5%
 _MOST_REMEMBERED = 4096
-
-
-class _Row(NamedTuple):
-    place: tuple[int, int]  # pools come first, so that they are numbered alike for every caller
-    rule: str
-    row: BudgetRow
-    models: tuple[str, ...]
-    plugins: tuple[str, ...]
-    limit: int
-
-    @classmethod
-    def of(cls, index: int, row: BudgetRow) -> "_Row":
-        models = tuple(sorted({model.lower() for model in row.models}))
-        limit = int(row.limit * NANO if row.unit == "cost" else row.limit)
-        plugins = tuple(sorted(set(map(plain_plugin, row.plugins))))
-        rank = _SHARED.index(row.scope) if row.scope in _SHARED else len(_SHARED)
-        return cls((rank, index), row.name or f"budgets[{index}]", row, models, plugins, limit)
-
-    def names(self, plugin: str) -> bool:
-        return not self.plugins or plain_plugin(plugin) in self.plugins
-
-    def covers(self, caller: Caller, model: str | None, purpose: str | None) -> bool:
-        """Given that the row names this user, or names none."""
-        row = self.row
-        # A sum over several groups needs their ids in full.
-        is_named = row.scope in ("group", "member") and _bare(caller.account) in row.groups
-        if row.groups and not (is_named or caller.account in row.groups):
-            return False
-        if self.models and model is not None and model.lower() not in self.models:
-            return False
-        if row.purposes and purpose is not None and purpose not in row.purposes:
-            return False
-        if (caller.plugin or model is not None) and not self.names(caller.plugin):
-            return False
-        if row.scope == "plugin":
-            return bool(caller.plugin)
-        if row.scope in PERSONAL and not caller.user:
-            return False
-        if row.scope == "private":
-            return caller.account == PRIVATE
-        return caller.in_group or row.scope in ("global", "user")
+_WEEK_MS = 7 * 24 * 60 * MINUTE_MS
 
 
 class Rules:
@@ -82,13 +43,18 @@ class Rules:
         self._limited = self._id_list(settings.limited_groups)
         self._admins = self._id_list(settings.admins)
         self._exempt = self._id_list(settings.exempt_users)
+        self._tiers = Tiers(settings.tiers)
+        for tier in settings.tiers:
+            self._id_list(tier.users)
+            self._id_list(tier.groups)
         self._found: dict[tuple[object, ...], Sequence[Budget]] = {}
         self._found_within = Window(0, 0)
         self._periods: set[Period] = {"day", *(row.period for row in settings.budgets)}
-        self._rows = [_Row.of(index, row) for index, row in enumerate(settings.budgets)]
+        self._rows = [Row.of(index, row) for index, row in enumerate(settings.budgets)]
+        self._has_times = not all(row.times.is_always for row in self._rows)
         self._names = frozenset(row.name for row in settings.budgets)
         # Filed under whom they name, so that a row for each of many groups costs a call nothing.
-        self._rows_for: dict[tuple[str, str], list[_Row]] = {}
+        self._rows_for: dict[tuple[str, str], list[Row]] = {}
         for row in self._rows:
             users, groups = self._id_list(row.row.users), self._id_list(row.row.groups)
             keys = [("", user) for user in users] or [(group, "") for group in groups]
@@ -113,38 +79,62 @@ class Rules:
     def is_admin(self, caller: Caller) -> bool:
         return caller.is_admin or caller.user in self._admins
 
+    def _roles(self, caller: Caller) -> list[str]:
+        in_group = [caller.role] if caller.in_group and caller.role != "bot_admin" else []
+        return in_group + ["bot_admin"] * self.is_admin(caller)
+
+    def tier(self, caller: Caller, scope: Scope) -> Tier:
+        """What multiplies this caller's budgets of that scope. Nothing multiplies one that chats share."""
+        if not self.settings.tiers:
+            return NO_TIER
+        if scope in PERSONAL:
+            return self._tiers.of_person(caller.user, self._roles(caller))
+        return self._tiers.of_group(caller.account) if scope == "group" else NO_TIER
+
+    def factor(self, caller: Caller) -> Fraction:
+        """The caller's weight among others: the higher of their own tier and their group's."""
+        tiers = self.tier(caller, "user"), self.tier(caller, "group")
+        return max((tier for tier in tiers if tier is not NO_TIER), default=NO_TIER).factor
+
     def group(self, account: str) -> GroupRow | None:
-        return self._groups.get(account) or self._groups.get(_bare(account))
+        return self._groups.get(account) or self._groups.get(bare(account))
 
     def group_budget(self, account: str, now: int) -> Budget | None:
         """A group's daily limit, or the unattributed account's. None: it has none."""
         if account == UNATTRIBUTED:
             limit = self.settings.unattributed_daily_token_limit
             return self._daily(UNATTRIBUTED_RULE, "unattributed", account, "", limit, now)
-        budget = self._daily(GROUP_RULE, "group", account, "", self._group_limit(account), now)
+        tier = self._tiers.of_group(account)
+        budget = self._daily(GROUP_RULE, "group", account, "", tier.times(self._group_limit(account)), now)
         policy = self.settings.over_limit_policy
         if budget is None or budget.limit == 0 or policy.action != "fallback_provider":
             return budget
-        extra = policy.fallback_token_limit
+        extra = tier.times(policy.fallback_token_limit) or budget.limit
         return budget._replace(hard=None if extra < 0 else budget.limit + extra)
 
-    def member_budget(self, account: str, user: str, now: int) -> Budget | None:
+    def member_budget(self, caller: Caller, now: int) -> Budget | None:
         """One person's daily limit in a group, or in their private chat."""
+        account, user, tier = caller.account, caller.user, self.tier(caller, "member")
         if not user:
             return None
         if account == PRIVATE:
-            limit = self.settings.private_daily_token_limit
+            limit = tier.times(self.settings.private_daily_token_limit)
             return self._daily(PRIVATE_RULE, "private", account, user, limit, now)
         if not self._is_limited(account):
             return None
-        return self._daily(MEMBER_RULE, "member", account, user, self.settings.user_daily_token_limit, now)
+        limit = tier.times(self.settings.user_daily_token_limit)
+        return self._daily(MEMBER_RULE, "member", account, user, limit, now)
 
     def budgets(
         self, caller: Caller, now: int, model: str | None = None, purpose: str | None = None
     ) -> Sequence[Budget]:
         """All that cover this caller, narrowest first; given a model and purpose, those that count them."""
         if not self._found_within.start <= now < self._found_within.end:
-            self._found_within = Window.overlap([self.calendar.window(p, now) for p in self._periods])
+            windows = [self.calendar.window(period, now) for period in self._periods]
+            if self._has_times:
+                minute = now - now % MINUTE_MS
+                windows.append(Window(minute, minute + MINUTE_MS))
+            self._found_within = Window.overlap(windows)
             self._found.clear()
         key = (
             caller.account,
@@ -167,18 +157,31 @@ class Rules:
         daily: list[Budget | None] = []
         if self.has_daily_limits(caller):
             if caller.account != PRIVATE or not self.is_admin(caller):
-                daily.append(self.member_budget(caller.account, caller.user, now))
+                daily.append(self.member_budget(caller, now))
             daily.append(self.group_budget(caller.account, now))
         found = [budget for budget in daily if budget]
         if self._rows:
-            keys = [("", caller.user), (caller.account, ""), (_bare(caller.account), ""), ("", "")]
+            keys = [("", caller.user), (caller.account, ""), (bare(caller.account), ""), ("", "")]
             rows = {id(row): row for key in keys for row in self._rows_for.get(key, ())}
             covering = sorted(row for row in rows.values() if row.covers(caller, model, purpose))
             found += self._from_rows(covering, caller, now)
             found.sort(key=lambda budget: _NARROWEST_FIRST.index(budget.scope))
         if self.is_exempt(caller):
-            return [budget._replace(mode="exempt") for budget in found]
+            return [b if b.mode == "off_hours" else b._replace(mode="exempt") for b in found]
         return found
+
+    def back_at(self, caller: Caller, stop: Budget) -> int:
+        """When the caller is served again: at the stop's end, or after any quiet hours then. 0: unknown."""
+        at = stop.until
+        while at and self._has_times:
+            budgets = self._find(caller, at, None, None)
+            quiet = [
+                b.until for b in budgets if b.hard == 0 and b.mode == "enforced" and not b.meter.is_partial
+            ]
+            if not quiet:
+                break
+            at = max(quiet) if all(quiet) and at < stop.until + _WEEK_MS else 0
+        return at
 
     def label(self, budget: Budget) -> Text:
         """The operator's name for a budget and what it counts, such as " (bill, gpt-4o)". May be empty."""
@@ -194,25 +197,26 @@ class Rules:
 
     def plugin_budgets(self, plugin: str, now: int) -> list[Budget]:
         """Those that this plugin has of its own, and the pools that name it."""
-        rows = sorted(row for row in self._rows if row.row.scope in _SHARED and row.names(plugin))
+        rows = sorted(row for row in self._rows if row.row.scope in SHARED and row.names(plugin))
         return [
             budget for budget in self._from_rows(rows, Caller(plugin=plugin), now) if budget.meter.plugins
         ]
 
     def is_exempt(self, caller: Caller) -> bool:
-        roles = self.settings.exempt_roles
-        return (
-            caller.user in self._exempt
-            or (caller.role in roles and caller.role != "bot_admin" and caller.in_group)
-            or ("bot_admin" in roles and self.is_admin(caller))
+        return caller.user in self._exempt or any(
+            role in self.settings.exempt_roles for role in self._roles(caller)
         )
 
     def context_cap(self, caller: Caller) -> int | None:
         """In tokens. None: no cap."""
         row = self.group(caller.account)
-        if not (row and row.context_limit_05 and self.settings.enabled and self.has_daily_limits(caller)):
-            return None
-        limit = self._group_limit(caller.account)
+        cap = row and (row.context_cap or (row.context_limit_05 and self.share_cap(caller)))
+        cap = cap or self.settings.context_cap
+        return cap if cap and cap > 0 and self.settings.enabled else None
+
+    def share_cap(self, caller: Caller) -> int | None:
+        """The cap that `context_limit_05` gives this group. A tier buys more replies, not longer ones."""
+        limit = self._group_limit(caller.account) if self.has_daily_limits(caller) else -1
         return max(1, limit // _CONTEXT_SHARE) if limit > 0 else None
 
     def has_daily_limits(self, caller: Caller) -> bool:
@@ -241,9 +245,10 @@ class Rules:
         mode = self._mode(getattr(self.settings.observe, rule))
         return Budget(rule, scope, "day", _apart(meter, 0, limit), limit, limit, mode)
 
-    def _from_rows(self, rows: Sequence[_Row], caller: Caller, now: int) -> list[Budget]:
+    def _from_rows(self, rows: Sequence[Row], caller: Caller, now: int) -> list[Budget]:
         budgets, seen = [], Counter[Meter]()
-        for _, rule, row, models, plugins, limit in rows:
+        for _, rule, row, models, plugins, plain_limit, times in rows:
+            limit = self.tier(caller, row.scope).times(plain_limit)
             accounts = (caller.account,) if row.scope in ("group", "member", "private") else row.groups
             users = (caller.user,) if row.scope in PERSONAL else row.users
             meter = Meter(accounts, users, models, row.unit, *self.calendar.window(row.period, now))._replace(
@@ -259,7 +264,11 @@ class Rules:
             )
             own = _apart(meter, seen[meter] + is_like_daily, limit)
             seen[meter] += 1
-            budgets.append(Budget(rule, row.scope, row.period, own, limit, limit, self._mode(row.observe)))
+            hard, mode, changes_at = None if row.fallback else limit, self._mode(row.observe), 0
+            if not times.is_always:
+                mode = mode if times.covers(self.calendar.local(now)) else "off_hours"
+                changes_at = self.calendar.next_change(times, now)
+            budgets.append(Budget(rule, row.scope, row.period, own, limit, hard, mode, changes_at))
         return budgets
 
 
@@ -273,10 +282,5 @@ def with_grants(budget: Budget) -> Budget:
     return budget if budget.limit else budget._replace(meter=budget.meter._replace(twin=~budget.meter.twin))
 
 
-def _bare(account: str) -> str:
-    """`telegram:123` as the operator may have typed it."""
-    return account.partition(":")[2]
-
-
 def _is_named(account: str, names: Collection[str]) -> bool:
-    return account in names or _bare(account) in names
+    return account in names or bare(account) in names

@@ -9,7 +9,7 @@ from .meters import Claim, Level, Meter
 
 State = Literal["normal", "fallback", "stopped"]
 Scope = Literal["global", "group", "member", "user", "private", "plugin", "unattributed"]
-Mode = Literal["enforced", "observed", "exempt"]
+Mode = Literal["enforced", "observed", "exempt", "off_hours"]
 
 
 class Budget(NamedTuple):
@@ -22,6 +22,14 @@ class Budget(NamedTuple):
     limit: int
     hard: int | None  # where the fallback ends: `limit` if there is none, None if it is endless
     mode: Mode
+    changes_at: int = 0  # when its `hours` and `days` next begin or end. 0: it is always in force
+
+    @property
+    def until(self) -> int:
+        """When it stops holding calls back, once it does. 0: not by itself."""
+        if not self.limit:
+            return self.changes_at
+        return min(self.meter.end, self.changes_at or self.meter.end)
 
 
 class Reading(NamedTuple):
@@ -65,7 +73,7 @@ def strictest(readings: Iterable[Reading]) -> Reading | None:
 
 def _severity(reading: Reading) -> tuple[int, float]:
     if reading.state == "stopped":
-        return 2, reading.budget.meter.end if reading.budget.limit else inf
+        return 2, reading.budget.until or inf
     return int(reading.state == "fallback"), 0
 
 

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import Literal
 
 Unit = Literal["tokens", "cost", "calls"]
-Period = Literal["day", "week", "month"]
+Period = Literal["hour", "day", "week", "month"]
 
 
 class Purpose(StrEnum):
@@ -21,3 +21,9 @@ class Purpose(StrEnum):
     SPEECH = "speech"
     TRANSCRIPTION = "transcription"
     IMPORTED = "imported"
+
+
+# The fallback model is one that talks. It cannot stand in for these.
+NOT_TALK = frozenset(
+    (Purpose.EMBEDDING, Purpose.RERANK, Purpose.IMAGE, Purpose.SPEECH, Purpose.TRANSCRIPTION)
+)

@@ -13,6 +13,8 @@ from ..common.text import BotweirError, Text
 from ..common.units import Unit
 from ..llm.size import Size
 from ..llm.usage import Usage
+from ..settings.model import Settings
+from ..settings.parse import Mistake, SettingsError
 from .core import Core
 from .margins import Margins
 from .queues import Place, Queues, Waiter
@@ -24,10 +26,15 @@ _NOT_OPEN = Text(
     "Weir 尚未打开或已关闭：请在 async with Weir(...) as weir 中使用",
 )
 _NO_FALLBACK = Text(
-    "The fallback provider {provider!r} does not exist, so groups stop at their daily limit. "
+    "The fallback provider {provider!r} does not exist, so calls stop where they would move to it. "
     "Check over_limit_policy.fallback_provider_id.",
-    "回退供应商 {provider!r} 不存在，群达到每日上限后将直接停止。"
+    "回退供应商 {provider!r} 不存在，本应回退的调用将直接停止。"
     "请检查 over_limit_policy.fallback_provider_id。",
+)
+_UNNAMED = Text("choose the model to fall back to", "请选择要回退到的模型")
+_UNUSABLE = Text(
+    "there is no such provider, or it names no model, so calls would stop instead of falling back",
+    "该供应商不存在或没有指定模型，调用将直接停止而不会回退",
 )
 
 
@@ -129,7 +136,8 @@ class Admission:
             for reading in await self.readings(caller)
             if not reading.budget.meter.purposes and (caller.plugin or not reading.budget.meter.plugins)
         ]
-        deciding, ladder = _stopped_for_any_model(readings), _in_fallback(readings)
+        deciding = _stopped_for_any_model(readings)
+        ladder = _in_fallback([reading for reading in readings if not reading.budget.meter.models])
         reason: Reason
         if deciding:
             reason = "spent"
@@ -145,12 +153,31 @@ class Admission:
 
     def fallback_model(self) -> str | None:
         provider = self._core.settings.over_limit_policy.fallback_provider_id
-        model = self._core.host.fallback_model(provider)
+        model = self._core.host.fallback_model(provider) or None
         if model is None:
             self._core.problems.report("fallback", _NO_FALLBACK.format(provider=provider), urgent=True)
         else:
             self._core.problems.clear("fallback")
         return model
+
+    async def watch_fallback(self) -> None:
+        """Tell the admins of a missing provider before a call needs it. A host may load them late."""
+        host = self._core.host
+        if (
+            self._core.settings.fallback_id is not None
+            and host.lists_every_provider
+            and await host.providers()
+        ):
+            self.fallback_model()
+
+    def check_fallback(self, new: Settings) -> None:
+        """Refuse a change that chooses a fallback which cannot work. Other changes may still be saved."""
+        provider = new.fallback_id
+        if provider is None or provider == self._core.settings.fallback_id:
+            return
+        if not self._core.host.fallback_model(provider):
+            where = "over_limit_policy", "fallback_provider_id"
+            raise SettingsError([Mistake(where, _UNUSABLE if provider else _UNNAMED)])
 
     def seller(self, demand: Demand, model: str, fallback: bool) -> str:
         """Where a host has no providers, the fallback is another model of the same seller."""
@@ -168,9 +195,10 @@ class Admission:
         """The admitted call, or the reading to wait on. With `defer`, overtake nobody who is waiting."""
         core, caller = self._core, demand.caller
         now, model, fallback = core.clock.now(), demand.model, False
+        ladder: Reading | None = None  # what moved the call, which may not cover the fallback model
         while True:
             budgets = core.rules.budgets(caller, now, model, demand.purpose)
-            if not budgets:
+            if not (budgets or fallback):
                 return Admitted(now, model, fallback, budgets)
             most = self._hold(demand, model, ease)
             amounts: dict[Unit, int] = {"tokens": most.tokens, "calls": 1}
@@ -190,7 +218,7 @@ class Admission:
                 return Admitted(now, model, fallback, budgets)
             readings = read(budgets, dict(zip(meters, levels, strict=True)))
             if taken:
-                if ladder := _in_fallback(readings):
+                if ladder:
                     self._refusals.note_passage(caller, ladder, model)
                 return Admitted(now, model, fallback, budgets)
 

@@ -15,6 +15,7 @@ from ..store.base import Totals
 from . import wording
 from .core import Core
 from .delivery import Delivery
+from .histories import advice
 from .outbox import Outbox
 from .sending import Sending
 
@@ -55,13 +56,15 @@ class Alerts:
             is_low = (
                 reading.level.used - reading.level.granted
             ) * 100 >= budget.limit * settings.alerts.percent
-            if is_low and budget.limit and (settings.alerts.people or budget.scope not in PERSONAL):
+            is_watched = settings.alerts.people or budget.scope not in PERSONAL
+            if is_low and budget.limit and is_watched and budget.mode != "off_hours":
+                meter = budget.meter
+                if budget.period == "hour":  # once a day is enough
+                    start, end = self._core.rules.calendar.window("day", meter.start)
+                    meter = meter._replace(start=start, end=end)
                 # New prices may take the spend back under a mark, and passing it again is news.
                 prices = self._core.rules.prices.version if budget.meter.unit == "cost" else ""
-                self._due[f"alert/{budget.rule}/{tuple(budget.meter)}/{reading.state}{prices}"] = (
-                    call,
-                    reading,
-                )
+                self._due[f"alert/{budget.rule}/{tuple(meter)}/{reading.state}{prices}"] = call, reading
 
     async def deliver(self) -> None:
         try:
@@ -140,12 +143,14 @@ class Alerts:
         enforced = (
             reading if budget.mode == "observed" else Reading(budget._replace(mode="enforced"), reading.level)
         )
-        return text.format(
+        alert = text.format(
             who=who,
             percent=core.settings.alerts.percent,
             level=wording.level(core, enforced),
-            reset=core.rules.calendar.show(budget.meter.end),
+            reset=core.rules.calendar.show(budget.until),
         )
+        history = reading.state != "normal" and core.histories.to_blame(call.account, budget)
+        return wording.lines([alert, advice(history)]) if history else alert
 
     async def _summarise(self, today: int) -> None:
         core, calendar = self._core, self._core.rules.calendar

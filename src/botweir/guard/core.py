@@ -14,8 +14,10 @@ from ..settings.model import Settings
 from ..store.connect import make_store
 from .activity import Activity
 from .clock import Clock
+from .histories import Histories
 from .once import Once
 from .periods import Periods
+from .roles import Roles
 
 
 class Core:
@@ -29,6 +31,8 @@ class Core:
         self.activity = Activity(self.store, self.clock.now)
         self.once = Once(self.store, self.clock.wall)
         self.periods = Periods(self.store)
+        self.roles = Roles()
+        self.histories = Histories(self.clock.now, lambda: self.rules)
         self._adopt(settings)
 
     def _adopt(self, settings: Settings) -> None:

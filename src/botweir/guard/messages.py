@@ -70,6 +70,7 @@ class Messages:
 
     def arrive(self, message: Message) -> Verdict:
         """Repeats, the loop breaker and the flood limit. Notices always pass, since moderation needs all."""
+        self._core.roles.note(message.caller)
         verdict = self._limit(message) if self._core.settings.enabled and message.kind != "notice" else PASS
         if verdict is not DROP:
             self._sending.heard(message.caller, addressed=message.is_for_bot)
@@ -144,11 +145,15 @@ class Messages:
         ]
         for reading in await core.read(ladder):
             budget = reading.budget
-            if budget.mode == "enforced" and not budget.meter.is_partial and reading.state != "normal":
+            # A row that only picks the cheaper model is no limit that the group has passed.
+            is_limit = (
+                budget.mode == "enforced"
+                and not budget.meter.is_partial
+                and (budget.limit or budget.hard == 0)
+            )
+            if is_limit and reading.state != "normal":
                 rule = "block_wake_words_after_limit"
-                core.activity.add(
-                    "wake", rule, caller.account, caller.user, until=budget.meter.end if budget.limit else 0
-                )
+                core.activity.add("wake", rule, caller.account, caller.user, until=budget.until)
                 return False
         return True
 
@@ -156,7 +161,7 @@ class Messages:
         """What to say, if anything, about a refused call, given the message that led to it."""
         if message is None or not message.is_for_bot:
             return None
-        caller, is_stop = refused.caller, refused.reason in ("spent", "no_fallback", "unpriced")
+        caller, is_stop = refused.caller, refused.reason in ("spent", "no_fallback")
         # A member's own limit is silent, so that it cannot be used to make the bot flood the group.
         scope = refused.reading.budget.scope if refused.reading else None
         is_own = refused.reason == "spent" and caller.in_group and scope in PERSONAL

@@ -1,7 +1,6 @@
 """The periods in which something was spent, remembered across restarts and nodes."""
 
 from collections.abc import Sequence
-from typing import get_args
 
 from pydantic import TypeAdapter
 
@@ -19,7 +18,8 @@ _JSON = TypeAdapter(Begun)
 class Periods:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.begun: Begun = {period: [] for period in get_args(Period)}  # every calendar reads this
+        # Every calendar reads this. Hours follow the clock, whatever the reset time.
+        self.begun: Begun = {"day": [], "week": [], "month": []}
         self._running = Window(0, 0)
         self._unsaved = False
 

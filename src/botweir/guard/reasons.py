@@ -9,6 +9,7 @@ from ..store.base import ActivityLine
 from . import wording
 from .activity import OBSERVED
 from .core import Core
+from .histories import advice
 
 _RULES = {
     GROUP_RULE: Text("the group's daily limit", "群每日上限"),
@@ -42,9 +43,14 @@ _KINDS = {
     "revoke": Text("{amount} {unit} taken back from {rule}", "已撤回为{rule}追加的 {amount} {unit}"),
     "import": Text("{en}", "{zh}"),
 }
+_AT_THESE_HOURS = {
+    "spent": Text("Paused at these hours by {rule}", "{rule}规定此时段暂停"),
+    "fallback": Text("Moved to the fallback model at these hours by {rule}", "{rule}规定此时段改用回退模型"),
+}
 _LEVEL = Text("{used}/{limit} {unit} {period}", "{period} {used}/{limit} {unit}")
 _ONLY_OBSERVED = Text("Observed only. {reason}", "仅观察：{reason}")
 _EXPLAINED = Text("{time} {who}{times}\n{reason}.{until}", "{time} {who}{times}\n{reason}。{until}")
+_ELSEWHERE = Text("Held back by a budget that is shared beyond this group", "受到了不限于本群的额度的限制")
 _UNTIL = Text(" Until {time}.", "持续到 {time}。")
 
 
@@ -62,19 +68,23 @@ def reason(core: Core, note: ActivityLine) -> Text:
         **{key: figure(detail[key], unit) if key in detail else "?" for key in ("used", "limit", "amount")},
         **{key: detail.get(key, "?") for key in ("model", "en", "zh")},
     }
-    text = _KINDS[note.kind.removeprefix(OBSERVED)].format(level=_LEVEL.format(**values), **values)
+    kinds = _KINDS | _AT_THESE_HOURS if detail.get("timed") and not detail["limit"] else _KINDS
+    text = kinds[note.kind.removeprefix(OBSERVED)].format(level=_LEVEL.format(**values), **values)
     return _ONLY_OBSERVED.format(reason=text) if note.kind.startswith(OBSERVED) else text
 
 
-def explain(core: Core, note: ActivityLine) -> Text:
-    """With who, when and until when."""
+def explain(core: Core, note: ActivityLine, *, for_bot_admin: bool = True) -> Text:
+    """With who, when and until when. A group's own admins learn nothing of budgets that reach beyond it."""
+    detail = json.loads(note.detail)
+    is_shown = for_bot_admin or detail.get("scope", "group") in ("group", "member")
     calendar, account = core.rules.calendar, wording.account_name(core, note.account)
-    return _EXPLAINED.format(
+    explained = _EXPLAINED.format(
         time=calendar.show(note.at),
         who=Text("{account}, {user}", "{account}，{user}").format(account=account, user=note.user)
         if note.user
         else account,
         times=f" ×{note.times}" if note.times > 1 else "",
-        reason=reason(core, note),
+        reason=reason(core, note) if is_shown else _ELSEWHERE,
         until=_UNTIL.format(time=f"{calendar.local(note.until):%Y-%m-%d %H:%M:%S}") if note.until else "",
     )
+    return wording.lines([explained, advice(detail["history"])]) if detail.get("history") else explained

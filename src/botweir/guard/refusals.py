@@ -30,9 +30,9 @@ class Refusals:
             budget.rule,
             caller.account,
             caller.user if is_stopped else "",  # a switch is one line for the whole group
-            until=budget.meter.end if budget.limit else 0,
+            until=budget.until,
             observed=budget.mode == "observed",
-            detail={**_figures(reading), "model": fallback_model},
+            detail={**self._figures(caller.account, reading), "model": fallback_model},
         )
 
     def record(self, reason: Reason, caller: Caller, reading: Reading, **detail: object) -> Refused:
@@ -43,21 +43,22 @@ class Refusals:
             caller.account,
             caller.user,
             until=refused.until,
-            detail=_figures(reading) | detail,
+            detail=self._figures(caller.account, reading) | detail,
         )
         if reason == "spent":
             for listener in self.listeners:
                 listener(caller, [reading])
         return refused
 
-
-def _figures(reading: Reading) -> dict[str, object]:
-    budget = reading.budget
-    return {
-        "scope": budget.scope,
-        "period": budget.period,
-        "unit": budget.meter.unit,
-        "plugins": budget.meter.plugins,
-        "used": reading.level.used,
-        "limit": reading.hard if reading.state == "stopped" else reading.limit,
-    }
+    def _figures(self, account: str, reading: Reading) -> dict[str, object]:
+        budget = reading.budget
+        return {
+            "scope": budget.scope,
+            "period": budget.period,
+            "unit": budget.meter.unit,
+            "plugins": budget.meter.plugins,
+            "timed": bool(budget.changes_at),
+            "history": self._core.histories.to_blame(account, budget),
+            "used": reading.level.used,
+            "limit": reading.hard if reading.state == "stopped" else reading.limit,
+        }

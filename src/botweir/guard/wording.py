@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from ..budget.amounts import PERIODS, figure, unit_name
+from ..budget.rules import GROUP_RULE
 from ..budget.verdict import Reading, State
 from ..caller import PRIVATE, UNATTRIBUTED
 from ..common.text import Text
@@ -24,6 +25,10 @@ _ACCOUNTS = {
 PLUGIN = Text("One plugin", "单个插件")  # the budget's label names it
 _GROUP = Text("Group {name}", "群 {name}")
 _LEVEL = Text("{period} {used}/{limit} {unit}{label}{state}", "{period} {used}/{limit} {unit}{label}{state}")
+_AT_THESE_HOURS: dict[State, Text] = {
+    "fallback": Text("on the fallback model until {until}{label}", "{until} 之前使用回退模型{label}"),
+    "stopped": Text("paused until {until}{label}", "暂停至 {until}{label}"),
+}
 _SPEND = Text("{tokens:,} tokens{cost}", "{tokens:,} token{cost}")
 
 
@@ -45,7 +50,11 @@ def account_name(core: Core, account: str, group_name: str | None = None) -> Tex
 def level(core: Core, reading: Reading) -> Text:
     """Such as "today 8,000/10,000 tokens"."""
     meter, state = reading.budget.meter, reading.state
-    limit = reading.limit if state == "normal" else reading.hard
+    if reading.budget.changes_at and not reading.limit and reading.budget.mode == "enforced":
+        until = core.rules.calendar.show(reading.budget.until)
+        return _AT_THESE_HOURS[state].format(label=core.rules.label(reading.budget), until=until)
+    # A row's fallback has no end, so the limit that was passed says more.
+    limit = reading.limit if state == "normal" or reading.budget.rule != GROUP_RULE else reading.hard
     return _LEVEL.format(
         period=PERIODS[reading.budget.period],
         label=core.rules.label(reading.budget),

@@ -122,7 +122,9 @@ class _Reading:
         if not values:
             raise Damaged(path, _NO_KEYS)
         if policy := values.get("over_limit_policy"):
-            values["over_limit_policy"] = self._known(path, "over_limit_policy.", policy, _POLICY)
+            values["over_limit_policy"] = policy = self._known(path, "over_limit_policy.", policy, _POLICY)
+            if policy.get("action") == "fallback_provider" and not policy.get("fallback_token_limit"):
+                policy["action"] = "stop_llm"  # there, no allowance means no fallback
         if message := self._message(values.pop("block_message", "")):
             values["block_message"] = message
         settings = _checked(path, values)

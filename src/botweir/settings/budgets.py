@@ -1,11 +1,11 @@
 """Settings of the LLM budgets."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
-from pydantic import ValidationInfo, field_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from ..common.text import Text
-from ..common.units import Period, Purpose, Unit
+from ..common.units import NOT_TALK, Period, Purpose, Unit
 from . import typed
 from .fields import (
     About,
@@ -16,6 +16,7 @@ from .fields import (
     Line,
     Names,
     Number,
+    Positive,
     Section,
     Shape,
     Switch,
@@ -24,9 +25,11 @@ from .fields import (
 )
 from .prices import money
 from .rates import Observe
+from .times import Days, Hours
 
 BudgetScope = Literal["global", "group", "member", "user", "private", "plugin"]
 Action = Literal["stop_llm", "fallback_provider"]
+Role = Literal["bot_admin", "owner", "admin"]
 
 _OUTPUT_ALLOWANCE = 64_000
 _NO_PATTERNS = Text(
@@ -34,6 +37,24 @@ _NO_PATTERNS = Text(
     "{value} 匹配不到任何模型；请写出完整的模型名，* 只能用在 prices 中",
 )
 _NO_GROUPS = Text("private chats belong to no group", "私聊不属于任何群，不能指定群号")
+_CANNOT_MOVE = Text(
+    "the fallback model only talks, so calls with these purposes cannot move to it",
+    "回退模型只能对话，这些用途的调用无法改用它",
+)
+_NO_ROOM = Text(
+    "0 would leave no room; write a size such as 16k, or -1 for no cap",
+    "不能为 0；请填写 16k 这样的大小，-1 表示不限",
+)
+
+
+def _leaves_room(cap: int) -> int:
+    if cap == 0:
+        raise typed.Unreadable(_NO_ROOM)
+    return cap
+
+
+ContextCap = Annotated[Limit, AfterValidator(_leaves_room)]
+Roles = Annotated[tuple[Role, ...], list_of(Role), Shape("list", get_args(Role))]
 
 
 class OverLimitPolicy(Section):
@@ -52,8 +73,8 @@ class OverLimitPolicy(Section):
         About(
             "Fallback provider",
             "回退的模型供应商",
-            "If it is missing, the group stops.",
-            "如果该供应商不存在，该群会停止调用。",
+            "Also for budgets that have a fallback. If it is missing, calls stop instead.",
+            "也用于开启了回退的额度。如果该供应商不存在，调用会直接停止。",
             source="provider",
         ),
     ] = ""
@@ -62,8 +83,8 @@ class OverLimitPolicy(Section):
         About(
             "Fallback tokens",
             "回退模型的用量上限",
-            "On top of the group's daily limit. -1: no limit.",
-            "在群每日上限之外还可使用的 token。-1 表示不限。",
+            "On top of the group's daily limit. 0: as much again. -1: no limit.",
+            "在群每日上限之外还可使用的 token。0 表示与每日上限相同，-1 表示不限。",
         ),
     ] = 0
     block_wake_words_after_limit: Annotated[
@@ -98,6 +119,15 @@ class GroupRow(Section):
             "唤醒词不再触发 LLM，指令不受影响。",
         ),
     ] = None
+    context_cap: Annotated[
+        ContextCap | None,
+        About(
+            "Context cap",
+            "本群上下文上限",
+            "Tokens a request, such as 16k. Empty: the switch below, or else the global cap. -1: no cap.",
+            "每次请求的 token 数，如 16k。留空则按下方开关，其次沿用全局上限。-1 表示不限。",
+        ),
+    ] = None
     context_limit_05: Annotated[
         Switch | None,
         About(
@@ -130,8 +160,8 @@ class BudgetRow(Section):
         About(
             "Period",
             "周期",
-            "Weeks start on Monday and months on the 1st, at the reset time.",
-            "每周从周一、每月从 1 日的刷新时间开始。",
+            "Weeks start on Monday and months on the 1st, at the reset time. Hours start on the hour.",
+            "每周从周一、每月从 1 日的刷新时间开始，每小时从整点开始。",
         ),
     ] = "day"
     unit: Annotated[Unit, one_of(Unit), About("Unit", "单位")] = "tokens"
@@ -155,6 +185,17 @@ class BudgetRow(Section):
             "如 image（绘图）、speech（语音合成）、embedding（向量）。留空表示全部。",
         ),
     ] = ()
+    hours: Hours = ""
+    days: Days = ()
+    fallback: Annotated[
+        Switch,
+        About(
+            "Past it, use the fallback model",
+            "超出后改用回退模型",
+            "This row then stops no chat; the other budgets still do. With a limit of 0, every call moves.",
+            "此后本行不再拦截对话，其他额度照常生效。上限为 0 时从第一次调用起就回退。",
+        ),
+    ] = False
     observe: Observe = False
 
     @field_validator("limit", mode="before")
@@ -177,6 +218,41 @@ class BudgetRow(Section):
         if groups and info.data.get("scope") == "private":
             raise typed.Unreadable(_NO_GROUPS)
         return groups
+
+    @field_validator("fallback")
+    @classmethod
+    def _has_calls_to_move(cls, fallback: bool, info: ValidationInfo) -> bool:
+        purposes = info.data.get("purposes")
+        if fallback and purposes and NOT_TALK.issuperset(purposes):
+            raise typed.Unreadable(_CANNOT_MOVE)
+        return fallback
+
+
+class TierRow(Section):
+    name: Annotated[Line, About("Name", "名称", "Shown by /quota.", "显示在 /quota 中。")] = ""
+    users: Annotated[
+        ChatIds, About("Users", "用户", "Their own limits are multiplied.", "这些人的个人额度按倍数放大。")
+    ] = ()
+    groups: Annotated[
+        ChatIds,
+        About(
+            "Groups",
+            "群",
+            "Each group's limits are multiplied, but not its members' own.",
+            "这些群的额度按倍数放大，成员的个人额度不变。",
+            source="group",
+        ),
+    ] = ()
+    roles: Annotated[
+        Roles,
+        About(
+            "Roles",
+            "角色",
+            "Like users: bot_admin, or any group's owner or admin.",
+            "与用户相同：bot_admin（机器人管理员）、任意群的 owner（群主）或 admin（群管理员）。",
+        ),
+    ] = ()
+    factor: Annotated[Positive, Field(le=1000), About("Factor", "倍数", "Such as 5 or 1.5.", "如 5 或 1.5。")]
 
 
 class ObservedLimits(Section):

@@ -1,14 +1,14 @@
 """The settings model. It gives validation, AstrBot's form, the dashboard's forms and the reference."""
 
 from collections import Counter
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ModelWrapValidatorHandler, model_validator
 
 from ..common.text import BotweirError, Language, Text
 from . import typed
 from .address import Address, need_client
-from .budgets import BudgetRow, GroupRow, ObservedLimits, OverLimitPolicy, Waiting
+from .budgets import BudgetRow, ContextCap, GroupRow, ObservedLimits, OverLimitPolicy, Roles, TierRow, Waiting
 from .fields import (
     ROW_COUNT,
     ROWS,
@@ -22,7 +22,6 @@ from .fields import (
     Section,
     Shape,
     Switch,
-    list_of,
     message,
     one_of,
 )
@@ -30,7 +29,6 @@ from .gateway import Gateway, ProviderRow
 from .prices import CurrencyName, PriceRows, UsdRate, currency_in, reading_in
 from .rates import CommandRow, Enabled, EventLimit, HttpLimit, LoopBreaker, SendLimit
 
-Role = Literal["bot_admin", "owner", "admin"]
 TimeOfDay = Annotated[str, BeforeValidator(typed.time_of_day), Shape("time")]
 
 _TWICE = Text("group {value} has two rows; keep one", "群 {value} 有两行设置，请只保留一行")
@@ -161,6 +159,16 @@ class Settings(Section):
             "所有不属于任何群或用户的调用合计。-1 表示不限。",
         ),
     ] = 10_000_000
+    context_cap: Annotated[
+        ContextCap | None,
+        About(
+            "Context cap",
+            "上下文上限",
+            "Tokens a request, in every chat, such as 16k. Old turns are left out of requests, and stored "
+            "history keeps them. Empty: no cap.",
+            "所有会话中每次请求的 token 数，如 16k。请求会省略旧对话，已保存的历史不受影响。留空表示不限。",
+        ),
+    ] = None
     over_limit_policy: Annotated[OverLimitPolicy, About("Over a group's limit", "群超限策略")] = (
         OverLimitPolicy()
     )
@@ -218,6 +226,17 @@ class Settings(Section):
             "调用必须满足所有适用的额度。",
         ),
     ] = ()
+    tiers: Annotated[
+        tuple[TierRow, ...],
+        ROW_COUNT,
+        ROWS,
+        About(
+            "Tiers",
+            "额度倍数",
+            "More for sponsors and favoured groups. Of several tiers, the highest applies.",
+            "给赞助者和重点群更多额度。同时符合多行时取最高的倍数。",
+        ),
+    ] = ()
     exempt_users: Annotated[
         ChatIds,
         About(
@@ -228,9 +247,7 @@ class Settings(Section):
         ),
     ] = ()
     exempt_roles: Annotated[
-        tuple[Role, ...],
-        list_of(Role),
-        Shape("list", ("bot_admin", "owner", "admin")),
+        Roles,
         About(
             "Exempt roles",
             "豁免的角色",
@@ -366,6 +383,13 @@ class Settings(Section):
         ),
     ] = ()
     gateway: Annotated[Gateway, About("Gateway", "网关", gateway_only=True, local=True)] = Gateway()
+
+    @property
+    def fallback_id(self) -> str | None:
+        """The provider that calls are to move to. None: no budget has a fallback."""
+        policy = self.over_limit_policy
+        is_used = policy.action == "fallback_provider" or any(row.fallback for row in self.budgets)
+        return policy.fallback_provider_id if is_used else None
 
     @model_validator(mode="wrap")
     @classmethod

@@ -35,7 +35,7 @@ export const en = {
   units: { tokens: "Tokens", cost: "Cost", calls: "Calls" },
   inUnit: { tokens: " tokens", cost: "", calls: " calls" },
   states: { normal: "Normal", fallback: "Fallback", stopped: "Stopped" },
-  modes: { observed: "Observe only", exempt: "Not enforced" },
+  modes: { observed: "Observe only", exempt: "Not enforced", off_hours: "Not in force now" },
   accounts: words({ "": "Whole bot", "@private": "Private chats", "@unattributed": "Calls with no caller" }),
   rules: words({
     daily_token_limit: "Daily limit",
@@ -44,7 +44,7 @@ export const en = {
     unattributed_daily_token_limit: "Daily limit",
   }),
   budgetOf: (period: Period, unit: Unit) =>
-    `${{ day: "Daily", week: "Weekly", month: "Monthly" }[period]} ${unit}`,
+    `${{ hour: "Hourly", day: "Daily", week: "Weekly", month: "Monthly" }[period]} ${unit}`,
   purposes: words({
     chat: "Chat",
     tool: "Tool steps",
@@ -102,6 +102,12 @@ export const en = {
   fallsBack: (time: string) => `Falls back around ${time}`,
   atThisPace: "At this period’s mean pace",
   resets: (time: string) => `Resets ${time}`,
+  inForceFrom: (time: string) => `In force from ${time}`,
+  inForceUntil: (time: string) => `Until ${time}`,
+  atTheseHours: { pause: "Quiet hours", fallback: "Fallback model only" },
+  longHistory: "Most of its tokens went on old turns",
+  longHistoryHelp: (tokens: string) =>
+    `Most of today’s tokens went on sending old turns again: about ${tokens} a call by now, and growing. Set the context cap to 16k to shorten them in every chat; stored history is kept.`,
   stoppedBy: (rule: string) => `Stopped by: ${rule}`,
   noFallback: (rule: string) => `Stopped by: ${rule}, since the fallback provider does not exist`,
   adjust: "Adjust",
@@ -194,6 +200,7 @@ export const en = {
     user: "Each user, in all chats",
     private: "Each private chat",
     channel: "Each chat",
+    hour: "Hour",
     day: "Day",
     week: "Week",
     month: "Month",
@@ -231,7 +238,7 @@ export const en = {
   useGlobal: "Use the global limit",
   globalLimit: (limit: string) => `Global: ${limit}`,
   contextCap: (tokens: string) => `0.5% is ${tokens} tokens.`,
-  noContextCap: "Without a daily limit there is no cap.",
+  noContextCap: "Without a daily limit this switch does nothing.",
   capTooSmall: "Under 15K, the bot forgets all but the last few turns.",
   capTooLarge: "From 200K, the cap saves little and may exceed the model’s window.",
 };

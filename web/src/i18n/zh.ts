@@ -35,7 +35,7 @@ export const zh: typeof en = {
   units: { tokens: "Token", cost: "费用", calls: "调用" },
   inUnit: { tokens: " token", cost: "", calls: " 次" },
   states: { normal: "正常", fallback: "已回退", stopped: "已停止" },
-  modes: { observed: "仅观察", exempt: "不限制" },
+  modes: { observed: "仅观察", exempt: "不限制", off_hours: "当前不生效" },
   accounts: words({ "": "机器人整体", "@private": "私聊", "@unattributed": "未归属调用" }),
   rules: words({
     daily_token_limit: "每日上限",
@@ -44,7 +44,7 @@ export const zh: typeof en = {
     unattributed_daily_token_limit: "每日上限",
   }),
   budgetOf: (period, unit) =>
-    ({ day: "每日", week: "每周", month: "每月" })[period] +
+    ({ hour: "每小时", day: "每日", week: "每周", month: "每月" })[period] +
     { tokens: " token", cost: "费用", calls: "调用次数" }[unit],
   purposes: words({
     chat: "对话",
@@ -103,6 +103,12 @@ export const zh: typeof en = {
   fallsBack: (time) => `预计 ${time} 回退`,
   atThisPace: "按本周期的平均速度估算",
   resets: (time) => `${time} 刷新`,
+  inForceFrom: (time) => `${time} 起生效`,
+  inForceUntil: (time) => `持续到 ${time}`,
+  atTheseHours: { pause: "暂停时段", fallback: "只用回退模型" },
+  longHistory: "token 大多花在旧对话上",
+  longHistoryHelp: (tokens) =>
+    `今天的 token 大多花在重复发送旧对话上：目前每次调用约 ${tokens} 个，而且还在增长。把上下文上限设为 16k 即可为所有会话缩短请求，已保存的历史不受影响。`,
   stoppedBy: (rule) => `停止原因：${rule}`,
   noFallback: (rule) => `停止原因：${rule}，且回退供应商不存在`,
   adjust: "调整",
@@ -194,6 +200,7 @@ export const zh: typeof en = {
     user: "每个用户（跨群合计）",
     private: "每个私聊",
     channel: "每个会话",
+    hour: "每小时",
     day: "每天",
     week: "每周",
     month: "每月",
@@ -230,7 +237,7 @@ export const zh: typeof en = {
   useGlobal: "恢复为全局上限",
   globalLimit: (limit) => `全局：${limit}`,
   contextCap: (tokens) => `0.5% 即 ${tokens} token。`,
-  noContextCap: "没有每日上限时，不限制上下文。",
+  noContextCap: "没有每日上限时，此开关不起作用。",
   capTooSmall: "低于 15K 时，机器人只能记住最近几轮对话。",
   capTooLarge: "达到 200K 时节省效果有限，且可能超过模型的上下文窗口。",
 };

@@ -1,6 +1,6 @@
 import { useId, useState } from "preact/hooks";
 import type { Budget } from "../api";
-import { budgetTitle, dayAndClock } from "../format";
+import { budgetTitle, dayAndClock, switchTitle } from "../format";
 import { messageOf, post, type Query } from "../host";
 import { t } from "../i18n";
 import { reloadAll } from "../load";
@@ -24,9 +24,11 @@ export function Budgets({ budgets, ...owner }: Owner & { budgets: Budget[] }) {
         {budgets.map((budget, index) => (
           <li key={`${budget.rule} ${budget.period} ${budget.unit} ${budget.plugins}`}>
             <Meter budget={budget} now={owner.now} titled />
-            <button type="button" onClick={() => setChosen(index)}>
-              {t.adjust}
-            </button>
+            {!switchTitle(budget) && (
+              <button type="button" onClick={() => setChosen(index)}>
+                {t.adjust}
+              </button>
+            )}
           </li>
         ))}
       </ul>

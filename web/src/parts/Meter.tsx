@@ -1,5 +1,5 @@
 import type { Budget, State } from "../api";
-import { amount, budgetTitle, fullness, moment, percent, whole } from "../format";
+import { amount, budgetTitle, fullness, moment, percent, switchTitle, whole } from "../format";
 import { t } from "../i18n";
 
 // An endless fallback is drawn as this much of the limit, and is never shown full.
@@ -18,8 +18,19 @@ export function Meter({ budget, now, titled }: { budget: Budget; now: number; ti
   const end = budget.hard === null ? Math.max(limit, used) * ENDLESS : Number(budget.hard);
   const hasFallback = end > limit;
   const extra = budget.hard === null ? "∞" : amount(end - limit, unit);
+  const tone = `meter ${mode === "enforced" ? state : "idle"}`;
+  if (switchTitle(budget)) {
+    return (
+      <div class={tone}>
+        <div class="figures">
+          <span class="name">{budgetTitle(budget)}</span>
+          <Outlook budget={budget} now={now} hasFallback={hasFallback} />
+        </div>
+      </div>
+    );
+  }
   return (
-    <div class={`meter ${mode === "enforced" ? state : "idle"}`}>
+    <div class={tone}>
       <div class="figures">
         <span title={unit === "cost" ? undefined : `${whole(used)} / ${whole(limit)}`}>
           {titled && <span class="name">{budgetTitle(budget)}</span>}
@@ -45,7 +56,9 @@ export function Meter({ budget, now, titled }: { budget: Budget; now: number; ti
 }
 
 function Outlook({ budget, now, hasFallback }: { budget: Budget; now: number; hasFallback: boolean }) {
-  if (budget.mode !== "enforced") return <span>{t.modes[budget.mode]}</span>;
+  const { mode, changes_at } = budget;
+  if (mode === "off_hours" && changes_at) return <span>{t.inForceFrom(moment(changes_at, now))}</span>;
+  if (mode !== "enforced") return <span>{t.modes[mode]}</span>;
   if (budget.runs_out_at) {
     const say = hasFallback && budget.state === "normal" ? t.fallsBack : t.runsOut;
     return (
@@ -54,6 +67,10 @@ function Outlook({ budget, now, hasFallback }: { budget: Budget; now: number; ha
       </span>
     );
   }
+  if (changes_at && (changes_at < budget.resets_at || switchTitle(budget))) {
+    return <span>{t.inForceUntil(moment(changes_at, now))}</span>;
+  }
+  if (switchTitle(budget)) return null;
   const showsReset = budget.state !== "normal" || budget.period !== "day";
   return (
     <span>

@@ -75,6 +75,11 @@ function Overview({ usage, people }: { usage: Answers["usage"]; people?: Member[
         </div>
       </div>
       {group.state === "stopped" && <p class="banner bad">{whyStopped(group, usage.pools)}</p>}
+      {group.history_tokens > 0 && (
+        <p class="banner warn">
+          {t.longHistoryHelp(whole(group.history_tokens))} <a href={link("settings")}>{t.views.settings}</a>
+        </p>
+      )}
       <div class="card stats">
         <Stat label={t.tokensToday} value={compact(group.used_tokens)} exact={group.used_tokens}>
           {t.cachedOfInput(cachedShare(usage.total))}

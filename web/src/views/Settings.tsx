@@ -20,6 +20,7 @@ const PLACES: Record<Page, string[]> = {
     "user_daily_token_limit",
     "private_daily_token_limit",
     "unattributed_daily_token_limit",
+    "context_cap",
     "limited_groups",
     "refresh_time",
     "timezone",
@@ -29,7 +30,7 @@ const PLACES: Record<Page, string[]> = {
     "observe",
   ],
   groups: ["groups"],
-  budgets: ["currency", "usd_rate", "budgets", "prices"],
+  budgets: ["currency", "usd_rate", "budgets", "tiers", "prices"],
   rates: ["commands", "event_limit", "send_limit", "loop_breaker", "http_limit"],
   chat: [
     "language",

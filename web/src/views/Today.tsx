@@ -126,7 +126,9 @@ function Row({ group, usage: { now, pools } }: { group: Group; usage: Usage }) {
     .sort((a, b) => fullness(b) - fullness(a));
   const other =
     tightest &&
-    (!daily || tightest.state !== "normal" || fullness(tightest) > Math.max(0.5, fullness(daily))) &&
+    (!daily ||
+      (tightest.state !== "normal" && tightest.mode !== "off_hours") ||
+      fullness(tightest) > Math.max(0.5, fullness(daily))) &&
     tightest;
   const isStoppedByPool =
     group.state === "stopped" && !group.budgets.some(({ rule }) => rule === group.state_rule);
@@ -151,6 +153,7 @@ function Row({ group, usage: { now, pools } }: { group: Group; usage: Usage }) {
           )}
           {other && <Meter budget={other} now={now} titled />}
           {isStoppedByPool && <small>{whyStopped(group, pools)}</small>}
+          {group.history_tokens > 0 && <small>{t.longHistory}</small>}
         </div>
         <span class="cost">{cost(group)}</span>
         <Badge state={group.state} />

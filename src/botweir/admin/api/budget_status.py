@@ -23,7 +23,7 @@ def caller_of(weir: Weir, account: str, user: str = "") -> Caller:
     caller = Caller(account, user)
     if colon and weir.host.knows_platforms:
         caller.platform = platform  # set afterwards, since the ids already carry it
-    return caller
+    return weir.roles.as_seen(caller)
 
 
 @dataclass(slots=True)
@@ -95,7 +95,7 @@ class BudgetStatus:
         """Of the fullest budget but the pools. -1: there is none."""
         fullest = -1.0
         for column in self._columns[name]:
-            if column.budget.scope != "global":
+            if column.budget.scope != "global" and column.budget.mode != "off_hours":
                 limit = column.budget.limit + column.granted
                 fullest = max(fullest, column.used.get(name, 0) / limit if limit else 1)
         return fullest
@@ -115,12 +115,18 @@ class BudgetStatus:
         is_stopped = deciding.state == "stopped" or self._weir.admission.fallback_model() is None
         return "stopped" if is_stopped else "fallback", deciding.budget.rule
 
+    def history(self, account: str, rule: str) -> int:
+        """The tokens of old turns in each call, if they are why the group has run out under that rule."""
+        budgets = (column.budget for column in self._columns[account] if column.budget.rule == rule)
+        return max((self._weir.histories.to_blame(account, budget) for budget in budgets), default=0)
+
     def _alike(self, names: Iterable[str], granted: Iterable[Meter]) -> Iterable[list[str]]:
         """Sets of names whose budgets differ only in whose spend they count."""
         apart = set[str]().union(*map(self._whose, granted))
         sets: dict[object, list[str]] = {}
         for name in names:
-            sets.setdefault(name if name in apart else self._weir.rules.treatment(name), []).append(name)
+            treatment = self._weir.rules.treatment(name), self._weir.roles.of(self._account, name)
+            sets.setdefault(name if name in apart else treatment, []).append(name)
         return sets.values()
 
     def _budgets(self, name: str) -> Sequence[Budget]:

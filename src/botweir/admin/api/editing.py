@@ -101,10 +101,10 @@ async def change_settings(weir: Weir, params: Params) -> Json:
 
 
 async def group(weir: Weir, params: Params) -> Json:
-    """One group's own settings. Given `daily_token_limit`, the context cap that it would lead to."""
+    """One group's own settings. Given `daily_token_limit`, the cap that `context_limit_05` would give."""
     account = params.text("group_id", required=True)
     values = _group_values(weir, account)
-    trial = values | {"context_limit_05": True}
+    trial = dict(values)
     if params.has("daily_token_limit"):
         trial["daily_token_limit"] = params.text("daily_token_limit")
     try:
@@ -112,8 +112,8 @@ async def group(weir: Weir, params: Params) -> Json:
     except SettingsError:
         cap = None
     else:
-        rules = Rules(weir.settings.model_copy(update={"groups": rows, "enabled": True}))
-        cap = rules.context_cap(caller_of(weir, account))
+        rules = Rules(weir.settings.model_copy(update={"groups": rows}))
+        cap = rules.share_cap(caller_of(weir, account))
     return {
         "fields": [_field(field, params.language) for field in describe(GroupRow)],
         "values": values,
@@ -173,13 +173,17 @@ async def _save(
     weir: Weir, params: Params, edit: Callable[[Json], None], key_of: Callable[[Mistake], str]
 ) -> Json:
     """A dry run answers 200 whatever it finds: AstrBot's bridge drops the body of any other answer."""
+
+    def checked(values: Json) -> None:
+        edit(values)
+        weir.admission.check_fallback(parse(values))
+
     dry_run = params.switch("dry_run")
     try:
         if dry_run:
-            edit(values := dump(weir.settings))
-            parse(values)
+            checked(dump(weir.settings))
         else:
-            await weir.change_settings(edit)
+            await weir.change_settings(checked)
     except SettingsError as error:
         mistakes = {key_of(mistake): mistake.reason.pick(params.language) for mistake in error.mistakes}
         refusal = ApiError(_MISTAKEN.format(mistakes=error.text), mistakes=mistakes, stale=[])

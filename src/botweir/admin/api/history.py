@@ -5,7 +5,7 @@ import heapq
 from collections.abc import Mapping
 from datetime import date, timedelta
 from itertools import pairwise
-from typing import Literal, get_args
+from typing import get_args
 
 from ...budget.periods import HOUR_MS, Calendar
 from ...common.text import Text
@@ -16,8 +16,6 @@ from . import shapes
 from .names import group_names
 from .params import ApiError, Params
 from .shapes import Json
-
-Step = Literal["hour"] | Period
 
 _SPLITS: tuple[Label, ...] = ("model", "purpose", "plugin")
 _LONGEST_DAYS = 36_600
@@ -71,7 +69,7 @@ def _split(totals: Mapping[str, Totals]) -> list[Json]:
     return [{"name": name, **shapes.spend(amounts)} for name, amounts in ranked]
 
 
-async def _edges(weir: Weir, params: Params) -> tuple[Step, list[int]]:
+async def _edges(weir: Weir, params: Params) -> tuple[Period, list[int]]:
     calendar, now = weir.rules.calendar, weir.clock.now()
     if params.text("from") or params.text("to"):
         first, last = params.day("from"), params.day("to")
@@ -88,7 +86,7 @@ async def _edges(weir: Weir, params: Params) -> tuple[Step, list[int]]:
     return _between(calendar, first, today)
 
 
-def _between(calendar: Calendar, first: date, last: date) -> tuple[Step, list[int]]:
+def _between(calendar: Calendar, first: date, last: date) -> tuple[Period, list[int]]:
     """Budget days from `first` to `last`, in a step that gives a readable number of bars."""
     start, end = calendar.start_of(first), calendar.start_of(last + timedelta(days=1))
     days = (last - first).days + 1

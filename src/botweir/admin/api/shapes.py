@@ -91,10 +91,12 @@ def budget_row_by_use(budget: Budget, granted: int, now: int) -> Callable[[int],
         "hard": None if hard is None else amount(hard),
         "granted": amount(granted),
         "resets_at": meter.end,
+        "changes_at": budget.changes_at or None,
         "runs_out_at": None,
     }
+    length = meter.end - meter.start
     # One call just after the reset is no pace.
-    elapsed, left = max(now - meter.start, HOUR_MS), meter.end - now
+    elapsed, left = max(now - meter.start, min(HOUR_MS, length // 6)), (budget.until or meter.end) - now
 
     def at(used: int) -> Json:
         row, step = shared.copy(), limit if used < limit else hard

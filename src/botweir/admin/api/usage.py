@@ -48,6 +48,7 @@ async def usage(weir: Weir, params: Params) -> Json:
                 states[account],
                 status.own(account),
             )
+            | {"history_tokens": status.history(account, states[account][1])}
             async for account in shapes.in_turns(chosen)
         ]
 

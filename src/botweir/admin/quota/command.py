@@ -34,6 +34,7 @@ _KNOWN_FOR_MS = 31 * DAY_MS
 
 _HELP = Text(
     "/quota: your usage\n"
+    "For this group's owner and admins: /quota top, /quota why\n"
     "For bot admins:\n"
     "/quota @member: their usage\n"
     "/quota top: top spenders\n"
@@ -44,6 +45,7 @@ _HELP = Text(
     "/quota revoke [@member]: take back this period's grants and resets\n"
     "Add group=123456 for another group, plugin=name for a plugin, or global for the whole bot.",
     "/quota：查看用量\n"
+    "本群的群主和管理员：/quota top、/quota why\n"
     "机器人管理员：\n"
     "/quota @成员：查看对方的用量\n"
     "/quota top：用量排行\n"
@@ -55,6 +57,7 @@ _HELP = Text(
     "加上 group=123456 可指定其他群，plugin=名称 可指定插件，加上“全局”可指定机器人整体。",
 )
 _ADMINS_ONLY = Text("Only the bot's admins can do that.", "只有机器人管理员可以这样做。")
+_OWN_GROUP_ONLY = Text("You can ask that only about this group.", "你只能查询本群。")
 _NO_MEMBER_LIMIT = Text(
     "set is for a whole group; name another with group=123456. To give one person more, use grant.",
     "set 只能设置整个群，其他群请用 group=123456 指定。要给某个人追加额度，请用 grant。",
@@ -84,6 +87,7 @@ _WHOSE: dict[Scope, Text] = {
 _LINE = Text("{who}: {level}", "{who}：{level}")
 _UNLIMITED = Text("{who}: {period} {spend}", "{who}：{period} {spend}")
 _EXEMPT = Text("No limit applies to you.", "你不受额度限制。")
+_TIER = Text("{who}: limits ×{factor:g}{name}", "{who}：额度 ×{factor:g}{name}")
 _RESETS = Text("Resets at {time} (in {wait}).", "{time} 刷新（还有 {wait}）。")
 _NO_RESET = Text("A limit of 0 stays until an admin raises it.", "上限为 0 时不会自动恢复，需由管理员调高。")
 _TOP = Text("Top spenders today", "今日用量排行")
@@ -108,7 +112,7 @@ async def quota(weir: Weir, caller: Caller, arguments: str, mentioned: Sequence[
     verb, words = split(arguments, _ACTIONS, weir.settings.currency)
     try:
         if verb and not is_admin:
-            answer = _ADMINS_ONLY
+            answer = await _for_group_admin(weir, caller, verb, words, mentioned)
         elif verb:
             answer = await _ACTIONS[verb](weir, caller, Arguments(caller, words, mentioned))
         elif is_admin and (words or mentioned):
@@ -120,6 +124,19 @@ async def quota(weir: Weir, caller: Caller, arguments: str, mentioned: Sequence[
     return answer.pick(weir.settings.language)
 
 
+async def _for_group_admin(
+    weir: Weir, caller: Caller, verb: str, words: Sequence[str], mentioned: Sequence[str]
+) -> Text:
+    if not (_ACTIONS[verb] in (_top, _why) and caller.in_group and caller.role in ("owner", "admin")):
+        return _ADMINS_ONLY
+    arguments = Arguments(caller, words, mentioned)
+    if _ACTIONS[verb] is _top:
+        _take_group(arguments)
+    if arguments.group != caller.account or arguments.is_whole_bot or arguments.plugin:
+        return _OWN_GROUP_ONLY
+    return await _ACTIONS[verb](weir, caller, arguments)
+
+
 async def _look(weir: Weir, arguments: Arguments) -> Text:
     """Someone else's usage."""
     if arguments.plugin:
@@ -128,7 +145,7 @@ async def _look(weir: Weir, arguments: Arguments) -> Text:
         return wording.lines(levels or [_NO_PLUGIN_BUDGET])
     if arguments.is_whole_bot or not all(word.removeprefix("@").isdecimal() for word in arguments.words):
         return _HELP
-    target = arguments.target()
+    target = weir.roles.as_seen(arguments.target())
     user, group = Text(target.user, target.user), wording.account_name(weir, target.account)
     names: dict[Scope, Text] = {"member": user, "private": user, "group": group}
     return await _status(weir, target, _WHOSE | names | {"user": _EVERYWHERE.format(user=user)}, True)
@@ -142,7 +159,7 @@ async def _status(weir: Weir, caller: Caller, whose: Mapping[Scope, Text], for_a
     shown = [
         reading
         for reading in readings
-        if reading.budget.mode != "observed"
+        if reading.budget.mode not in ("observed", "off_hours")
         and (reading.budget.scope != "global" or reading.state == "stopped" or for_admin)
     ]
     members = await weir.store.reports.totals("user", *today, caller.account)
@@ -151,6 +168,7 @@ async def _status(weir: Weir, caller: Caller, whose: Mapping[Scope, Text], for_a
     def unlimited(scope: Scope, totals: Totals) -> list[Text]:
         if any(
             (r.budget.scope, r.budget.period, r.budget.meter.is_partial) == (scope, "day", False)
+            and (r.limit or not r.budget.changes_at)
             for r in shown
         ):
             return []
@@ -161,21 +179,36 @@ async def _status(weir: Weir, caller: Caller, whose: Mapping[Scope, Text], for_a
     if caller.in_group:
         group = await weir.store.reports.totals("account", *today, caller.account)
         lines += unlimited("group", group.get(caller.account, Totals()))
+    lines += _tiers(weir, caller, whose)
     if weir.rules.is_exempt(caller):
         lines.append(_EXEMPT)
     stops = [r.budget for r in shown if r.state == "stopped" and r.budget.mode == "enforced"]
-    if any(not (budget.limit or budget.meter.is_partial) for budget in stops):
+    ends = [weir.rules.back_at(caller, budget) for budget in stops]
+    if any(not (end or budget.meter.is_partial) for budget, end in zip(stops, ends, strict=True)):
         return wording.lines([*lines, _NO_RESET])
-    reset = max((budget.meter.end for budget in stops if budget.limit), default=today.end)
+    reset = max(filter(None, ends), default=today.end)
     wait = duration(-(-(reset - now) // 60_000) * 60)
     return wording.lines([*lines, _RESETS.format(time=calendar.show(reset), wait=wait)])
 
 
-async def _top(weir: Weir, caller: Caller, arguments: Arguments) -> Text:
-    reports, today = weir.store.reports, weir.rules.calendar.window("day", weir.clock.now())
+def _tiers(weir: Weir, caller: Caller, whose: Mapping[Scope, Text]) -> list[Text]:
+    scopes: tuple[Scope, ...] = ("member", "group") if caller.in_group else ("private",)
+    return [
+        _TIER.format(who=whose[scope], factor=float(tier.factor), name=tier.name and f" ({tier.name})")
+        for scope in scopes
+        if (tier := weir.rules.tier(caller, scope)).factor != 1
+    ]
+
+
+def _take_group(arguments: Arguments) -> None:
     if len(arguments.words) == 1 and arguments.words[0].isdecimal():
         arguments.group = arguments.read_id(arguments.take_word())
     arguments.finish()
+
+
+async def _top(weir: Weir, caller: Caller, arguments: Arguments) -> Text:
+    reports, today = weir.store.reports, weir.rules.calendar.window("day", weir.clock.now())
+    _take_group(arguments)
     if arguments.group and not arguments.is_whole_bot:
         names = await reports.nicknames(arguments.group)
         members = wording.top(await reports.totals("user", *today, arguments.group))
@@ -197,7 +230,7 @@ async def _why(weir: Weir, caller: Caller, arguments: Arguments) -> Text:
         # A flood names nobody, and silences everybody in its group.
         is_theirs = not target.user or note.user == target.user or (account and not note.user)
         if note.kind in REFUSALS and note.kind != "http" and is_theirs:
-            return explain(weir, note)
+            return explain(weir, note, for_bot_admin=weir.rules.is_admin(caller))
     return _NO_REFUSAL
 
 
@@ -220,7 +253,8 @@ async def _set(weir: Weir, caller: Caller, arguments: Arguments) -> Text:
 
     await weir.change_settings(edit)
     done = _INHERITS if limit is None else _LIFTED if limit < 0 else _SET
-    return done.format(who=wording.account_name(weir, target.account), limit=limit)
+    who = wording.account_name(weir, target.account)
+    return wording.lines([done.format(who=who, limit=limit), *_tiers(weir, target, _WHOSE | {"group": who})])
 
 
 async def _grant(weir: Weir, caller: Caller, arguments: Arguments) -> Text:
@@ -275,7 +309,7 @@ async def _recipient(weir: Weir, arguments: Arguments, unit: Unit | None) -> tup
         since = weir.rules.calendar.window("day", now - _KNOWN_FOR_MS).start
         if target.user not in await weir.store.reports.totals("user", since, now + 1, target.account):
             raise BotweirError(_STRANGER.format(user=target.user))
-    return target, [""]
+    return weir.roles.as_seen(target), [""]
 
 
 def _granted(weir: Weir, target: Caller, readings: Sequence[Reading]) -> Text:
