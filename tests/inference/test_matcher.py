@@ -10,8 +10,8 @@ import pytest
 from botweir import Caller
 from botweir.guard.message import Message
 from botweir.hosts.gateway.inference import memory
-from botweir.hosts.gateway.inference.complaints import complains_of
 from botweir.hosts.gateway.inference.matcher import Matcher
+from botweir.hosts.gateway.inference.replies import Replies
 from botweir.hosts.gateway.inference.words import Prompt
 from botweir.llm.request import Request
 
@@ -179,8 +179,10 @@ def test_a_retry_after_a_refusal_is_still_the_refused_members(bot):
 
 
 def test_a_complaint_is_told_from_another_members_answer(bot):
+    replies = Replies()
+
     def is_dropped(text, quoted=""):
-        return complains_of(stopped.chat, text, quoted, bot.now) is stopped
+        return replies.complains_of(stopped.chat, text, quoted, bot.now) is stopped
 
     stopped = bot.hear(A, ANN, LONG)
     bot.call(LONG)
@@ -188,7 +190,7 @@ def test_a_complaint_is_told_from_another_members_answer(bot):
     assert is_dropped("my brain is asleep")
     other = bot.hear(A, BOB, "why does this fail")
     bot.call("why does this fail")
-    assert is_dropped("API error") and not is_dropped("pong")
+    assert is_dropped("API error") and is_dropped("my brain is asleep") and not is_dropped("pong")
     bot.end(other, reply=False)
     assert not is_dropped("The error is in line 3")
     assert is_dropped("my brain is asleep", stopped.message.id)

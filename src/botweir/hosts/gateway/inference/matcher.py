@@ -20,6 +20,7 @@ T = TypeVar("T")
 # Where no call is expected, a chat's words must weigh this much, or make up this share of the turn.
 _CONVINCING, _CONVINCING_SHARE = 24, 0.15
 _MOST_SEARCHED = 3
+_LOG_LENGTH = 400  # of a system prompt's end, where some bots put the chat
 _TRIGGERS = 20
 
 
@@ -124,7 +125,7 @@ class Matcher:
         vague = [ask for ask in in_hand if self._may_be_wordless(ask, prompt)]
         cases = self._gather(matches, repeats, vague, prompt, passage, now)
         if not cases:
-            passage = Passage(prompt.setting)
+            passage = Passage(prompt.setting[-_LOG_LENGTH:])
             matches = {
                 heard: match
                 for heard, match in self.memory.search(passage).items()

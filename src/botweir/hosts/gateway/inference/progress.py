@@ -87,7 +87,7 @@ class Progress:
     def passed_on(self, heard: Heard, now: int) -> None:
         heard.since = now
         if heard.is_ask:
-            self._take(heard, now, _HOLD_MS, self._window)
+            self._take(heard, now, self._hold, self._window)
 
     def may_have_called(self, heard: Heard) -> None:
         self._leads_to_call.put(heard.habit, True)
@@ -125,7 +125,7 @@ class Progress:
         else:
             self._take(heard, now, self._moment, self._moment)
         for queued in self._queued(heard.chat):
-            self._take(queued, now, _HOLD_MS, self._window)
+            self._take(queued, now, self._hold, self._window)
 
     def replied(self, chat: Chat, quoted: str, now: int) -> None:
         """The bot sent something to this chat, perhaps quoting the message with that id."""
@@ -193,7 +193,12 @@ class Progress:
 
     @property
     def _moment(self) -> int:
-        return min(max(_MOMENT_MS, 3 * max(self._lags)), _HOLD_MS)
+        return min(max(_MOMENT_MS, 3 * max(self._lags)), self._hold)
+
+    @property
+    def _hold(self) -> int:
+        """Longer for a bot that waits for more to be said before it calls."""
+        return max(_HOLD_MS, 3 * sorted(self._lags)[len(self._lags) // 2] // 2)
 
     @property
     def _window(self) -> int:

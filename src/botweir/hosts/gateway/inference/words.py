@@ -71,14 +71,16 @@ class Prompt:
         self._history = history = request.history
         self._texts: list[str] = []  # of the turn, last first
         self.follows_tools = False
+        later = ""
         for index in range(len(history) - 1, max(-1, len(history) - _MOST_MESSAGES), -1):
             role = role_of(history[index])
             if role == "user" and (not index or starts_turn(history[index], role_of(history[index - 1]))):
                 self._texts += reversed([*_texts(history[index])])
-            elif role != "system" and self._texts:
-                break
             elif role == "tool":
-                self.follows_tools = True
+                self.follows_tools |= not self._texts
+            elif role != "system" and later != "tool" and self._texts:
+                break  # the last answer. A call for tools is none: some bots add instructions after it
+            later = role
         self._texts = self._texts or [request.typed or _input(request.rest)]
         # What the user's side has said since the model last answered.
         self.turn = Passage("\n".join(map(clip, reversed(self._texts[:_MOST_MESSAGES]))))

@@ -9,10 +9,10 @@ from ....caller import Caller
 from ....guard.message import Message
 from ....llm.request import Request
 from ....weir import Weir
-from ..inference.complaints import complains_of
 from ..inference.heard import Heard
 from ..inference.matcher import Finding, Matcher
 from ..inference.memory import KEPT_MS
+from ..inference.replies import Replies
 from ..inference.words import Prompt
 
 _LONGEST_WAIT_MS = 8000
@@ -24,6 +24,7 @@ class Askers:
     def __init__(self, weir: Weir) -> None:
         self._weir = weir
         self._matcher = Matcher()
+        self._replies = Replies()
         self._waiting: list[asyncio.Event] = []
         self._sweep: asyncio.TimerHandle | None = None
         self._named_at: int | None = None
@@ -65,7 +66,7 @@ class Askers:
         """Note a message of the bot's. If it only reports a refusal, returns the message that was refused."""
         if (chat := self._matcher.memory.chats.get(to.chat)) is None:
             return None
-        refused = complains_of(chat, text, quoted, _now())
+        refused = self._replies.complains_of(chat, text, quoted, _now())
         if refused is None:
             self._matcher.progress.replied(chat, quoted, _now())
             self._wake()

@@ -1,0 +1,116 @@
+"""The real gateway, before a small bot that shows no names and has the habits that each test gives it."""
+
+import asyncio
+import itertools
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import aiohttp
+import pytest
+from aiohttp import web
+
+from tests.inference.trial import GROUPS, SETTINGS, Score, Trial, members
+from tests.support.gateway import Gateway
+from tests.support.llm import MockLLM
+from tests.support.programs import free_port
+from tests.support.qq import MockQQ, until
+
+ONE_EACH = [(group, members(group)[0]) for group in GROUPS]
+
+
+class Bot:
+    def __init__(self, http, url, *, pause=0.0, thinks=False, is_serial=False, stream=False, headers=None):
+        self._http, self._url, self._tasks = http, f"{url}/chat/completions", set()
+        self._pause, self._thinks, self._stream, self._headers = pause, thinks, stream, headers
+        self._turn = asyncio.Semaphore(1 if is_serial else 100)
+        self._echoes = itertools.count()
+
+    async def connect(self, request):
+        socket = web.WebSocketResponse()
+        await socket.prepare(request)
+        async for frame in socket:
+            if (event := frame.json()).get("post_type") == "message":
+                self._tasks.add(asyncio.create_task(self._answer(socket, event)))
+        return socket
+
+    async def _answer(self, socket, event):
+        async def say(text):
+            params = {"group_id": event["group_id"], "message": text}
+            await socket.send_json({"action": "send_msg", "params": params, "echo": next(self._echoes)})
+
+        text = "".join(part["data"].get("text", "") for part in event["message"])
+        if text == "/ping":
+            return await say("pong")
+        if event["message"][0]["data"].get("qq") != str(event["self_id"]):
+            return None
+        if self._thinks:
+            await say("thinking")
+        await asyncio.sleep(self._pause)
+        body = {"model": "main", "messages": [{"role": "user", "content": text}], "stream": self._stream}
+        async with self._turn, self._http.post(self._url, json=body, headers=self._headers) as response:
+            return await say(await response.text() if response.ok else "my head hurts")
+
+
+@asynccontextmanager
+async def staged(settings=None, **habits):
+    async with AsyncExitStack() as stack:
+        enter, port = stack.enter_async_context, free_port()
+        llm, qq, http = await enter(MockLLM()), await enter(MockQQ()), await enter(aiohttp.ClientSession())
+        settings = SETTINGS | {"gateway": {"probation_ms": 0}} | (settings or {})
+        gateway = await enter(Gateway(settings, llm=llm.base_url, bot=f"ws://127.0.0.1:{port}/"))
+        bot = Bot(http, gateway.base_url, **habits)
+        runner = web.ServerRunner(web.Server(bot.connect), shutdown_timeout=0.1)
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        await web.TCPSite(runner, "127.0.0.1", port).start()
+        await qq.dial(gateway.ws_url)
+        yield Trial(gateway, llm, qq, qq.say, quiet=1 + habits.get("pause", 0))
+        assert "Traceback" not in gateway.log()
+
+
+@pytest.mark.parametrize(
+    "habits",
+    [{"stream": True}, {"thinks": True, "pause": 0.05}, {"is_serial": True}, {"pause": 1.5}],
+    ids=str,
+)
+async def test_look_alikes_are_told_apart(habits):
+    async with staged(**habits) as trial:
+        score = Score()
+        await trial.ordinary(score, ONE_EACH)
+        await trial.alike(score, ONE_EACH, "?")
+        await trial.round(score, ONE_EACH, trial.picture)
+        assert score == Score(right=9)
+
+
+async def test_two_accounts_share_the_gateway():
+    async with staged() as trial, MockQQ(20000) as second:
+        await second.dial(trial.gateway.ws_url)
+        await asyncio.gather(trial.qq.say(GROUPS[0], 7, "?"), second.say(GROUPS[1], 8, "?"))
+        await until(lambda: trial.qq.replies and second.replies)
+        assert sorted((await trial.ledger()).values()) == [(GROUPS[0], 7), (GROUPS[1], 8)]
+
+
+async def test_a_named_caller_wins():
+    async with staged(headers={"X-Botweir-Group": "5", "X-Botweir-User": "6"}) as trial:
+        await trial.qq.say(GROUPS[0], 7, "a question that nobody else has asked")
+        await until(lambda: trial.qq.replies)
+        [call] = (await trial.gateway.admin("calls", group_id=5))["calls"]
+        assert (call["user_id"], call["inferred"], await trial.ledger()) == ("6", False, {})
+
+
+async def test_a_group_with_a_limit_of_zero_spends_nothing_and_keeps_its_commands():
+    group = GROUPS[0]
+    async with staged({"groups": [{"group_id": group, "daily_token_limit": 0}]}) as trial:
+        assert [len(texts) for texts in (await trial.stop(group, 7, 0)).values()] == [1, 2, 2]
+        await trial.qq.say(group, 7, "once more")
+        await trial.qq.say(group, 8, "/ping", at=False)
+        await trial.settle()
+        assert (trial.qq.heard(group), len(trial.llm.calls)) == (["stopped", "pong"], 4)
+
+
+async def test_a_group_stops_at_its_cap_while_the_others_go_on():
+    async with staged({"groups": [{"group_id": GROUPS[0], "daily_token_limit": 2000}]}) as trial:
+        for _ in range(4):
+            await trial.alike(Score(), ONE_EACH, "你好")
+        groups = [group for group, _ in (await trial.ledger()).values()]
+        assert ([groups.count(group) for group in GROUPS], len(trial.llm.calls)) == ([2, 4, 4], 10)
+        assert trial.qq.heard(GROUPS[0])[2:] == ["stopped"]
