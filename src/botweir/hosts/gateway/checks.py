@@ -42,9 +42,8 @@ def refuse_mistakes(settings: Settings, host: str, port: int) -> None:
 
 
 def refuse_bad_fallback(settings: Settings) -> None:
-    policy, ids = settings.over_limit_policy, [row.id for row in settings.providers]
-    name = policy.fallback_provider_id
-    if policy.action != "fallback_provider":
+    name, ids = settings.fallback_id, [row.id for row in settings.providers]
+    if name is None:
         return
     if name in ids:
         if not settings.providers[ids.index(name)].model:

@@ -41,7 +41,7 @@ class GatewayHost(Host):
     def configured(self) -> None:
         self.upstreams.configure(self.weir.settings)
         # A missing provider is reported now, and not when the first group reaches its limit.
-        if self.weir.settings.over_limit_policy.action == "fallback_provider":
+        if self.weir.settings.fallback_id is not None:
             self.weir.admission.fallback_model()
 
     def fallback_model(self, provider_id: str) -> str | None:
