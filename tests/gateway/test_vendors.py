@@ -252,4 +252,5 @@ async def test_a_fallback_named_on_the_dashboard_works_at_once_and_gets_no_other
     assert [call.body["model"] for call in rig.home.calls] == ["main", "small"]
     assert (await rig.send(f"{OTHER}/chat/completions", group=POOR))[0] == 402
     assert (len(rig.home.requests), rig.other.requests) == (2, [])
-    assert await fall_back_to("every")  # its row has no model
+    with pytest.raises(AssertionError, match=r"Nothing was saved.*names no model"):
+        await fall_back_to("every")
