@@ -114,3 +114,18 @@ async def test_a_group_stops_at_its_cap_while_the_others_go_on():
         groups = [group for group, _ in (await trial.ledger()).values()]
         assert ([groups.count(group) for group in GROUPS], len(trial.llm.calls)) == ([2, 4, 4], 10)
         assert trial.qq.heard(GROUPS[0])[2:] == ["stopped"]
+
+
+async def test_a_call_for_no_chat_is_shown_as_unknown_and_has_the_fallback():
+    policy = {"action": "fallback_provider", "fallback_provider_id": "cheap", "fallback_token_limit": 1000}
+    settings = {"unattributed_daily_token_limit": 500, "providers": [{"id": "cheap", "model": "cheap"}]}
+    async with staged(settings | {"over_limit_policy": policy}) as trial:
+        gateway, statuses = trial.gateway, []
+        await trial.ordinary(Score(), ONE_EACH)
+        body = {"model": "main", "messages": [{"role": "user", "content": "Write the morning's greeting"}]}
+        for named in ({}, {}, {}, {"user": "5:6"}):
+            async with gateway.http.post(f"{gateway.base_url}/chat/completions", json=body | named) as answer:
+                statuses.append(answer.status)
+        assert statuses == [200, 200, 402, 200]
+        assert [call.model for call in trial.llm.calls[3:]] == ["main", "cheap", "main"]
+        assert (await gateway.admin("usage"))["callers"] == {"named": 1, "inferred": 3, "unknown": 2}

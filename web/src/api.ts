@@ -141,6 +141,7 @@ export interface Answers {
     now: number;
     window_end: number;
     total: FullSpend;
+    callers: Record<"named" | "inferred" | "unknown", number>;
     states: Record<State, number>;
     found: number;
     groups: Group[];

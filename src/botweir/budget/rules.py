@@ -101,11 +101,14 @@ class Rules:
 
     def group_budget(self, account: str, now: int) -> Budget | None:
         """A group's daily limit, or the unattributed account's. None: it has none."""
+        tier = self._tiers.of_group(account)
         if account == UNATTRIBUTED:
             limit = self.settings.unattributed_daily_token_limit
-            return self._daily(UNATTRIBUTED_RULE, "unattributed", account, "", limit, now)
-        tier = self._tiers.of_group(account)
-        budget = self._daily(GROUP_RULE, "group", account, "", tier.times(self._group_limit(account)), now)
+            budget = self._daily(UNATTRIBUTED_RULE, "unattributed", account, "", limit, now)
+        else:
+            budget = self._daily(
+                GROUP_RULE, "group", account, "", tier.times(self._group_limit(account)), now
+            )
         policy = self.settings.over_limit_policy
         if budget is None or budget.limit == 0 or policy.action != "fallback_provider":
             return budget

@@ -80,6 +80,8 @@ export const en = {
   overLimit: "Groups over a limit",
   overLimitDetail: (stopped: number, fallback: number) => `${stopped} stopped · ${fallback} on fallback`,
   resetsIn: "Resets in",
+  callers: (named: string, inferred: string, unknown: string) =>
+    `Whom today's calls were for: ${named} named by the bot, ${inferred} inferred from the chat, ${unknown} unknown.`,
   lastDayChart: "Tokens per hour, last 24 hours",
   pools: "Shared budgets",
   groups: "Groups",

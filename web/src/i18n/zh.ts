@@ -81,6 +81,8 @@ export const zh: typeof en = {
   overLimit: "超限的群",
   overLimitDetail: (stopped, fallback) => `${stopped} 个已停止 · ${fallback} 个已回退`,
   resetsIn: "距离刷新",
+  callers: (named, inferred, unknown) =>
+    `今日调用的归属：${named} 由机器人注明，${inferred} 根据聊天推断，${unknown} 未知。`,
   lastDayChart: "最近 24 小时每小时的 token",
   pools: "整体额度",
   groups: "群",

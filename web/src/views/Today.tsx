@@ -44,6 +44,7 @@ export function Today({ host }: { host: string }) {
         <>
           <section class="card" aria-label={t.views.today}>
             <Summary usage={usage} />
+            <Callers usage={usage} />
             {history && history.total.calls > 0 && (
               <figure>
                 <figcaption class="help">{t.lastDayChart}</figcaption>
@@ -103,6 +104,14 @@ function Summary({ usage: { total, states, now, window_end } }: { usage: Usage }
         {dayAndClock(window_end)}
       </Stat>
     </div>
+  );
+}
+
+function Callers({ usage: { callers, total } }: { usage: Usage }) {
+  if (!callers.inferred && !callers.unknown) return null;
+  const share = (calls: number) => `${Math.round((1000 * calls) / total.calls) / 10}%`;
+  return (
+    <p class="help">{t.callers(share(callers.named), share(callers.inferred), share(callers.unknown))}</p>
   );
 }
 

@@ -9,7 +9,7 @@ from typing import Literal, get_args
 from ...budget.meters import Call
 from ...budget.rules import PERSONAL
 from ...budget.verdict import Reading, State
-from ...caller import is_group, plain_plugin
+from ...caller import UNATTRIBUTED, is_group, plain_plugin
 from ...store.base import Totals
 from ...weir import Weir
 from . import shapes
@@ -56,11 +56,17 @@ async def usage(weir: Weir, params: Params) -> Json:
     if wanted := shapes.folded(params.text("search")):
         labels = ("\n".join(shapes.group_label(weir, group, names).values()) for group in groups)
         found = [group for group, label in zip(groups, labels, strict=True) if wanted in shapes.folded(label)]
+    total, unknown = shapes.added(totals.values()), totals.get(UNATTRIBUTED, NO_SPEND).calls
     return {
         "now": now,
         "window_start": today.start,
         "window_end": today.end,
-        "total": shapes.full_spend(shapes.added(totals.values())),
+        "total": shapes.full_spend(total),
+        "callers": {
+            "named": total.calls - total.inferred - unknown,
+            "inferred": total.inferred,
+            "unknown": unknown,
+        },
         "states": dict.fromkeys(get_args(State), 0) | Counter(states[group][0] for group in groups),
         "found": len(found),
         "groups": await rows(sorted(found, key=rank)[:limit]),

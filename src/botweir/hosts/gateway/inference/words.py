@@ -8,7 +8,7 @@ from functools import cached_property
 from ....llm.request import Request
 from ....llm.trim import role_of, starts_turn
 
-_HEAD, _TAIL = 300, 700
+_HEAD, _TAIL = 300, 500
 LONGEST = _HEAD + _TAIL
 
 # Chinese has no spaces, so a whole clause is one word. Letters that touch it are another.
