@@ -3,13 +3,14 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from .caller import Caller
 from .common.text import Text
 
 # Tasks inherit the caller that started them. That suits work done just after a reply, but a plugin's
 # long-lived worker must not be charged for ever to whoever happened to wake it.
 AFTERLIFE_SECONDS = 120
 
-# Sends plain text to one admin through one account. False, or any error: it did not arrive.
+# Sends plain text to one chat through one account. False, or any error: it did not arrive.
 Tell = Callable[[str], Awaitable[bool]]
 
 
@@ -79,6 +80,10 @@ class Host:
     def admins(self) -> Sequence[str]:
         """The bot's own admins, as `Caller.user` spells them. Those in the settings are added to these."""
         return ()
+
+    def way_to_answer(self, caller: Caller) -> Tell | None:
+        """Asked where a model call is made. None: no message of this caller's to the bot is behind it."""
+        return None
 
     def ways_to(self, admin: str) -> Sequence[Tell]:
         """One for each connected account that may reach this admin in private."""

@@ -79,7 +79,7 @@ class Weir(Core):
         self.payers = Payers(self, self.messages)
         self.complaints = Complaints(self, self.messages)
         self.pricing = Pricing(self)
-        self.grants = Grants(self)
+        self.grants = Grants(self, self.admission.pacing)
         self.alerts = Alerts(self, self.sending)
         self.metering.listeners += (
             self.histories.booked,
@@ -88,6 +88,7 @@ class Weir(Core):
             self.pricing.watch,
             self.complaints.answered,
         )
+        self.refusals.on_moved = self.messages.moved
         self.refusals.listeners.append(self.alerts.watch)
         self.metering.listeners.append(lambda call, _: self.note_spend(call.at))
         self.on_configured: list[Callable[[], None]] = []
@@ -113,6 +114,7 @@ class Weir(Core):
         chores: list[tuple[float, Callable[[], Awaitable[None]]]] = [
             (1, self._tick),
             (1, self._sync_periods),
+            (1, self.admission.pacing.keep_up),
             (1, self.alerts.deliver),
             (0.25, self.pricing.keep_up),
             (HOLD_LIFE_MS / 3000, self.metering.renew),

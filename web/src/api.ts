@@ -31,6 +31,8 @@ export interface Budget {
   plugins: string[];
   purposes: string[];
   mode: "enforced" | "observed" | "exempt" | "off_hours";
+  /** Of a paced budget: the whole, the most for one step of its period, or one caller's share of that. */
+  pace: "" | "whole" | "step" | "share";
   state: State;
   used: number | string;
   limit: number | string;
@@ -40,6 +42,13 @@ export interface Budget {
   /** When its hours and days next begin or end. */
   changes_at: number | null;
   runs_out_at: number | null;
+}
+
+export interface LastingBudget extends Budget {
+  forecast: number | string;
+  /** What an even pace would have spent by now. */
+  on_pace: number | string;
+  step: ({ period: Period } & Record<"spent" | "allowance" | "ceiling" | "share", number | string>) | null;
 }
 
 export interface Label {
@@ -147,6 +156,11 @@ export interface Answers {
     groups: Group[];
     others: Group[];
     pools: Budget[];
+  };
+  month: {
+    now: number;
+    budgets: LastingBudget[];
+    slowed: (Label & { user_id: string; nickname: string; plugin: string; share: Budget })[];
   };
   members: { members: Member[] };
   calls: { calls: Call[]; more: boolean };

@@ -104,9 +104,11 @@ export function switchTitle(budget: Budget) {
 
 export function budgetTitle(budget: Budget) {
   const isUnnamed = /^budgets\[\d+\]$/.test(budget.rule);
-  const name = isUnnamed
+  const own = isUnnamed
     ? (switchTitle(budget) ?? t.budgetOf(budget.period, budget.unit))
     : (t.rules[budget.rule] ?? budget.rule);
+  const name =
+    budget.pace === "step" || budget.pace === "share" ? t.pacedParts[budget.pace](budget.period) : own;
   const purposes = budget.purposes.map((purpose) => t.purposes[purpose] ?? purpose);
   const counted = [...budget.plugins, ...budget.models, ...purposes];
   return counted.length ? `${name} · ${counted.join(", ")}` : name;

@@ -30,6 +30,14 @@ _ONLY_FALLBACK = Text(
     "Only the fallback model may be used now{label}, and this call cannot use it.{back}",
     "目前只能使用回退模型{label}，而这次调用无法使用它{back}。",
 )
+_SHARE = Text(
+    "{whose} fair share{label} for {period} is used up, so that there is enough for everyone.{back}",
+    "为了让大家都能用上，{whose}{period}的份额{label}已用完{back}。",
+)
+_STEP = Text(
+    "{whose} LLM allowance{label} for {period} is used up; the rest is kept for later.{back}",
+    "{whose}{period}的 LLM 额度{label}已用完，其余的要留到之后使用{back}。",
+)
 _SWITCHED_OFF = Text("{whose} LLM allowance{label} is set to zero.", "{whose}的 LLM 额度{label}已被设为 0。")
 _TIMES = ("refresh_time", "window_end")  # an operator's message with one of these promises an end
 _WHOSE: dict[Scope, Text] = {
@@ -85,7 +93,9 @@ def _explain(reason: str, reading: Reading, until: int, rules: Rules) -> Text:
     if reason == "busy":
         return BUSY
     budget = reading.budget
-    if reading.limit:
+    if budget.pace in ("share", "step"):
+        text = _SHARE if budget.pace == "share" else _STEP
+    elif reading.limit:
         text = _SPENT
     elif reason == "no_fallback":
         text = _ONLY_FALLBACK

@@ -17,7 +17,7 @@ from .prices.tariffs import Prices
 from .rows import PERSONAL as PERSONAL
 from .rows import SHARED, Row, bare
 from .tiers import NO_TIER, Tier, Tiers
-from .verdict import Budget, Mode, Scope
+from .verdict import Budget, Mode, Paced, Scope
 
 GROUP_RULE = "daily_token_limit"
 MEMBER_RULE = "user_daily_token_limit"
@@ -49,8 +49,8 @@ class Rules:
             self._id_list(tier.groups)
         self._found: dict[tuple[object, ...], Sequence[Budget]] = {}
         self._found_within = Window(0, 0)
-        self._periods: set[Period] = {"day", *(row.period for row in settings.budgets)}
-        self._rows = [Row.of(index, row) for index, row in enumerate(settings.budgets)]
+        self._periods: set[Period] = {"day", *(row.period for row in settings.all_budgets)}
+        self._rows = [Row.of(index, row) for index, row in enumerate(settings.all_budgets)]
         self._has_times = not all(row.times.is_always for row in self._rows)
         self._names = frozenset(row.name for row in settings.budgets)
         # Filed under whom they name, so that a row for each of many groups costs a call nothing.
@@ -271,7 +271,8 @@ class Rules:
             if not times.is_always:
                 mode = mode if times.covers(self.calendar.local(now)) else "off_hours"
                 changes_at = self.calendar.next_change(times, now)
-            budgets.append(Budget(rule, row.scope, row.period, own, limit, hard, mode, changes_at))
+            pace: Paced = "whole" if row.pace and limit else ""
+            budgets.append(Budget(rule, row.scope, row.period, own, limit, hard, mode, changes_at, pace))
         return budgets
 
 

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import inf
 from typing import Literal, NamedTuple
 
-from ..common.units import Period, Unit
+from ..common.units import Period
 from .meters import Claim, Level, Meter
 
 State = Literal["normal", "fallback", "stopped"]
 Scope = Literal["global", "group", "member", "user", "private", "plugin", "unattributed"]
 Mode = Literal["enforced", "observed", "exempt", "off_hours"]
+# A paced budget is the "whole". From it follow the ceiling of each "step", and a caller's "share".
+Paced = Literal["", "whole", "step", "share"]
 
 
 class Budget(NamedTuple):
@@ -23,6 +25,7 @@ class Budget(NamedTuple):
     hard: int | None  # where the fallback ends: `limit` if there is none, None if it is endless
     mode: Mode
     changes_at: int = 0  # when its `hours` and `days` next begin or end. 0: it is always in force
+    pace: Paced = ""
 
     @property
     def until(self) -> int:
@@ -77,11 +80,11 @@ def _severity(reading: Reading) -> tuple[int, float]:
     return int(reading.state == "fallback"), 0
 
 
-def claims(budgets: Sequence[Budget], amounts: Mapping[Unit, int], *, fallback: bool) -> list[Claim]:
+def claims(budgets: Sequence[Budget], amounts: Mapping[Meter, int], *, fallback: bool) -> list[Claim]:
     """Holds, one a meter, that succeed exactly when there is room for the main model (or the fallback)."""
     bounds: dict[Meter, int | None] = {}
     for budget in budgets:
         bound = (budget.hard if fallback else budget.limit) if budget.mode == "enforced" else None
         known = bounds.get(budget.meter)
         bounds[budget.meter] = bound if known is None else known if bound is None else min(known, bound)
-    return [Claim(meter, amounts[meter.unit], bound) for meter, bound in bounds.items()]
+    return [Claim(meter, amounts[meter], bound) for meter, bound in bounds.items()]

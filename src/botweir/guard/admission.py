@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from copy import copy
 from typing import NamedTuple, Protocol
 
+from ..budget.margins import MOST_EASE
 from ..budget.meters import Claim, Level, Meter
 from ..budget.refusal import Reason, Refused
 from ..budget.verdict import Budget, Reading, claims, read, strictest
@@ -17,6 +18,7 @@ from ..settings.model import Settings
 from ..settings.parse import Mistake, SettingsError
 from .core import Core
 from .margins import Margins
+from .pacing import Pacing
 from .queues import Place, Queues, Waiter
 from .refusals import Refusals
 
@@ -73,6 +75,7 @@ class Admission:
         self._books: Books = core.store
         self._refusals = refusals
         self.margins = Margins(core)
+        self.pacing = Pacing(core)
         self.queues = Queues()
         self.closed = True
         core.store.on_change = self.queues.wake
@@ -124,7 +127,7 @@ class Admission:
 
     async def readings(self, caller: Caller) -> list[Reading]:
         """Every budget that covers the caller, narrowest first."""
-        return await self._core.read(self._core.rules.budgets(caller, self._core.clock.now()))
+        return await self._core.read(await self.pacing.budgets(caller, self._core.clock.now()))
 
     async def precheck(self, caller: Caller, *, record: bool = True) -> Refused | None:
         """The refusal that any call by this caller would meet now, before anything is spent on it.
@@ -195,16 +198,13 @@ class Admission:
         """The admitted call, or the reading to wait on. With `defer`, overtake nobody who is waiting."""
         core, caller = self._core, demand.caller
         now, model, fallback = core.clock.now(), demand.model, False
+        known = None if self._books is core.store else self._books.levels
         ladder: Reading | None = None  # what moved the call, which may not cover the fallback model
         while True:
-            budgets = core.rules.budgets(caller, now, model, demand.purpose)
+            budgets = await self.pacing.budgets(caller, now, model, demand.purpose, known)
             if not (budgets or fallback):
                 return Admitted(now, model, fallback, budgets)
-            most = self._hold(demand, model, ease)
-            amounts: dict[Unit, int] = {"tokens": most.tokens, "calls": 1}
-            if any(budget.meter.unit == "cost" for budget in budgets):
-                tariff = core.tariff(model, self.seller(demand, model, fallback))
-                amounts["cost"] = tariff.ceiling(Usage(*most[:3], *demand.units[3:]), now)
+            amounts = self._amounts(demand, model, self.seller(demand, model, fallback), budgets, now, ease)
             wanted = claims(budgets, amounts, fallback=fallback)
             queued = self._queued(wanted, lane) if defer else None
             meters = [claim.meter for claim in wanted]
@@ -219,7 +219,7 @@ class Admission:
             readings = read(budgets, dict(zip(meters, levels, strict=True)))
             if taken:
                 if ladder:
-                    self._refusals.note_passage(caller, ladder, model)
+                    self._refusals.moved(caller, ladder, model)
                 return Admitted(now, model, fallback, budgets)
 
             # The ladder goes first: the fallback model answers to other budgets than the main one.
@@ -230,8 +230,27 @@ class Admission:
             deciding = strictest(readings)
             if deciding and deciding.state == "stopped":
                 raise self._refusals.record("spent", caller, deciding)
-            full = (r for r in readings if not r.has_room(amounts[r.budget.meter.unit]))
+            full = (r for r in readings if not r.has_room(amounts[r.budget.meter]))
             return next(full, None) or next(r for r in readings if queued in (None, r.budget.meter))
+
+    def _amounts(
+        self, demand: Demand, model: str, seller: str, budgets: Sequence[Budget], now: int, ease: int
+    ) -> dict[Meter, int]:
+        """What to hold. Pacing makes up for an overrun later, so its own budgets take the smallest holds."""
+        sizes: dict[tuple[Unit, int], int] = {}
+        amounts = {}
+        for budget in budgets:
+            unit, eased = key = budget.meter.unit, MOST_EASE if budget.pace in ("step", "share") else ease
+            if key not in sizes:
+                most = self._hold(demand, model, eased)
+                if unit == "cost":
+                    sizes[key] = self._core.tariff(model, seller).ceiling(
+                        Usage(*most[:3], *demand.units[3:]), now
+                    )
+                else:
+                    sizes[key] = most.tokens if unit == "tokens" else 1
+            amounts[budget.meter] = sizes[key]
+        return amounts
 
     def _queued(self, wanted: Sequence[Claim], lane: int) -> Meter | None:
         bounded = (claim.meter for claim in wanted if claim.below is not None)

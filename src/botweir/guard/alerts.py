@@ -4,17 +4,20 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ..budget.meters import Call
+from ..budget.amounts import figure, unit_name
+from ..budget.meters import Call, Meter
 from ..budget.periods import DAY_MS
 from ..budget.rules import PERSONAL
 from ..budget.verdict import Reading
 from ..caller import Caller
 from ..common.problems import log
+from ..common.recent import Recent
 from ..common.text import Text
 from ..store.base import Totals
 from . import wording
 from .core import Core
 from .delivery import Delivery
+from .forecast import forecast
 from .histories import advice
 from .outbox import Outbox
 from .sending import Sending
@@ -23,10 +26,21 @@ _NAMED = 5
 _STATES = ("normal", "fallback", "stopped")
 _FINISH_SECONDS = 1
 _STORE_SECONDS = 2
+_FORECAST_FROM = 10  # per cent of a monthly limit; less is too little to go by
+_FORECASTS = 10_000
 
 _LOW = Text("{who}: {level}. That is {percent}% or more.", "{who}：{level}，已达到额度的 {percent}%。")
 _CHANGED = Text("{who}: {level}. Resets at {reset}.", "{who}：{level}。将于 {reset} 恢复。")
 _OBSERVED = Text("{who}: {level}. This limit only observes.", "{who}：{level}。该额度仅观察，不拦截。")
+_HEADING_OVER = Text(
+    "{who}: {level}. At this pace the month would take {total} {unit}. {outcome}",
+    "{who}：{level}。按目前的速度，本月将需要 {total} {unit}。{outcome}",
+)
+_RUNS_OUT = Text("The budget would run out on {day}.", "预算将在 {day} 用完。")
+_WILL_SLOW = Text(
+    "To make the budget last, the heaviest users are slowed first. Raise it if you want that less often.",
+    "为了让预算用到月底，会先限制用得最多的人。如果不希望这样，请调高预算。",
+)
 _EVERYWHERE = Text("All chats", "所有会话")
 _POOL = Text("Shared by {ids}", "{ids} 共用")
 _PERSON = Text("{account}, {person}", "{account}，{person}")
@@ -39,6 +53,8 @@ class Alerts:
     def __init__(self, core: Core, sending: Sending) -> None:
         self._core = core
         self._due: dict[str, tuple[Call | Caller, Reading]] = {}
+        self._to_forecast: dict[Meter, tuple[Call | Caller, Reading]] = {}
+        self._forecast_at: Recent[Meter, int] = Recent(_FORECASTS)  # the per cent that was spent
         self.outbox = Outbox(core.data_dir)
         self._collecting = asyncio.Lock()
         self._delivery = Delivery(core, self.outbox, sending)
@@ -52,6 +68,9 @@ class Alerts:
             return
         for reading in readings:
             budget = reading.budget
+            # Shares run out every day, and that is their job.
+            if budget.pace == "share" or (budget.pace == "step" and reading.state == "normal"):
+                continue
             # A grant, or a reset, moves the mark with it.
             is_low = (
                 reading.level.used - reading.level.granted
@@ -65,6 +84,11 @@ class Alerts:
                 # New prices may take the spend back under a mark, and passing it again is news.
                 prices = self._core.rules.prices.version if budget.meter.unit == "cost" else ""
                 self._due[f"alert/{budget.rule}/{tuple(meter)}/{reading.state}{prices}"] = call, reading
+            elif is_watched and budget.period == "month" and budget.limit and not budget.changes_at:
+                percent = 100 * reading.level.used // reading.limit
+                if percent >= _FORECAST_FROM and percent != self._forecast_at.get(budget.meter):
+                    self._forecast_at.put(budget.meter, percent)
+                    self._to_forecast[budget.meter] = call, reading
 
     async def deliver(self) -> None:
         try:
@@ -109,6 +133,7 @@ class Alerts:
         news = await self._news(now) + await self._news(now)
         for call, reading in sorted(news, key=lambda item: _STATES.index(item[1].state)):
             self._post(self._alert(call, reading))
+        await self._warn_early(now)
         if core.settings.alerts.enabled and core.settings.alerts.daily_summary:
             await self._summarise(core.rules.calendar.window("day", now).start)
 
@@ -120,12 +145,29 @@ class Alerts:
             if await self._core.once.first(key, max(0, reading.budget.meter.end - now) + DAY_MS)
         ]
 
+    async def _warn_early(self, now: int) -> None:
+        core, due, self._to_forecast = self._core, self._to_forecast, {}
+        for meter, (call, reading) in due.items():
+            total, runs_out_at = await forecast(core, reading)
+            key = f"forecast/{tuple(meter)}/{reading.limit}/{core.priced_by}"
+            if runs_out_at and await core.once.first(key, max(0, meter.end - now) + DAY_MS):
+                day = core.rules.calendar.local(runs_out_at).date()
+                self._post(
+                    _HEADING_OVER.format(
+                        who=self._who(call, reading),
+                        level=wording.level(core, reading),
+                        total=figure(total, meter.unit),
+                        unit=unit_name(meter.unit, core.settings.currency),
+                        outcome=_WILL_SLOW if reading.budget.pace else _RUNS_OUT.format(day=day),
+                    )
+                )
+
     def _post(self, text: Text) -> None:
         log.info("%s", text)
         if self._core.host.has_chat:
             self.outbox.add(text)
 
-    def _alert(self, call: Call | Caller, reading: Reading) -> Text:
+    def _who(self, call: Call | Caller, reading: Reading) -> Text:
         core, budget = self._core, reading.budget
         if budget.scope == "user":
             who = _EVERYWHERE
@@ -139,6 +181,10 @@ class Alerts:
             who = wording.account_name(core, "")
         if budget.scope in PERSONAL:
             who = _PERSON.format(account=who, person=wording.named(call.user, call.nickname))
+        return who
+
+    def _alert(self, call: Call | Caller, reading: Reading) -> Text:
+        core, budget, who = self._core, reading.budget, self._who(call, reading)
         text = _LOW if reading.state == "normal" else _OBSERVED if budget.mode == "observed" else _CHANGED
         enforced = (
             reading if budget.mode == "observed" else Reading(budget._replace(mode="enforced"), reading.level)

@@ -34,6 +34,7 @@ class Core:
         self.roles = Roles()
         self.histories = Histories(self.clock.now, lambda: self.rules)
         self._adopt(settings)
+        self.priced_by = self.rules.prices.version  # the prices that the ledger was last brought in line with
 
     def _adopt(self, settings: Settings) -> None:
         self._zone = settings.timezone or self.host.timezone()

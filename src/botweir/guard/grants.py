@@ -10,6 +10,7 @@ from ..caller import Caller
 from ..common.text import BotweirError, Text
 from ..common.units import Unit
 from .core import Core
+from .pacing import Pacing
 
 _NOTHING = Text("No such limit applies there.", "该对象没有对应的额度。")
 _NOT_POSITIVE = Text("A grant must be above zero.", "追加的额度必须大于 0。")
@@ -26,8 +27,9 @@ class Grants:
     `rule` picks one budget, and is the only way to reach one of the whole bot.
     """
 
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, pacing: Pacing) -> None:
         self._core = core
+        self._pacing = pacing
         self._reading = asyncio.Lock()  # or a double click would act twice on one reading
 
     async def grant(
@@ -36,14 +38,14 @@ class Grants:
         """Raise the target's own budgets in `unit`. Money is in billionths."""
         if amount <= 0:
             raise BotweirError(_NOT_POSITIVE)
-        budgets = _raisable([budget for budget in self.budgets(target, rule) if budget.meter.unit == unit])
+        budgets = _raisable([b for b in await self._reached(target, rule) if b.meter.unit == unit])
         await self._add("grant", target, [(budget, amount) for budget in budgets], by)
         return await self._core.read(budgets)
 
     async def reset(self, target: Caller, *, rule: str = "", by: str = "") -> list[Reading]:
         """Give the target's own budgets their whole allowance again."""
         async with self._reading:
-            budgets = _raisable(self.budgets(target, rule))
+            budgets = _raisable(await self._reached(target, rule))
             readings = await self._core.read(budgets)
             amounts = [(budget, max(0, level.used - level.granted)) for budget, level in readings]
             await self._add("reset", target, amounts, by)
@@ -52,7 +54,7 @@ class Grants:
     async def revoke(self, target: Caller, *, rule: str = "", by: str = "") -> list[Reading]:
         """Take back all that this period's grants and resets added to the target's own budgets."""
         async with self._reading:
-            budgets = self.budgets(target, rule)
+            budgets = await self._reached(target, rule)
             readings = await self._core.read([with_grants(budget) for budget in budgets])
             amounts = [(budget, -level.granted) for budget, level in readings if level.granted]
             if not amounts:
@@ -70,6 +72,17 @@ class Grants:
             scopes = PERSONAL if target.user else ("group", "unattributed")
             found = [budget for budget in rules.budgets(target, now) if budget.scope in scopes]
         return list({budget.meter: budget for budget in reversed(found)}.values())[::-1]
+
+    async def _reached(self, target: Caller, rule: str) -> list[Budget]:
+        """With the target's shares. A rule that it has a share of means that share, not everyone's budget."""
+        own = self.budgets(target, rule)
+        if not (target.user or target.plugin) and (rule or target.in_group):
+            return own
+        paced = await self._pacing.budgets(target, self._core.clock.now())
+        shares = {b.meter: b for b in paced if b.pace == "share" and rule in ("", b.rule)}
+        if target.plugin and own:
+            return own
+        return [*shares.values(), *([] if rule and shares else own)]
 
     async def _add(
         self,

@@ -35,3 +35,6 @@ class Message:
     def is_for_bot(self) -> bool:
         """Whether its sender asked for something and awaits an answer. If not, the bot overheard it."""
         return bool(self.addressed_by or self.has_prefix or self.commands)
+
+    def is_ask_by(self, caller: Caller) -> bool:
+        return self.is_for_bot and (self.caller.account, self.caller.user) == (caller.account, caller.user)

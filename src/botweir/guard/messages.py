@@ -7,11 +7,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..budget.amounts import duration
+from ..budget.amounts import PERIODS, duration
+from ..budget.periods import DAY_MS
 from ..budget.refusal import Refused
 from ..budget.rules import PERSONAL
+from ..budget.verdict import Budget, Reading, State
+from ..caller import Caller
 from ..common.recent import Recent
 from ..common.text import Text
+from ..host import Tell
 from ..rate.commands import CommandLimit
 from ..rate.copies import Copies
 from ..rate.loops import Loops, Pause
@@ -28,6 +32,10 @@ _FATES = 2000
 _PAUSED = Text(
     "These answers from {who} look like another bot's, so I will ignore them for {wait}.{way_out}",
     "检测到 {who} 的回复像是另一个机器人，接下来 {wait}内暂不回应。{way_out}",
+)
+_MOVED = Text(
+    "Your fair share for {period} is used up, so a cheaper model answers you until {time}.",
+    "你{period}的份额已用完，{time} 之前将由更便宜的模型回答。",
 )
 _WAY_OUT = Text(" If you are a person, send two messages in a row.", "如果你是真人，连发两条消息即可恢复。")
 
@@ -67,6 +75,7 @@ class Messages:
         self._copies = Copies()
         self._numbers = itertools.count(1)
         self._fates: Recent[int, _Fate] = Recent(_FATES)
+        self._telling: set[asyncio.Task[None]] = set()
 
     def arrive(self, message: Message) -> Verdict:
         """Repeats, the loop breaker and the flood limit. Notices always pass, since moderation needs all."""
@@ -162,6 +171,8 @@ class Messages:
         if message is None or not message.is_for_bot:
             return None
         caller, is_stop = refused.caller, refused.reason in ("spent", "no_fallback")
+        if is_stop and refused.reading and refused.reading.budget.pace in ("share", "step"):
+            return refused.message if await self._is_news(caller, "stopped", refused.reading.budget) else None
         # A member's own limit is silent, so that it cannot be used to make the bot flood the group.
         scope = refused.reading.budget.scope if refused.reading else None
         is_own = refused.reason == "spent" and caller.in_group and scope in PERSONAL
@@ -169,6 +180,26 @@ class Messages:
             return None
         key = f"{'stop' if is_stop else refused.reason}/{caller.chat}"
         return refused.message if await self._core.once.first(key, _NOTICE_EVERY_MS) else None
+
+    def moved(self, caller: Caller, reading: Reading) -> None:
+        """Tell someone whom their share has moved to the fallback model. Their call does not wait for it."""
+        if reading.budget.pace == "share" and caller.user and (tell := self._core.host.way_to_answer(caller)):
+            task = asyncio.create_task(self._say_moved(caller, reading.budget, tell))
+            self._telling.add(task)
+            task.add_done_callback(self._telling.discard)
+
+    async def _say_moved(self, caller: Caller, share: Budget, tell: Tell) -> None:
+        if await self._is_news(caller, "fallback", share):
+            notice = _MOVED.format(
+                period=PERIODS[share.period], time=self._core.rules.calendar.show(share.until)
+            )
+            await tell(notice.pick(self._core.settings.language))
+
+    async def _is_news(self, caller: Caller, state: State, paced: Budget) -> bool:
+        """Each person hears once in a step that pacing has slowed them."""
+        core, end = self._core, paced.meter.end
+        key = f"slowed/{state}/{caller.account}/{caller.user}/{end}"
+        return core.settings.send_block_message and await core.once.first(key, 2 * DAY_MS)
 
     def claim(self, message: Message) -> bool:
         """Whether botweir has yet to answer this message, through any account. It is true once."""

@@ -75,6 +75,7 @@ class Pricing:
             self._done = terms
             try:
                 await self._go_through()
+                core.priced_by = terms[0]
             except (_Interrupted, BotweirError):  # the store reports its own faults
                 self._done = None
 
@@ -169,7 +170,7 @@ class Pricing:
             problems.report("usd-rate", _NO_RATE.format(currency=prices.currency.code))
 
     def _has_budget(self) -> bool:
-        return any(row.unit == "cost" for row in self._core.settings.budgets)
+        return any(row.unit == "cost" for row in self._core.settings.all_budgets)
 
     def _ask_for(self, model: str) -> None:
         self._core.problems.report(_UNPRICED + model, _GUESSED.format(model=model), urgent=True)

@@ -5,6 +5,7 @@ import json
 from ..budget.amounts import PERIODS, figure, unit_name
 from ..budget.rules import GROUP_RULE, MEMBER_RULE, PRIVATE_RULE, UNATTRIBUTED_RULE
 from ..common.text import Text
+from ..settings.budgets import MONTHLY_RULE
 from ..store.base import ActivityLine
 from . import wording
 from .activity import OBSERVED
@@ -16,10 +17,15 @@ _RULES = {
     MEMBER_RULE: Text("the member's daily limit", "成员每日上限"),
     PRIVATE_RULE: Text("the private chat's daily limit", "私聊每日上限"),
     UNATTRIBUTED_RULE: Text("the daily limit on unattributed calls", "未归属调用的每日上限"),
+    MONTHLY_RULE: Text("the monthly budget", "每月预算"),
     "only_at_bot_llm": Text("only @bot reaches the LLM in this group", "本群仅通过 @bot 触发 LLM"),
     "block_wake_words_after_limit": Text("the group is over its limit", "本群已超限"),
 }
 _BUDGET = Text("the budget {name}", "额度“{name}”")
+_PACED = {
+    "share": Text("their share of {rule}", "{rule}中自己的份额"),
+    "step": Text("the pace of {rule}", "{rule}的进度上限"),
+}
 _OF_PLUGINS = Text("{rule} ({plugins})", "{rule}（{plugins}）")
 _KINDS = {
     "event": Text("Dropped by the flood limit", "因刷屏被丢弃"),
@@ -59,6 +65,8 @@ def reason(core: Core, note: ActivityLine) -> Text:
     detail = json.loads(note.detail)
     unit = detail.get("unit", "tokens")
     rule = _RULES.get(note.rule) or _BUDGET.format(name=note.rule)
+    if paced := _PACED.get(detail.get("pace")):
+        rule = paced.format(rule=rule)
     plugins = ", ".join(detail.get("plugins", ()))
     values = {
         "name": note.rule,

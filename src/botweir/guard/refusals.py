@@ -14,6 +14,7 @@ class Refusals:
         self._core = core
         # Told of each stopped call: a lowered limit or an import stops a group with no call settling.
         self.listeners: list[Callable[[Caller, Sequence[Reading]], None]] = []
+        self.on_moved: Callable[[Caller, Reading], None] = lambda caller, reading: None
 
     def observe(self, call: Call, readings: Sequence[Reading]) -> None:
         """Judge a settled call by what settled before it: at admission, all of a burst looks innocent."""
@@ -23,13 +24,17 @@ class Refusals:
                 if before.state != "normal":
                     self.note_passage(call, before, None)
 
+    def moved(self, caller: Caller, reading: Reading, model: str) -> None:
+        self.note_passage(caller, reading, model)
+        self.on_moved(caller, reading)
+
     def note_passage(self, caller: Call | Caller, reading: Reading, fallback_model: str | None) -> None:
         budget, is_stopped = reading.budget, reading.state == "stopped"
         self._core.activity.add(
             "spent" if is_stopped else "fallback",
             budget.rule,
             caller.account,
-            caller.user if is_stopped else "",  # a switch is one line for the whole group
+            caller.user if is_stopped or budget.pace == "share" else "",  # else one line for the group
             until=budget.until,
             observed=budget.mode == "observed",
             detail={**self._figures(caller.account, reading), "model": fallback_model},
@@ -57,6 +62,7 @@ class Refusals:
             "period": budget.period,
             "unit": budget.meter.unit,
             "plugins": budget.meter.plugins,
+            "pace": budget.pace,
             "timed": bool(budget.changes_at),
             "history": self._core.histories.to_blame(account, budget),
             "used": reading.level.used,

@@ -25,6 +25,10 @@ _ACCOUNTS = {
 PLUGIN = Text("One plugin", "单个插件")  # the budget's label names it
 _GROUP = Text("Group {name}", "群 {name}")
 _LEVEL = Text("{period} {used}/{limit} {unit}{label}{state}", "{period} {used}/{limit} {unit}{label}{state}")
+_PACED = {
+    "share": Text("share for {period}", "{period}份额"),
+    "step": Text("most for {period}", "{period}最多"),
+}
 _AT_THESE_HOURS: dict[State, Text] = {
     "fallback": Text("on the fallback model until {until}{label}", "{until} 之前使用回退模型{label}"),
     "stopped": Text("paused until {until}{label}", "暂停至 {until}{label}"),
@@ -55,8 +59,9 @@ def level(core: Core, reading: Reading) -> Text:
         return _AT_THESE_HOURS[state].format(label=core.rules.label(reading.budget), until=until)
     # A row's fallback has no end, so the limit that was passed says more.
     limit = reading.limit if state == "normal" or reading.budget.rule != GROUP_RULE else reading.hard
+    period, paced = PERIODS[reading.budget.period], _PACED.get(reading.budget.pace)
     return _LEVEL.format(
-        period=PERIODS[reading.budget.period],
+        period=paced.format(period=period) if paced else period,
         label=core.rules.label(reading.budget),
         used=figure(reading.level.used, meter.unit),
         limit="∞" if limit is None else figure(limit, meter.unit),

@@ -31,10 +31,16 @@ BudgetScope = Literal["global", "group", "member", "user", "private", "plugin"]
 Action = Literal["stop_llm", "fallback_provider"]
 Role = Literal["bot_admin", "owner", "admin"]
 
+MONTHLY_RULE = "monthly_budget"
+
 _OUTPUT_ALLOWANCE = 64_000
 _NO_PATTERNS = Text(
     "{value} would match no model; list full names, since * works only in prices",
     "{value} 匹配不到任何模型；请写出完整的模型名，* 只能用在 prices 中",
+)
+_CANNOT_PACE = Text(
+    "pacing spreads a limit over a day, week or month, so it cannot go with period: hour, hours or days",
+    "匀速使用是把额度分摊到一整天、一周或一个月，不能与 period: hour、hours 或 days 同时使用",
 )
 _NO_GROUPS = Text("private chats belong to no group", "私聊不属于任何群，不能指定群号")
 _CANNOT_MOVE = Text(
@@ -73,8 +79,9 @@ class OverLimitPolicy(Section):
         About(
             "Fallback provider",
             "回退的模型供应商",
-            "Also for budgets that have a fallback. If it is missing, calls stop instead.",
-            "也用于开启了回退的额度。如果该供应商不存在，调用会直接停止。",
+            "Also for budgets that have a fallback, and for people past their share. "
+            "If it is missing, calls stop instead.",
+            "也用于开启了回退的额度，以及用完份额的人。如果该供应商不存在，调用会直接停止。",
             source="provider",
         ),
     ] = ""
@@ -196,6 +203,15 @@ class BudgetRow(Section):
             "此后本行不再拦截对话，其他额度照常生效。上限为 0 时从第一次调用起就回退。",
         ),
     ] = False
+    pace: Annotated[
+        Switch,
+        About(
+            "Make it last, and share it fairly",
+            "匀速使用，公平分配",
+            "The limit is spread over its period. When it is tight, the heaviest users are slowed first.",
+            "把额度分摊到整个周期。额度紧张时，先限制用得最多的人。",
+        ),
+    ] = False
     observe: Observe = False
 
     @field_validator("limit", mode="before")
@@ -226,6 +242,13 @@ class BudgetRow(Section):
         if fallback and purposes and NOT_TALK.issuperset(purposes):
             raise typed.Unreadable(_CANNOT_MOVE)
         return fallback
+
+    @field_validator("pace")
+    @classmethod
+    def _has_a_period_to_last(cls, pace: bool, info: ValidationInfo) -> bool:
+        if pace and (info.data.get("period") == "hour" or info.data.get("hours") or info.data.get("days")):
+            raise typed.Unreadable(_CANNOT_PACE)
+        return pace
 
 
 class TierRow(Section):

@@ -8,7 +8,17 @@ from pydantic import AfterValidator, BeforeValidator, Field, ModelWrapValidatorH
 from ..common.text import BotweirError, Language, Text
 from . import typed
 from .address import Address, need_client
-from .budgets import BudgetRow, ContextCap, GroupRow, ObservedLimits, OverLimitPolicy, Roles, TierRow, Waiting
+from .budgets import (
+    MONTHLY_RULE,
+    BudgetRow,
+    ContextCap,
+    GroupRow,
+    ObservedLimits,
+    OverLimitPolicy,
+    Roles,
+    TierRow,
+    Waiting,
+)
 from .fields import (
     ROW_COUNT,
     ROWS,
@@ -26,7 +36,7 @@ from .fields import (
     one_of,
 )
 from .gateway import Gateway, ProviderRow
-from .prices import CurrencyName, PriceRows, UsdRate, currency_in, reading_in
+from .prices import CurrencyName, Money, PriceRows, UsdRate, currency_in, reading_in
 from .rates import CommandRow, Enabled, EventLimit, HttpLimit, LoopBreaker, SendLimit
 
 TimeOfDay = Annotated[str, BeforeValidator(typed.time_of_day), Shape("time")]
@@ -92,6 +102,17 @@ class Settings(Section):
             "关闭后不做任何限制，但仍会计量。",
         ),
     ] = True
+    monthly_budget: Annotated[
+        Money | None,
+        About(
+            "Monthly budget",
+            "每月预算",
+            "Money for the whole bot, such as 200. It is made to last the month, and when it is tight the "
+            "heaviest users are slowed first. Empty: none. 0: no LLM.",
+            "整个机器人每月可花的钱，如 200。会匀速用到月底，紧张时先限制用得最多的人。"
+            "留空表示不限，0 表示禁用 LLM。",
+        ),
+    ] = None
     language: Annotated[Language, one_of(Language), About("Language in chat", "聊天消息的语言")] = "zh"
     timezone: Annotated[
         str,
@@ -390,6 +411,21 @@ class Settings(Section):
         policy = self.over_limit_policy
         is_used = policy.action == "fallback_provider" or any(row.fallback for row in self.budgets)
         return policy.fallback_provider_id if is_used else None
+
+    @property
+    def all_budgets(self) -> tuple[BudgetRow, ...]:
+        """With the row that `monthly_budget` stands for. It is last, so that the others keep their names."""
+        if self.monthly_budget is None:
+            return self.budgets
+        row = BudgetRow.model_construct(
+            name=MONTHLY_RULE,
+            scope="global",
+            period="month",
+            unit="cost",
+            limit=self.monthly_budget,
+            pace=True,
+        )
+        return *self.budgets, row
 
     @model_validator(mode="wrap")
     @classmethod

@@ -22,10 +22,10 @@ export function Budgets({ budgets, ...owner }: Owner & { budgets: Budget[] }) {
     <>
       <ul class="budgets">
         {budgets.map((budget, index) => (
-          <li key={`${budget.rule} ${budget.period} ${budget.unit} ${budget.plugins}`}>
+          <li key={`${budget.rule} ${budget.pace} ${budget.period} ${budget.unit} ${budget.plugins}`}>
             <Meter budget={budget} now={owner.now} titled />
             {!switchTitle(budget) && (
-              <button type="button" onClick={() => setChosen(index)}>
+              <button type="button" disabled={budget.pace === "step"} onClick={() => setChosen(index)}>
                 {t.adjust}
               </button>
             )}

@@ -131,6 +131,7 @@ function Members({ id, members, now }: { id: string; members: Member[]; now: num
                 <bdi>{userTitle(member)}</bdi>
                 {member.nickname && <small>{member.user_id}</small>}
                 {member.state === "stopped" && <span class="badge stopped">{t.overCap}</span>}
+                {member.state === "fallback" && <Badge state="fallback" />}
               </Rank>
             </button>
           </li>

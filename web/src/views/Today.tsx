@@ -19,6 +19,7 @@ import { Card, CostStat, Stat } from "../parts/Card";
 import { Chart } from "../parts/Chart";
 import { Export, FIRST_ROWS, More, Select, useSearch } from "../parts/Controls";
 import { Badge, Meter } from "../parts/Meter";
+import { Pace } from "../parts/Pace";
 import { Await, Empty } from "../parts/States";
 import { link } from "../route";
 
@@ -57,6 +58,7 @@ export function Today({ host }: { host: string }) {
               <Budgets budgets={usage.pools} target={{}} title={t.pools} now={usage.now} />
             </Card>
           )}
+          {usage.pools.some((pool) => pool.pace) && <Pace />}
           {Object.values(usage.states).some(Boolean) ? (
             <Card title={t.groups} tools={tools}>
               <ul class="groups">
@@ -111,7 +113,11 @@ function Callers({ usage: { callers, total } }: { usage: Usage }) {
   if (!callers.inferred && !callers.unknown) return null;
   const share = (calls: number) => `${Math.round((1000 * calls) / total.calls) / 10}%`;
   return (
-    <p class="help">{t.callers(share(callers.named), share(callers.inferred), share(callers.unknown))}</p>
+    <figure>
+      <figcaption class="help">
+        {t.callers(share(callers.named), share(callers.inferred), share(callers.unknown))}
+      </figcaption>
+    </figure>
   );
 }
 

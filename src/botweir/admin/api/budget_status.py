@@ -69,7 +69,7 @@ class BudgetStatus:
         unreported: list[tuple[Meter, str, dict[str, int]]] = []
         async for alike in in_turns(self._alike(names, grants)):
             columns = []
-            for budget in self._budgets(alike[0]):
+            for budget in await self._budgets(alike[0]):
                 meter = budget.meter
                 if self._is_reported(meter, alike[0]):
                     used = await self._reported(meter)
@@ -123,17 +123,20 @@ class BudgetStatus:
     def _alike(self, names: Iterable[str], granted: Iterable[Meter]) -> Iterable[list[str]]:
         """Sets of names whose budgets differ only in whose spend they count."""
         apart = set[str]().union(*map(self._whose, granted))
+        scopes = PERSONAL if self._by == "user" else ("group",)
+        has_own_pace = any(row.pace and row.scope in scopes for row in self._weir.settings.budgets)
         sets: dict[object, list[str]] = {}
         for name in names:
             treatment = self._weir.rules.treatment(name), self._weir.roles.of(self._account, name)
-            sets.setdefault(name if name in apart else treatment, []).append(name)
+            sets.setdefault(name if has_own_pace or name in apart else treatment, []).append(name)
         return sets.values()
 
-    def _budgets(self, name: str) -> Sequence[Budget]:
+    async def _budgets(self, name: str) -> Sequence[Budget]:
         weir = self._weir
         if self._by == "account":
-            return weir.rules.budgets(caller_of(weir, name), self._now)
-        covering = weir.rules.budgets(caller_of(weir, self._account, name), self._now)
+            covering = await weir.admission.pacing.budgets(caller_of(weir, name), self._now)
+            return [budget for budget in covering if budget.pace != "share"]
+        covering = await weir.admission.pacing.budgets(caller_of(weir, self._account, name), self._now)
         return [budget for budget in covering if budget.scope in PERSONAL]
 
     def _whose(self, meter: Meter) -> tuple[str, ...]:

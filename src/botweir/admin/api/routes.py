@@ -9,7 +9,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from ...common.text import BotweirError, Language, Text
 from ...settings.typed import Unreadable
 from ...weir import Weir
-from . import editing, feed, history, usage
+from . import editing, feed, history, month, usage
 from .export import export
 from .params import ApiError, Params
 from .shapes import Json
@@ -21,6 +21,7 @@ _EXPORT = ("GET", "export")
 _VIEWS: dict[tuple[str, str], Callable[[Weir, Params], Awaitable[Json]]] = {
     ("GET", "status"): feed.status,
     ("GET", "usage"): usage.usage,
+    ("GET", "month"): month.month,
     ("GET", "members"): usage.members,
     ("GET", "calls"): usage.calls,
     ("GET", "history"): history.history,

@@ -85,6 +85,7 @@ def budget_row_by_use(budget: Budget, granted: int, now: int) -> Callable[[int],
         "plugins": meter.plugins,
         "purposes": meter.purposes,
         "mode": budget.mode,
+        "pace": budget.pace,
         "state": "normal",
         "used": 0,
         "limit": amount(limit),
@@ -104,7 +105,8 @@ def budget_row_by_use(budget: Budget, granted: int, now: int) -> Callable[[int],
         if used >= limit:
             row["state"] = Reading(budget, Level(used, 0, granted)).state
         # The next step, if the period's mean pace reaches it before the reset.
-        if step is not None and 0 < used < step and (wait := (step - used) * elapsed // used) < left:
+        is_open = step is not None and not budget.pace  # pacing will change the pace
+        if is_open and step and 0 < used < step and (wait := (step - used) * elapsed // used) < left:
             row["runs_out_at"] = now + wait
         return row
 

@@ -19,6 +19,7 @@ from ...settings import typed
 from ...store.base import Totals
 from ...weir import Weir
 from .arguments import Arguments, split
+from .month import month
 
 NAMES = ("quota", "额度")
 
@@ -38,6 +39,7 @@ _HELP = Text(
     "For bot admins:\n"
     "/quota @member: their usage\n"
     "/quota top: top spenders\n"
+    "/quota month: this month's spend and forecast\n"
     "/quota why [@member]: the last refusal\n"
     "/quota set 2M: this group's daily limit (-1: none; default: the global one)\n"
     "/quota grant 50k [@member]: extra allowance for this period (or 5CNY, 20calls)\n"
@@ -49,6 +51,7 @@ _HELP = Text(
     "机器人管理员：\n"
     "/quota @成员：查看对方的用量\n"
     "/quota top：用量排行\n"
+    "/quota month：本月花费和预测\n"
     "/quota why [@成员]：最近一次被拦截的原因\n"
     "/quota set 200万：设置本群每日上限（-1 不限，default 沿用全局）\n"
     "/quota grant 5万 [@成员]：追加本周期额度（也可写 5元、20次）\n"
@@ -140,7 +143,9 @@ async def _for_group_admin(
 async def _look(weir: Weir, arguments: Arguments) -> Text:
     """Someone else's usage."""
     if arguments.plugin:
-        readings = await weir.read(weir.rules.plugin_budgets(arguments.plugin, weir.clock.now()))
+        paced = await weir.admission.readings(Caller(plugin=arguments.plugin))
+        readings = [reading for reading in paced if reading.budget.pace == "share"]
+        readings += await weir.read(weir.rules.plugin_budgets(arguments.plugin, weir.clock.now()))
         levels = [_LINE.format(who=wording.PLUGIN, level=wording.level(weir, one)) for one in readings]
         return wording.lines(levels or [_NO_PLUGIN_BUDGET])
     if arguments.is_whole_bot or not all(word.removeprefix("@").isdecimal() for word in arguments.words):
@@ -323,6 +328,7 @@ def _granted(weir: Weir, target: Caller, readings: Sequence[Reading]) -> Text:
 
 _ACTIONS: dict[str, Callable[[Weir, Caller, Arguments], Awaitable[Text]]] = {
     **dict.fromkeys(("top", "排行"), _top),
+    **dict.fromkeys(("month", "本月"), month),
     **dict.fromkeys(("why", "原因"), _why),
     **dict.fromkeys(("set", "设置"), _set),
     **dict.fromkeys(("grant", "追加"), _grant),

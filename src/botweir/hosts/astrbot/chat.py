@@ -51,13 +51,15 @@ def is_speaking() -> bool:
     return _is_speaking.get()
 
 
-async def say(event: Any, text: str | None) -> None:
+async def say(event: Any, text: str | None) -> bool:
     if not text:
-        return
+        return False
     token = _is_speaking.set(True)
     try:
         await event.send(MessageChain().message(text))
     except Exception as error:  # each platform has its own errors; a muted bot must still refuse
         log.warning("botweir could not send a notice: %r", error)
+        return False
     finally:
         _is_speaking.reset(token)
+    return True

@@ -8,13 +8,15 @@ from zoneinfo import ZoneInfo
 
 from astrbot.api.event import MessageChain
 
-from ...caller import qualified
+from ...caller import Caller, qualified
 from ...common.text import Text
 from ...host import Choice, Host, Tell
 from ...settings.model import Settings
 from ..onebot import uncancelled
-from . import payloads
+from . import payloads, turns
+from .chat import say
 from .form import Form
+from .messages import message_of
 from .patches import internal
 from .sending import onebot_accounts
 from .traces import loaded_plugins
@@ -125,6 +127,11 @@ class AstrBotHost(Host):
         anywhere = {*listed, *(str(user) for profile in profiles for user in profile.get("admins_id", ()))}
         met = {admin: met.user for admin, met in self._met.items() if met.user in anywhere}
         return [*met, *(user for user in listed if user not in met.values())]
+
+    def way_to_answer(self, caller: Caller) -> Tell | None:
+        event = turns.current().event
+        message = message_of(event)
+        return partial(say, event) if message and message.is_ask_by(caller) else None
 
     def ways_to(self, admin: str) -> Sequence[Tell]:
         if (met := self._met.get(admin)) and met.platform != "aiocqhttp":

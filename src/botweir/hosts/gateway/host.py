@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ...caller import Caller
 from ...common.text import Text
 from ...host import Choice, Host, Step, Tell
 from ...settings.file import SettingsFile
@@ -64,6 +65,9 @@ class GatewayHost(Host):
 
     async def save_settings(self, changed: Mapping[str, Any]) -> None:
         await self._file.save(changed)
+
+    def way_to_answer(self, caller: Caller) -> Tell | None:
+        return self.relay.way_to_answer(caller)
 
     def ways_to(self, admin: str) -> Sequence[Tell]:
         return self.relay.ways_to(admin)

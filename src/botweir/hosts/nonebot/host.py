@@ -8,13 +8,16 @@ from typing import Any
 from nonebot import get_bots, get_driver, get_loaded_plugins
 from nonebot.adapters import Bot, Event
 from nonebot.exception import AdapterException
+from nonebot.matcher import current_bot, current_event, current_matcher
 
+from ...caller import Caller
 from ...common.text import Text
 from ...host import Choice, Host, Tell
 from ...settings.file import SettingsFile
 from ..onebot import uncancelled
 from .commands import every_matcher, trigger_of
 from .events import ONEBOT, caller_of, short_name
+from .messages import current_message
 from .sending import say
 
 _LOOKUP_SECONDS = 2
@@ -61,6 +64,10 @@ class NoneBotHost(Host):
             *met,
             *(name.removeprefix("onebot:") for name in sorted(get_driver().config.superusers - names)),
         ]
+
+    def way_to_answer(self, caller: Caller) -> Tell | None:
+        is_asked = current_matcher.get(None) and current_message().is_ask_by(caller)
+        return partial(say, current_bot.get(), current_event.get()) if is_asked else None
 
     def ways_to(self, admin: str) -> Sequence[Tell]:
         if admin in self.admin_chats:

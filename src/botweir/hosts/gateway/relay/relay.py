@@ -82,6 +82,11 @@ class Relay:
             await self._learn_names()
         return [Choice(*group) for group in self._screen.directory.group_names.all().items()]
 
+    def way_to_answer(self, caller: Caller) -> Tell | None:
+        asked = self._screen.askers.latest(caller)
+        account = self._screen.accounts.get(asked.account) if asked else None
+        return partial(account.say, caller) if account else None
+
     def ways_to(self, admin: str) -> list[Tell]:
         accounts = self._screen.accounts.values()
         return [partial(account.say, Caller(None, admin)) for account in accounts if account.send_queues]
