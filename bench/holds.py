@@ -23,6 +23,7 @@ import selectors
 import statistics
 import tempfile
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -33,6 +34,8 @@ from .report import table
 
 PRICE = {"model": "*", "input": 2, "output": 8}
 MORNING_NS = 1_800_000_000 * 10**9
+_MOST_TURNS = 1_000_000  # of the loop, at one moment
+_THREAD_SECONDS = 120
 
 
 class Budget(NamedTuple):
@@ -121,20 +124,16 @@ class Vendor:
 
 
 class VirtualLoop(asyncio.SelectorEventLoop):
-    """Skips to the next timer when nothing is left to do, not even in the ledger's thread."""
+    """Skips to the next timer, but only once no thread is at work: threads take no virtual time.
 
-    def __init__(self):
-        self.now, self.in_store = 0.0, 0
+    What would never end raises TimeoutError, since a test's own timeout may land in a task and be lost.
+    """
+
+    def __init__(self, longest=7 * 86_400):
+        self.now = 0.0
+        self._longest, self._stores, self._jobs, self._turns = longest, [], set(), 0
         selector = selectors.DefaultSelector()
-        select = selector.select
-
-        def skip(timeout):
-            events = select(5 if self.in_store and timeout != 0 else 0)
-            if not events:
-                self.now += timeout or 0
-            return events
-
-        selector.select = skip
+        selector.select = partial(self._skip, selector.select)
         super().__init__(selector)
 
     def time(self):
@@ -142,19 +141,30 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
     def weir(self, settings, folder):
         weir = Weir({"timezone": "UTC", **settings}, folder, clock=lambda: MORNING_NS + int(self.now * 1e9))
-        for name in ("open", "hold", "settle", "release", "levels", "update", "close"):
-            setattr(weir.store, name, self._in_no_time(getattr(weir.store, name)))
+        self._stores.append(weir.store)
         return weir
 
-    def _in_no_time(self, method):
-        async def counted(*args):
-            self.in_store += 1
-            try:
-                return await method(*args)
-            finally:
-                self.in_store -= 1
+    def run_in_executor(self, *args):
+        job = super().run_in_executor(*args)
+        self._jobs.add(job)
+        job.add_done_callback(self._jobs.discard)
+        return job
 
-        return counted
+    def _skip(self, select, timeout):
+        self._turns += 1
+        if self._turns > _MOST_TURNS or self.now > self._longest:
+            self._turns, self._longest = 0, 2 * self._longest  # so that the tasks can still be cancelled
+            raise TimeoutError(f"The simulation does not end: it is at {self.now} s")
+        if timeout == 0:
+            return select(0)
+        writers = (store.writer for store in self._stores if hasattr(store, "writer"))
+        if timeout is None or self._jobs or any(writer._sent for writer in writers):
+            if events := select(_THREAD_SECONDS):
+                return events
+            raise TimeoutError("The simulation waits for something that does not come")
+        self.now += timeout
+        self._turns = 0
+        return []
 
 
 def meter(weir, caller, call):

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import random
+import time
 
 import pytest
 
@@ -140,3 +141,23 @@ def test_mixed_calls_pass_a_limit_by_one_at_most(budget, arrival):
     results = [simulate(seed, BUDGETS[budget], arrival) for seed in (13, 18)]
     assert max(result.overshoot for result in results) <= 1
     assert sum(result.needless_busy for result in results) <= 0.1 * sum(result.calls for result in results)
+
+
+def test_a_thread_takes_no_virtual_time():
+    async def run():
+        timer = asyncio.create_task(asyncio.sleep(60))
+        await asyncio.to_thread(time.sleep, 0.05)
+        timer.cancel()
+        return asyncio.get_running_loop().time()
+
+    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
+        assert runner.run(run()) == 0
+
+
+def test_a_simulation_that_would_never_end_fails():
+    async def tick():
+        while True:  # noqa: ASYNC110
+            await asyncio.sleep(3600)
+
+    with asyncio.Runner(loop_factory=VirtualLoop) as runner, pytest.raises(TimeoutError):
+        runner.run(tick())
