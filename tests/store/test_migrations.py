@@ -1,13 +1,10 @@
 """What release 0.1.0 stored opens whole. format_1/write.py says how it was written."""
 
 import asyncio
-import io
 import json
 import os
 import sqlite3
-import subprocess
 import sys
-import tarfile
 import zipfile
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
@@ -18,13 +15,12 @@ from botweir.budget.meters import Call, Level
 from botweir.store import transfer
 from botweir.store.base import Totals
 from botweir.store.sqlite import copies, records, schema
-from botweir.store.sqlite.migrations import FORMAT
-from tests.support.docs import ROOT
+from botweir.store.sqlite.migrations import FORMAT, FORMAT_1_TWINS
 from tests.support.nodes import cut_the_log
 from tests.support.redis import RedisServer
+from tests.support.releases import first_release
 from tests.support.stores import DAY, FOREVER, call, meter, tokens, used
 
-RELEASE = "5a65805"
 FORMAT_1 = Path(__file__).with_name("format_1")
 START = 20_000 * DAY
 GROUP = meter(start=START, end=START + DAY)
@@ -65,11 +61,7 @@ def server(stores):
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
-    source = subprocess.run(["git", "archive", RELEASE, "src"], cwd=ROOT, capture_output=True, check=True)
-    with tarfile.open(fileobj=io.BytesIO(source.stdout)) as archive:
-        archive.extractall(folder, filter="data")
-    return folder / "src"
+    return first_release(tmp_path_factory.mktemp("release")) / "src"
 
 
 @asynccontextmanager
@@ -105,7 +97,7 @@ async def check_whole(store):
         Level(123, 0, 55),
         Level(123),
     ]
-    assert await store.grants(START) == {GROUP: 55}
+    assert await store.grants(START) == {GROUP._replace(twin=twin): 55 for twin in FORMAT_1_TWINS}
     for by, name in {"account": "g", "user": "u", "model": "Main", "plugin": ""}.items():
         assert await reports.totals(by, 0, FOREVER, "g") == {name: Totals(4, 123, cost=246, estimated=100)}
     purposes = await reports.totals("purpose", 0, FOREVER)

@@ -1,7 +1,7 @@
 """The layout of a ledger file, as the steps that build it, and what earlier formats stored elsewhere.
 
 A file's format is the number of steps that it has had. A released step never changes. Keep a new one
-instant on any ledger: add tables, add columns with a default, and rename, but rewrite no rows.
+instant on any ledger: add tables, add columns with a default, and rename, but rewrite no history.
 """
 
 _FORMAT_1 = """
@@ -94,7 +94,13 @@ CREATE TABLE lots (at, day_start, account, user, model, purpose, plugin, seller,
     only_in, calls, input, cached, output, cost, guessed, unpriced,
     PRIMARY KEY (at, day_start, account, user, model, purpose, plugin, seller, price, tariff, extras, band,
     only_in)) WITHOUT ROWID;
+
+INSERT INTO grants SELECT substr(meter, 1, length(meter) - 1) || ',{"twin":' || column1 || '}]',
+    start, until, amount FROM grants, (VALUES (1), (2), (3), (4), (5), (6), (7));
 """
+
+# In format 1 a grant raised every budget that counts the same calls. So each of these twins gets a copy.
+FORMAT_1_TWINS = range(8)
 
 MIGRATIONS = [_FORMAT_1, _FORMAT_2]
 FORMAT = len(MIGRATIONS)

@@ -8,7 +8,7 @@ from typing import Any
 from ...budget.lots import LOT_AMOUNTS, LOT_KEY, Lot
 from ...budget.meters import Call, Meter
 from ..base import ActivityLine, Totals
-from .migrations import FORMAT_1_CHANGES
+from .migrations import FORMAT_1_CHANGES, FORMAT_1_TWINS
 
 # A kind, named in FIELDS, and its rows.
 Change = tuple[str, Sequence[Any]]
@@ -97,6 +97,12 @@ def _current(stored: list[Any]) -> list[Change]:
         else:
             kind, names = FORMAT_1_CHANGES[change[0]]
             rows = [[row] for row in change[1]] if kind == "release" else change[1]
+            if kind == "grants":
+                rows = [
+                    [meter_key(parse_meter(key)._replace(twin=twin)), *rest]
+                    for key, *rest in rows
+                    for twin in FORMAT_1_TWINS
+                ]
         if (fields := tuple(names.split())) != FIELDS[kind]:
             named = (_DEFAULTS | dict(zip(fields, row, strict=True)) for row in rows)
             rows = [[row[name] for name in FIELDS[kind]] for row in named]
