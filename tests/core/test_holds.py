@@ -108,9 +108,10 @@ def test_a_small_budget_lets_more_through_as_calls_come_back_cheap(play):
     assert len(play(calls(25), calls(20, seconds=0), daily_token_limit=100_000)) == 25
 
 
-def test_long_prompts_are_held_near_their_size(play):
+@pytest.mark.parametrize(("seconds", "served"), [(59, 16), (60, 13)])  # three rounds fit the wait, or two
+def test_long_prompts_are_held_near_their_size(play, seconds, served):
     history = text("So, what shall we cook on Friday night? " * 5000)
-    assert len(play(calls(19, history, Usage(50_000, 0, 300), seconds=59))) >= 16
+    assert len(play(calls(19, history, Usage(50_000, 0, 300), seconds=seconds))) >= served
 
 
 @pytest.mark.parametrize("documents", [1, 3])
@@ -156,7 +157,7 @@ def test_a_thread_takes_no_virtual_time():
 
 def test_a_simulation_that_would_never_end_fails():
     async def tick():
-        while True:  # noqa: ASYNC110
+        while True:
             await asyncio.sleep(3600)
 
     with asyncio.Runner(loop_factory=VirtualLoop) as runner, pytest.raises(TimeoutError):
