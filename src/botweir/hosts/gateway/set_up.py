@@ -23,9 +23,10 @@ _NO_VENDOR = Text(
 )
 _CALLS = Text("The bot's model calls are arriving.", "已收到机器人的模型调用。")
 _NO_CALLS = Text(
-    "No model call has come since the start. Make {url} the bot's API base URL.",
-    "启动以来还没有收到模型调用。请把机器人的接口地址改为 {url} 。",
+    "No model call has come since the start. Make {url} the bot's API base URL.{key}",
+    "启动以来还没有收到模型调用。请把机器人的接口地址改为 {url} 。{key}",
 )
+_WHICH_KEY = Text(" KEY is the client key, in {source}.", "KEY 即客户端密钥，见 {source}。")
 _TURNED_AWAY = Text("The last model call was turned away: {why}", "最近一次模型调用被拒绝：{why}")
 _RELAY = Text("The relay carries the chats of QQ account {accounts}.", "中继已接通 QQ 账号 {accounts}。")
 _NO_BOT = Text(
@@ -88,7 +89,8 @@ class SetUp:
             return Step("calls", False, _TURNED_AWAY.format(why=why))
         settings = self._weir.settings
         first = settings.providers[0].id if settings.providers and not settings.gateway.llm else None
-        return Step("calls", False, _NO_CALLS.format(url=self.base_url(first)))
+        key = _WHICH_KEY.format(source=self._access.key_source) if self._access.key_required else ""
+        return Step("calls", False, _NO_CALLS.format(url=self.base_url(first), key=key))
 
     def _chats(self) -> Step:
         gateway = self._weir.settings.gateway
