@@ -5,6 +5,7 @@ import { adoptConventions } from "./format";
 import { type Query, SignedOut } from "./host";
 import { LIVE, useLoad } from "./load";
 import { Banners, Footer, Header } from "./parts/Frame";
+import { SetUp } from "./parts/SetUp";
 import { Await } from "./parts/States";
 import { useRoute } from "./route";
 import { Activity } from "./views/Activity";
@@ -58,5 +59,10 @@ function View({ view, query, status }: { view: string; query: Query; status: Ans
   if (view === "activity") return <Activity now={status.now} />;
   if (view === "settings") return <Settings page={query.page} />;
   if (view === "group" && query.id) return <Group key={query.id} id={query.id} />;
-  return <Today host={status.host} />;
+  return (
+    <>
+      <SetUp steps={status.set_up} />
+      <Today host={status.host} />
+    </>
+  );
 }

@@ -143,6 +143,7 @@ export interface Answers {
     currency: string;
     store: { kind: "sqlite" | "redis"; healthy: boolean };
     problems: { key: string; message: string }[];
+    set_up: { key: string; done: boolean; message: string }[];
     progress: { key: string; message: string; done: number; total: number }[];
     host: string;
   };
