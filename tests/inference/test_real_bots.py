@@ -57,6 +57,8 @@ async def test_ordinary_talk_is_charged_to_its_member(trial):
     for askers in (EVERYONE, EVERYONE, [*EVERYONE[::3], (None, 9100011), (None, 9100042)]):
         await trial.qq.say(GROUPS[0], 9100019, "a bystander says something else", at=False)
         await trial.ordinary(score, askers)
+    quote = [{"type": "reply", "data": {"id": "1"}}]
+    await trial.round(score, EVERYONE[::3], lambda *who: trial.ask(*who, trial.question(*who), before=quote))
     print(trial.name, "ordinary", score)
     assert score.calls >= 11 and not score.wrong_group
     assert score.right >= 0.99 * score.calls, score

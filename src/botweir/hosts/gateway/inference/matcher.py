@@ -86,7 +86,7 @@ class Matcher:
     def expire(self, now: int) -> None:
         self.memory.expire(now)
         self.progress.expire(now)
-        while self._last_prompts and now - self._last_prompts[0][0] > KEPT_MS:
+        while self._last_prompts and (now - self._last_prompts[0][0] > KEPT_MS or not self.memory):
             self._last_prompts.popleft()
 
     def latest(self, caller: Caller, now: int) -> Heard | None:
