@@ -81,5 +81,6 @@ def _drafts(random: Random, group: cast.Group, demand: float) -> Iterator[Call]:
             excerpt=random.choice(cast.QUESTIONS),
             nickname=cast.member_name(user),
             group_name=group.name,
+            inferred=True,
         )
         used += prompt + output
