@@ -12,7 +12,7 @@ from botweir.guard.message import Message
 from botweir.hosts.gateway.inference import memory
 from botweir.hosts.gateway.inference.matcher import Matcher
 from botweir.hosts.gateway.inference.replies import Replies
-from botweir.hosts.gateway.inference.words import Prompt
+from botweir.hosts.gateway.inference.words import LONGEST, Prompt
 from botweir.llm.request import Request
 
 A, B = "1001", "1002"
@@ -202,7 +202,7 @@ def test_text_is_forgotten_by_age_and_by_size(bot, monkeypatch):
     monkeypatch.setattr(memory, "MOST_CHARACTERS", 10_000)
     for number in range(300):
         bot.hear(str(number + 1), ANN, f"question {number} " * 5000, at=number % 2)
-    assert len(bot.matcher.memory) <= 20
+    assert len(bot.matcher.memory) <= 2 * 10_000 // LONGEST
     bot.hear(A, ANN, LONG)
     bot.call(LONG)
     bot.end(bot.found.source)
