@@ -43,7 +43,7 @@ class Core:
 
     async def _resume_periods(self) -> None:
         self.clock.open()
-        await self.periods.open(self.rules.calendar.copy())
+        await self.periods.open(self.rules.calendar.copy(), self.clock.now())
         self._adopt(self.settings)
 
     async def _sync_periods(self) -> None:

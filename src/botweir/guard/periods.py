@@ -12,6 +12,7 @@ from .clock import DAYS_TO_CORRECT
 _KEY = "periods"
 _LIFE_MS = 3650 * DAY_MS
 _REMEMBERED = 8  # of each kind
+_PERIODS: dict[int, Period] = {1: "day", 7: "week"}  # by their days
 _JSON = TypeAdapter(Begun)
 
 
@@ -23,10 +24,17 @@ class Periods:
         self._running = Window(0, 0)
         self._unsaved = False
 
-    async def open(self, calendar: Calendar) -> None:
+    async def open(self, calendar: Calendar, now: int) -> None:
         await self._exchange()
-        if not self.begun["day"] and (span := await self._store.reports.span()):
-            # A ledger with no such record still knows when the day of its latest call began.
+        if not self.begun["day"]:
+            await self._recover(calendar, now)
+
+    async def _recover(self, calendar: Calendar, now: int) -> None:
+        """A ledger with no such record still knows its grants' periods, and the day of its latest call."""
+        for meter in await self._store.grants(now):
+            if days := round((meter.end - meter.start) / DAY_MS):
+                self._add(_PERIODS.get(days, "month"), Window(meter.start, meter.end))
+        if span := await self._store.reports.span():
             reports, latest = self._store.reports, span[1]
             for account in list(await reports.totals("account", latest, latest + 1))[:1]:
                 for call in await reports.calls(account, None, latest, limit=1):
