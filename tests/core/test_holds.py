@@ -86,6 +86,12 @@ def test_a_cap_is_not_trusted_on_a_new_model_or_one_that_has_passed_it(play):
         assert len(served) <= 32
 
 
+def test_a_cap_that_short_talk_kept_to_still_leaves_room_for_thinking(play):
+    lull = calls(40, seconds=0, max_output=500)
+    assert all(call.waited == 0 for call in play(calls(50, max_output=500), lull))
+    assert_within_one_call(play(calls(150, usage=Usage(50, 0, 16_000), max_output=500)))
+
+
 @pytest.mark.parametrize("limit", [50_000, 200_000, LIMIT])
 @pytest.mark.parametrize("every", [2, 5, 20])
 def test_short_answers_that_come_back_first_do_not_vouch_for_the_long(play, limit, every):

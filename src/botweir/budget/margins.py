@@ -25,6 +25,7 @@ _FADING = 0.85
 _BELIEVED = 128_000
 _CAP_SLACK = 64
 _PROBATION = 50
+_CAPPED_PART = 4
 
 
 class Margin(NamedTuple):
@@ -50,8 +51,11 @@ class Margin(NamedTuple):
         cap = size.max_output
         # A cap above the allowance shows that long answers are expected, but many are just set to "any".
         output = max(self.output, max(allowance, min(cap or 0, 2 * allowance)) >> ease)
-        if cap is not None and not (cap and self.probation):
-            output = min(output, cap)
+        if cap == 0:
+            output = 0
+        elif cap and not self.probation:
+            # Short talk keeps to a cap even where a hard question's thinking is billed on top of it.
+            output = min(output, max(cap, allowance // _CAPPED_PART >> ease))
         return Usage(prompt, 0, output * size.choices)
 
     def after(self, size: Size, usage: Usage) -> Self:
