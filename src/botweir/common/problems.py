@@ -34,3 +34,7 @@ class Problems:
     def clear(self, key: str) -> None:
         self.current.pop(key, None)
         self._urgent.discard(key)
+
+    def clear_all(self, *prefixes: str) -> None:
+        for key in [key for key in self.current if key.startswith(prefixes)]:
+            self.clear(key)

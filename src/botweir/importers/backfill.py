@@ -21,7 +21,7 @@ from ..weir import Weir
 from .files import OLD_PLUGIN
 from .merge import say
 from .old_history import History, unexplained
-from .record import Job, Record
+from .record import BackfillJob, Record
 from .sessions import caller_of
 from .statistics import END_OF_TIME, Selection, Span, Statistics
 
@@ -100,7 +100,7 @@ class Backfill:
         if ends and (record.last_row is None or record.last_row.id < ends[1].id):
             first, last = ends
             ids = record.last_row.id + 1 if record.last_row else first.id, last.id
-            record.jobs.append(Job(ids=ids, today=self._today, before=record.since))
+            record.jobs.append(BackfillJob(ids=ids, today=self._today, before=record.since))
             times = first.ended, last.ended, *(record.read or ())
             record.read, record.last_row = (min(times), max(times)), last
 
@@ -121,7 +121,7 @@ class Backfill:
     def _split(self) -> int:
         return self._today - self._today % _STRETCH_MS
 
-    async def _book(self, part: str, ended: Callable[[Job], Span], hours: Span) -> None:
+    async def _book(self, part: str, ended: Callable[[BackfillJob], Span], hours: Span) -> None:
         try:
             for job in reversed(self._record.jobs):
                 selection = Selection(job.ids, ended(job), self._record.counted)

@@ -26,7 +26,7 @@ def _new_id() -> str:
     return secrets.token_hex(8)
 
 
-class Job(BaseModel):
+class BackfillJob(BaseModel):
     """Rows of AstrBot's statistics to book. It is saved first, so a second try makes the same batches."""
 
     id: str = Field(default_factory=_new_id)
@@ -48,7 +48,7 @@ class Record(BaseModel):
     last_row: Mark | None = None
     # The times booked from each group's old history while AstrBot's statistics were not at hand.
     from_history: dict[str, Span] = {}
-    jobs: list[Job] = []
+    jobs: list[BackfillJob] = []
 
 
 class RecordFile:

@@ -10,7 +10,7 @@ from pydantic_core import from_json, to_json
 
 from ..common.text import BotweirError, Text
 from .failures import OWN_ERROR
-from .forms import Form, is_form
+from .forms import FormBody, is_form
 from .reader import UsageReader
 from .request import LARGEST_COUNT, Request, last_turn
 from .usage import Usage
@@ -44,7 +44,7 @@ class Post(NamedTuple):
 
     @property
     def content_type(self) -> str:
-        return self.body.content_type if isinstance(self.body, Form) else "application/json"
+        return self.body.content_type if isinstance(self.body, FormBody) else "application/json"
 
 
 class Api:
@@ -137,12 +137,12 @@ class FormApi(Api):
         if not is_form(data):
             return parse_body(data)
         try:
-            return Form(data)
+            return FormBody(data)
         except ValueError:
             raise BadRequest(_NOT_A_FORM) from None
 
     def encode(self, body: Json) -> bytes:
-        return body.encode() if isinstance(body, Form) else to_json(body)
+        return body.encode() if isinstance(body, FormBody) else to_json(body)
 
 
 def parse_body(data: bytes) -> Json:
@@ -180,7 +180,7 @@ def typed_field(body: Json, name: str, kind: Any) -> Any:
 
 def count_field(body: Json, name: str) -> int:
     count = body.get(name)
-    if isinstance(body, Form) and isinstance(count, str):
+    if isinstance(body, FormBody) and isinstance(count, str):
         count = float(count) if count.strip().isdecimal() else 0
     else:
         count = typed_field(body, name, int | float) or 0

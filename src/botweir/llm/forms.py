@@ -15,7 +15,7 @@ class _Part(NamedTuple):
     text: str | None  # None: a file
 
 
-class Form(dict[str, Any]):
+class FormBody(dict[str, Any]):
     """The text fields. They can be changed, added or removed, and the files cannot."""
 
     def __init__(self, data: bytes) -> None:

@@ -80,7 +80,7 @@ class Rate(NamedTuple):
         )
 
 
-class Tier(NamedTuple):
+class PriceTier(NamedTuple):
     above: int  # for prompts of more tokens than this; 0: for all
     rate: Rate
 
@@ -89,9 +89,9 @@ class Listing(NamedTuple):
     """One source's prices for one model."""
 
     source: str  # as the ledger keeps it: a kind, then perhaps a colon and what matched
-    tiers: Callable[[int], Sequence[Tier]]  # at a time; the first that fits a prompt applies
+    tiers: Callable[[int], Sequence[PriceTier]]  # at a time; the first that fits a prompt applies
     version: str = ""  # changes when the prices may have
 
 
 def flat(source: str, rate: Rate) -> Listing:
-    return Listing(source, lambda at: (Tier(0, rate),))
+    return Listing(source, lambda at: (PriceTier(0, rate),))

@@ -9,7 +9,7 @@ from ...settings.prices import PriceRow
 from ...settings.times import Times
 from ..periods import Calendar
 from .names import spellings
-from .rates import MILLION, Listing, Rate, Tier
+from .rates import MILLION, Listing, PriceTier, Rate
 
 
 class Rows:
@@ -37,9 +37,9 @@ class Rows:
 
     def _listing(self, rows: list[PriceRow]) -> Listing:
         rows.sort(key=lambda row: (-(row.above or 0), not row.hours, not row.days))
-        tiers = [(Times(row.hours, row.days), Tier(row.above or 0, _rate(row))) for row in rows]
+        tiers = [(Times(row.hours, row.days), PriceTier(row.above or 0, _rate(row))) for row in rows]
 
-        def in_force(at: int) -> list[Tier]:
+        def in_force(at: int) -> list[PriceTier]:
             local = self._calendar.local(at)
             return [tier for times, tier in tiers if times.covers(local)]
 

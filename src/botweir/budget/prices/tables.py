@@ -16,7 +16,7 @@ from typing import Any, Protocol
 from ...common.problems import log
 from ...settings.prices import host_of
 from .names import relatives
-from .rates import MILLION, Listing, Rate, Tier
+from .rates import MILLION, Listing, PriceTier, Rate
 
 # For each count: genai-prices' names for its price, and what makes that a price for a million.
 _UNITS: dict[str, tuple[tuple[str, ...], Decimal | int]] = {
@@ -72,7 +72,7 @@ class GenaiPrices:
         return None if _is_free(listing) else listing  # here that only means that no price is known
 
     @staticmethod
-    def _tiers(model: Any, usd: Decimal, at: int) -> list[Tier]:
+    def _tiers(model: Any, usd: Decimal, at: int) -> list[PriceTier]:
         listed = vars(model.get_prices(_moment(at)))
         prices = {
             count: (listed[key], scale)
@@ -88,7 +88,9 @@ class GenaiPrices:
             return next((tier.price for tier in price.tiers[::-1] if tier.start <= start), price.base)
 
         return [
-            Tier(start, Rate.of(usd, **{name: past(start, p) * scale for name, (p, scale) in prices.items()}))
+            PriceTier(
+                start, Rate.of(usd, **{name: past(start, p) * scale for name, (p, scale) in prices.items()})
+            )
             for start in sorted({0, *starts}, reverse=True)
         ]
 
@@ -120,7 +122,7 @@ class ModelsDev:
             audio_input=cost.input_audio,
             audio_output=cost.output_audio,
         )
-        return Listing(source, lambda at: (Tier(0, rate),), self._version)
+        return Listing(source, lambda at: (PriceTier(0, rate),), self._version)
 
     def made(self, name: str, usd: Decimal) -> Listing | None:
         return None  # it does not say who makes a model
@@ -146,7 +148,7 @@ class ModelPrices:
             f"table:{rates.provider}/{rates.model}", partial(self._tiers, name, usd), self._version
         )
 
-    def _tiers(self, name: str, usd: Decimal, at: int) -> list[Tier]:
+    def _tiers(self, name: str, usd: Decimal, at: int) -> list[PriceTier]:
         base = self._rates(name, at=_moment(at)) or self._rates(name)
 
         def rate(tier: Any) -> Rate:
@@ -161,8 +163,8 @@ class ModelPrices:
             )
 
         return [
-            *sorted((Tier(tier.above, rate(tier)) for tier in base.tiers), reverse=True),
-            Tier(0, rate(base)),
+            *sorted((PriceTier(tier.above, rate(tier)) for tier in base.tiers), reverse=True),
+            PriceTier(0, rate(base)),
         ]
 
 

@@ -23,7 +23,7 @@ from .payers import Payer
 from .wire import REFUSED, Answer, Wire
 
 if TYPE_CHECKING:
-    from .meter import Meter
+    from .interceptor import Interceptor
 
 _POLL_SECONDS = 1
 _MOST_POLLS = 6 * 3600
@@ -54,8 +54,8 @@ class _NotAllowed(Exception):
 class Attempt:
     """`begin`, then `read` to the end, then always `end`. They raise only the client's own errors."""
 
-    def __init__(self, meter: "Meter", wire: Wire, asked: Asked) -> None:
-        self._meter = meter
+    def __init__(self, interceptor: "Interceptor", wire: Wire, asked: Asked) -> None:
+        self._interceptor = interceptor
         self._wire = wire
         self._asked = asked
         self._base_path = wire.path.rpartition(asked.found.route)[0]
@@ -85,8 +85,8 @@ class Attempt:
             code = "busy" if refused.reason == "busy" else "insufficient_quota"
             return api.own_error(REFUSED, code, refused.text)
         except Exception:
-            self._meter.report_fault(self._wire)
-        if self._wire.origin in self._meter.gateways:
+            self._interceptor.report_fault(self._wire)
+        if self._wire.origin in self._interceptor.gateways:
             await self._make_way_for_gateway()
         while True:
             answer = await self._send()
@@ -139,10 +139,10 @@ class Attempt:
 
     async def _on_loop(self, job: Job[T], *, is_optional: bool = False) -> T:
         context, blocks = self._asked.context, self._wire.blocks
-        return await self._meter.bridge.run(job, context, blocks=blocks, is_optional=is_optional)
+        return await self._interceptor.bridge.run(job, context, blocks=blocks, is_optional=is_optional)
 
     async def _admit(self) -> None:
-        payer, request, fallbacks = self._asked.payer, self._asked.request, self._meter.fallbacks
+        payer, request, fallbacks = self._asked.payer, self._asked.request, self._interceptor.fallbacks
         if not payer:
             raise _NotAllowed
         model = fallbacks.model() if self._may_change and request.purpose not in NOT_TALK else None
@@ -164,9 +164,10 @@ class Attempt:
             await self._on_loop(partial(self._enter, payer, call), is_optional=True)
         except StandsStill:
             if not call.is_open:
-                self._meter.bridge.post(call.release, self._asked.context)  # in case it gets in after all
+                # In case it gets in after all.
+                self._interceptor.bridge.post(call.release, self._asked.context)
                 self._call = call = self._new_call(payer, fallback)
-                self._meter.standstill.enter(call)
+                self._interceptor.standstill.enter(call)
         call.seller = call.demand.seller  # whoever else sells the fallback model
         return call
 
@@ -174,7 +175,7 @@ class Attempt:
         try:
             is_allowed = await payer.admit()
         except Exception:
-            self._meter.report_fault(self._wire)
+            self._interceptor.report_fault(self._wire)
             is_allowed = True
         if not is_allowed:
             raise _NotAllowed
@@ -186,7 +187,7 @@ class Attempt:
             return call
         if not self._may_change:
             request = request._replace(history=(), rest=(request.history, request.rest))
-        return self._meter.weir.meter_request(payer.caller, request, fallback)
+        return self._interceptor.weir.meter_request(payer.caller, request, fallback)
 
     async def _send(self) -> Answer:
         wire, call = self._wire, self._call
@@ -220,12 +221,12 @@ class Attempt:
             }
             self._wire.headers.update({name: id_ for name, id_ in ids.items() if id_ and id_.isascii()})
             with suppress(StandsStill):
-                await self._on_loop(partial(self._meter.weir.store.release, call.id))
+                await self._on_loop(partial(self._interceptor.weir.store.release, call.id))
 
     async def _leave_to_gateway(self, answer: Answer) -> None:
         """Book nothing if the answer comes from a gateway that books into the same ledger."""
-        origin, gateways = self._wire.origin, self._meter.gateways
-        own, mark = self._meter.weir.metering.ledger_mark, answer.headers.get(LEDGER_HEADER)
+        origin, gateways = self._wire.origin, self._interceptor.gateways
+        own, mark = self._interceptor.weir.metering.ledger_mark, answer.headers.get(LEDGER_HEADER)
         if mark and not own.known:
             with suppress(StandsStill):
                 await self._on_loop(own.get)
@@ -274,7 +275,7 @@ class Attempt:
         return passed
 
     def _stop_reading(self) -> None:
-        self._meter.report_fault(self._wire)
+        self._interceptor.report_fault(self._wire)
         self._exchange = None
 
     async def _broke_off(self) -> None:
@@ -309,13 +310,13 @@ class Attempt:
         try:
             await self._on_loop(call.settle)
         except StandsStill:
-            self._meter.weir.metering.owed.append(call)
+            self._interceptor.weir.metering.owed.append(call)
         except Exception:
-            self._meter.report_fault(self._wire)
+            self._interceptor.report_fault(self._wire)
         if call.vendor_refusal:
             await self._tell(call.vendor_refusal)
-        elif call.outcome.usage and call.model == self._meter.fallbacks.model():
-            self._meter.fallbacks.note(call.request.seller, call.model, is_sold=True)
+        elif call.outcome.usage and call.model == self._interceptor.fallbacks.model():
+            self._interceptor.fallbacks.note(call.request.seller, call.model, is_sold=True)
 
     async def _secure(self) -> None:
         assert self._call
@@ -333,7 +334,7 @@ class Attempt:
             except StandsStill:
                 pass
             except Exception:
-                self._meter.report_fault(self._wire)
+                self._interceptor.report_fault(self._wire)
 
 
 class _Sending:

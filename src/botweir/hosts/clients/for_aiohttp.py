@@ -8,7 +8,7 @@ from typing import Any
 
 from ...llm.routes import Route, recognize
 from ..reading import next_packet
-from .meter import Meter
+from .interceptor import Interceptor
 from .pump import Pump, Sink
 from .wire import BODY_HEADERS, REFUSED, REFUSED_HEADERS, REFUSED_REASON, Answer, Hook
 
@@ -17,7 +17,7 @@ Send = Callable[[Any], Awaitable[Any]]
 _BUFFER_BYTES = 1 << 16
 
 
-def hooks(aiohttp: ModuleType, meter: Meter) -> dict[str, Hook]:
+def hooks(aiohttp: ModuleType, interceptor: Interceptor) -> dict[str, Hook]:
     if "stream_writer" not in inspect.signature(aiohttp.ClientResponse).parameters:
         raise ImportError(f"aiohttp {aiohttp.__version__} is too old")
 
@@ -27,7 +27,7 @@ def hooks(aiohttp: ModuleType, meter: Meter) -> dict[str, Hook]:
 
     async def metered(request: Any, handler: Send, found: Route) -> Any:
         wire = _Wire(aiohttp, handler, request)
-        if attempt := await meter.prepare(wire, found):
+        if attempt := await interceptor.prepare(wire, found):
             return await Pump(attempt, wire.respond).response()
         return await handler(await wire.changed("POST", wire.path, None))
 

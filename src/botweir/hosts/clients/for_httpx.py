@@ -13,21 +13,21 @@ from ...common.coroutines import finish
 from ...llm.routes import Route, recognize
 from . import packets
 from .bridge import running_loop
-from .meter import Meter
+from .interceptor import Interceptor
 from .pump import Pump, Sink
 from .wire import BODY_HEADERS, REFUSED, REFUSED_HEADERS, Answer, Hook
 
 Send = Callable[[Any], Any]
 
 
-def hooks(httpx: ModuleType, meter: Meter) -> dict[str, Hook]:
+def hooks(httpx: ModuleType, interceptor: Interceptor) -> dict[str, Hook]:
     # A client takes only streams of its own library's kind.
     synchronous = type("Packets", (packets.Packets, httpx.SyncByteStream), {})
     asynchronous = type("Queued", (_Queued, httpx.AsyncByteStream), {})
 
     def send(original: Send, request: Any, found: Route) -> Any:
         wire = _Wire(httpx, original, request, blocks=True)
-        if not (attempt := finish(meter.prepare(wire, found))):
+        if not (attempt := finish(interceptor.prepare(wire, found))):
             return original(request)
         answer = packets.begin(attempt)
         if isinstance(answer, bytes):
@@ -36,7 +36,7 @@ def hooks(httpx: ModuleType, meter: Meter) -> dict[str, Hook]:
 
     async def send_async(original: Send, request: Any, found: Route) -> Any:
         wire = _Wire(httpx, original, request, blocks=False)
-        if not (running_loop() and (attempt := await meter.prepare(wire, found))):
+        if not (running_loop() and (attempt := await interceptor.prepare(wire, found))):
             return await original(request)
 
         def respond(pump: Pump, answer: Answer | bytes) -> tuple[Any, Sink]:

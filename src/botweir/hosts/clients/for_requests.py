@@ -12,7 +12,7 @@ import wrapt
 from ...common.coroutines import finish
 from ...llm.routes import recognize
 from . import packets
-from .meter import Meter
+from .interceptor import Interceptor
 from .wire import BODY_HEADERS, REFUSED, REFUSED_HEADERS, REFUSED_REASON, Answer, Hook
 
 _PACKET_BYTES = 1 << 16
@@ -26,11 +26,11 @@ class _AnyHeaders:
 _ANY_HEADERS = _AnyHeaders()
 
 
-def hooks(requests: ModuleType, meter: Meter) -> dict[str, Hook]:
+def hooks(requests: ModuleType, interceptor: Interceptor) -> dict[str, Hook]:
     def send(adapter: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
         wire = _Wire(lambda sent: adapter.send(sent, *args, **kwargs), request)
         found = recognize(request.method, wire.path, request.headers)
-        if not (found and (attempt := finish(meter.prepare(wire, found)))):
+        if not (found and (attempt := finish(interceptor.prepare(wire, found)))):
             return adapter.send(request, *args, **kwargs)
         answer = packets.begin(attempt)
         if isinstance(answer, _Answer):

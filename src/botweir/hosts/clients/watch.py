@@ -13,7 +13,7 @@ from ...common.problems import log
 from ...common.text import Text
 from ...weir import Weir
 from . import threads
-from .meter import Meter
+from .interceptor import Interceptor
 from .payers import Whom
 from .wire import Hook
 
@@ -48,7 +48,7 @@ def watch_clients(weir: Weir, whom: Whom | None = None) -> "Watch":
 class Watch:
     def __init__(self, weir: Weir, whom: Whom | None) -> None:
         self._weir = weir
-        self._meter = Meter(weir, whom)
+        self._interceptor = Interceptor(weir, whom)
         self._hooks: _Hooks | None = None
         weir.on_configured.append(self._follow_settings)
         weir.on_closed.append(self.close)
@@ -72,23 +72,22 @@ class Watch:
             self._unhook()
         elif self._hooks is None:
             try:
-                self._hooks = _Hooks(self._meter)
+                self._hooks = _Hooks(self._interceptor)
             except ImportError:
                 self._weir.problems.report("clients/wrapt", _NO_WRAPT, urgent=True)
 
     def _unhook(self) -> None:
         if self._hooks:
             self._hooks.undo()
-        self._hooks, problems = None, self._weir.problems
-        for key in [key for key in problems.current if key.startswith("clients/")]:
-            problems.clear(key)
+        self._hooks = None
+        self._weir.problems.clear_all("clients/")
 
 
 class _Hooks:
-    def __init__(self, meter: Meter) -> None:
+    def __init__(self, interceptor: Interceptor) -> None:
         import wrapt
 
-        self._meter = meter
+        self._interceptor = interceptor
         self._wrapped: list[tuple[ModuleType, str, Any]] = []
         self._is_live = True
         self._wrap(import_module("threading"), "Thread.start", threads.start)
@@ -114,11 +113,11 @@ class _Hooks:
 
     def _hook(self, module: ModuleType) -> None:
         """Runs within the library's own import, if that comes later. So it must not fail."""
-        library, problems = module.__name__, self._meter.weir.problems
+        library, problems = module.__name__, self._interceptor.weir.problems
         try:
             if self._is_live:
                 ours = import_module(f"{__package__}.{_LIBRARIES[library]}")
-                for path, hook in ours.hooks(module, self._meter).items():
+                for path, hook in ours.hooks(module, self._interceptor).items():
                     self._wrap(module, path, hook)
         except Exception:
             log.exception("botweir cannot watch %s", library)

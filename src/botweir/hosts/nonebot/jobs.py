@@ -13,12 +13,12 @@ from nonebot.matcher import Matcher, current_matcher
 from ...host import AFTERLIFE_SECONDS
 
 
-class Job(NamedTuple):
+class ScheduledJob(NamedTuple):
     module: str  # of its function
     inherited: Matcher | None
 
 
-current_job: ContextVar[Job | None] = ContextVar("botweir_job", default=None)
+current_job: ContextVar[ScheduledJob | None] = ContextVar("botweir_job", default=None)
 _ended: WeakKeyDictionary[Matcher, float] = WeakKeyDictionary()
 
 
@@ -60,7 +60,7 @@ def watch_scheduler() -> None:
     def submit_job(executor: Any, job: Any, *args: Any, **kwargs: Any) -> Any:
         context = copy_context()
         name = getattr(job.func, "__module__", None) or ""
-        context.run(current_job.set, Job(name, current_matcher.get(None)))
+        context.run(current_job.set, ScheduledJob(name, current_matcher.get(None)))
         return context.run(submit, executor, job, *args, **kwargs)
 
     module.BaseExecutor.submit_job = submit_job

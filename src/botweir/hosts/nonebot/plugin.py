@@ -29,7 +29,7 @@ from .messages import message_of, read
 from .origins import Origins
 from .quota import Quota
 from .refusals import Refusals
-from .sending import Pacing, say
+from .sending import SendHooks, say
 
 _DRAIN_SECONDS = 10
 # `message_sent` is how some QQ clients report the bot's own messages.
@@ -62,7 +62,7 @@ class Plugin:
         self._refusals = Refusals(self.weir, self._origins)
         self.calls = Calls(self.weir, self._origins, self._refusals)
         self.limits = Limits(self.weir)
-        self._pacing = Pacing(self.weir, self._refusals.replace)
+        self._send_hooks = SendHooks(self.weir, self._refusals.replace)
         self._quota = Quota(self.weir, driver.config.command_start)
         self._greeting = self._serve(driver, config) if isinstance(driver, ASGIMixin) else _NO_SERVER
         set_guard(self.limits.may_run)
@@ -96,7 +96,7 @@ class Plugin:
 
     async def _arrive(self, bot: Bot, event: Event) -> bool:
         """Once for each event: repeats, the loop breaker and the flood limit."""
-        self._pacing.meet(bot)
+        self._send_hooks.meet(bot)
         self.limits.review_rows()
         if event.get_type() in _NEVER_READ:
             return True

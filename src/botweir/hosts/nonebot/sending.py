@@ -37,7 +37,7 @@ _USER_IDS = ("openid", "user_id")
 _TEXT_FIELDS = ("message", "text", "content")
 
 
-class Pacing:
+class SendHooks:
     """Wraps the bot's methods: NoneBot's API hooks could only fake a success for a dropped message."""
 
     def __init__(self, weir: Weir, replace: Replace) -> None:

@@ -1,7 +1,7 @@
 """OpenAI's pictures, which Zhipu, Volcengine, SiliconFlow and xAI draw in the same way."""
 
 from ..api import AZURE, FormApi, Post, count_field, is_on
-from ..forms import Form
+from ..forms import FormBody
 from ..reader import UsageReader
 from ..request import Request
 from ..turns import attached
@@ -52,7 +52,7 @@ class Images(FormApi):
         count = max(
             1, count_field(body, "n"), count_field(body, "batch_size"), count_field(series, "max_images")
         )
-        uploads = [{"type": "image"} for _ in body.files] if isinstance(body, Form) else []
+        uploads = [{"type": "image"} for _ in body.files] if isinstance(body, FormBody) else []
         return drawing(self.model(post), body, count, uploads)._replace(stream=is_on(body.get("stream")))
 
 

@@ -3,7 +3,7 @@
 import math
 
 from ..api import AZURE, FormApi, Post, is_on
-from ..forms import Form
+from ..forms import FormBody
 from ..reader import UsageReader
 from ..request import Request
 from ..usage import Usage, parse_usage, usage_in
@@ -48,7 +48,7 @@ class Transcription(FormApi):
 
     def read(self, post: Post) -> Request:
         body = post.body
-        seconds = sum(map(_seconds, body.files)) if isinstance(body, Form) else 0
+        seconds = sum(map(_seconds, body.files)) if isinstance(body, FormBody) else 0
         return Request(
             self.model(post),
             rest=body.get("prompt"),

@@ -136,8 +136,7 @@ class Upstreams:
 
     def configure(self, settings: Settings) -> None:
         problems, gateway = self._problems, settings.gateway
-        for key in [key for key in problems.current if key.startswith(("key/", "upstream/"))]:
-            problems.clear(key)
+        problems.clear_all("key/", "upstream/")
         key = self._key(gateway.llm_key_env, "gateway.llm_key_env")
         home = URL(gateway.llm)
         self._rows: dict[str, Upstream | Text] = {}  # a text says why the row cannot be used

@@ -20,7 +20,7 @@ from ...onebot import TOO_MANY, identity
 from .account import Account
 from .backlog import Outgoing
 from .frames import Action, Malformed, Report, failure, read_action, read_report, success
-from .routes import LARGEST_FRAME, Route
+from .routes import LARGEST_FRAME, Destination
 from .screen import Check, Hear, Screen
 from .send_queue import Job, SendQueue, Socket
 
@@ -45,7 +45,7 @@ _BROKEN = Text("A OneBot connection failed: {error}", "OneBot 连接出错：{er
 
 
 class Link:
-    def __init__(self, screen: Screen, route: Route, qq: Socket, bot: Socket) -> None:
+    def __init__(self, screen: Screen, route: Destination, qq: Socket, bot: Socket) -> None:
         self.route = route
         self.account = Account(screen.weir, route.account)  # a stand-in until the link is accepted
         self.is_accepted = False

@@ -61,7 +61,7 @@ class Unrouted(BotweirError):
         self.status = status
 
 
-class Route(NamedTuple):
+class Destination(NamedTuple):
     url: URL
     is_forward: bool  # the bot dialled us, and we dial the QQ side
     account: str  # its QQ number or, where the handshake has none, a key that starts with "@"
@@ -73,7 +73,7 @@ class Route(NamedTuple):
         return str(self.url.with_query(None))
 
 
-def find_route(request: web.BaseRequest, gateway: Gateway) -> Route:
+def find_route(request: web.BaseRequest, gateway: Gateway) -> Destination:
     path = _PATH.fullmatch(request.path)
     if path is None:
         raise Unrouted(404, _NO_PATH)
@@ -87,12 +87,12 @@ def find_route(request: web.BaseRequest, gateway: Gateway) -> Route:
     # A QQ client that dials gives its number; a bot that dials does not.
     if gateway.bot and not path["number"] and (self_id or not gateway.qq):
         role = request.headers.get("X-Client-Role", role).lower()
-        return Route(_below(gateway.bot, path["role"]), False, self_id or "@", role)
+        return Destination(_below(gateway.bot, path["role"]), False, self_id or "@", role)
     if number > len(gateway.qq):
         log.warning("%s", _NO_TARGET)
         raise Unrouted(503, _NO_TARGET)
     url = gateway.qq[number - 1]
-    return Route(_below(url, path["role"]), True, f"@{url}", role)
+    return Destination(_below(url, path["role"]), True, f"@{url}", role)
 
 
 async def upgrade(request: web.BaseRequest, protocol: str | None) -> web.WebSocketResponse[Literal[False]]:
@@ -109,7 +109,7 @@ class Dialler:
         self._session: aiohttp.ClientSession | None = None
 
     async def dial(
-        self, request: web.BaseRequest, route: Route
+        self, request: web.BaseRequest, route: Destination
     ) -> aiohttp.ClientWebSocketResponse[Literal[False]]:
         """With the peer's own headers and query, so that the other side decides whom to let in."""
         self._session = self._session or aiohttp.ClientSession(

@@ -30,7 +30,7 @@ _UNREAD = Text(
 )
 
 
-class Meter:
+class Interceptor:
     def __init__(self, weir: Weir, whom: Whom | None) -> None:
         self.weir = weir
         self.bridge = Bridge()
