@@ -21,6 +21,7 @@ _OPEN_MS = 120_000
 _SEGMENTS_MS = 10_000  # for so long, a bot may still be sending the pieces of one answer
 _MOST_IN_HAND = 2000
 _MOST_SEEN = 32
+_OFTEN = 3
 _HABITS = 2000
 
 
@@ -35,7 +36,7 @@ class Progress:
         self._lags: deque[int] = deque([0], maxlen=16)  # from a message to its first call
         self._chains = False  # it makes several calls for a question
         self._follows_up = False  # it calls again once it has replied
-        self._is_serial = False  # a question waits for calls from other chats
+        self._held_up: deque[bool] = deque(maxlen=12)  # whether a question waited for another chat's call
 
     def is_free(self, heard: Heard) -> bool:
         """Whether such messages have never needed a model."""
@@ -76,7 +77,7 @@ class Progress:
             # An answer cannot wait for a question that may itself be waiting for that answer.
             if now < other.holds_until or (not heard.running and self._is_behind(other, now, _MOMENT_MS)):
                 return _POLL_MS
-        if self._is_serial and self._chains and not heard.running:
+        if self._chains and not heard.running and sum(self._held_up) >= _OFTEN:
             # Its first call would come together with the other's next.
             running = islice(reversed(self._running), _MOST_SEEN)
             return _POLL_MS * any(
@@ -156,9 +157,10 @@ class Progress:
             self._follows_up |= ask.is_answered
         elif self._returned_at > ask.since:
             was_held_up = now - ask.since > self._moment and now - self._returned_at < _MOMENT_MS
-            self._is_serial |= was_held_up and not ask.chat.running
+            self._held_up.append(was_held_up and not ask.chat.running)
         else:
-            self._is_serial &= not self._running
+            if self._running:
+                self._held_up.append(False)
             if not ask.is_vague:
                 self._lags.append(min(now - ask.since, _EXPECTED_MS))
 
