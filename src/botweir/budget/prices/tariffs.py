@@ -73,7 +73,7 @@ class Tariff:
             return math.ceil(usage.nanodollars * self._usd), VENDOR
         if _cannot_price(rate, usage):
             source, rate = GUESS, self._stand_in
-        return rate.cost(usage, calls), source
+        return rate.cost(usage, calls) + self._search_fees(source, rate, usage), source
 
     def ceiling(self, most: Usage, at: int) -> int:
         """The most that a call can cost which starts at `at` and uses no more than this."""
@@ -96,10 +96,15 @@ class Tariff:
             if not above or most.input + most.cached > above:  # a shorter prompt may fall in a dearer tier
                 draws = rate.pictures and source != GUESS and not most.pictures
                 usage = most._replace(pictures=1) if draws else most
-                ceiling = max(ceiling, rate.cost(usage))
+                ceiling = max(ceiling, rate.cost(usage) + self._search_fees(source, rate, usage))
                 if _cannot_price(rate, most._replace(input=0, cached=0, output=0)):
                     ceiling = max(ceiling, self._stand_in.cost(most))
         return ceiling
+
+    def _search_fees(self, source: str, rate: Rate, usage: Usage) -> int:
+        """Where a table lists none. A reranker writes nothing, and its searches are not of the web."""
+        is_unlisted = usage.searches and usage.output and not rate.searches and source.startswith(TABLE)
+        return self._stand_in.cost(Usage(searches=usage.searches)) if is_unlisted and any(rate) else 0
 
     def _at(self, at: int) -> list[tuple[int, str, Rate]]:
         """The tiers in force, up to the first that takes any prompt."""
