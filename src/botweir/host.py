@@ -40,6 +40,8 @@ class Host:
     lists_every_provider = False
     # Whether the settings that are marked `gateway_only` take effect.
     uses_gateway_settings = False
+    # False: the host gives botweir no say over its HTTP server, so `http_limit` does nothing.
+    limits_http = True
     # False: alerts are only logged.
     has_chat = False
     # Shown once calls arrive that name no caller.

@@ -262,7 +262,7 @@ async def test_an_old_refusal_is_found_behind_newer_lines(start):
     admin.weir.activity.add("event", "event_limit", "3", observed=True)
     for user in range(20):
         admin.weir.activity.add("fallback", "daily_token_limit", "2", str(user))
-    queries = [{"show": "refusals"}, {"search": "水群"}, {"search": "ＦＬＯ"}]
+    queries = [{"show": "refusals"}, {"search": "水群"}, {"search": "ＦＬＯＲ"}]
     for query in queries:
         notes = (await admin.get("activity", limit="5", **query))["notes"]
         assert [(note["kind"], note["nickname"]) for note in notes] == [("spent", "Flora")]

@@ -66,6 +66,17 @@ async def test_a_session_outlives_a_restart_but_not_its_time_or_its_token(start)
     assert await status(site, cookie=cookie) == 401
 
 
+async def test_signing_out_ends_every_copy_of_that_session_for_good(start):
+    weir = (await start()).weir
+    site = AdminSite(weir, TOKEN)
+    cookie, other = await sign_in(site), await sign_in(site)
+    for n in range(5):
+        await status(site, "/sign-in", {"token": f"guess {n}"})
+    assert await status(site, "/sign-out", {}, cookie=cookie) == 200
+    for running in (site, AdminSite(weir, TOKEN)):
+        assert [await status(running, cookie=each) for each in (cookie, other)] == [401, 200]
+
+
 async def test_guesses_are_limited_however_they_come(start):
     site = AdminSite((await start()).weir, TOKEN)
     cookie = await sign_in(site)

@@ -110,7 +110,8 @@ async def test_a_limit_set_on_the_page_binds_the_bot_and_a_grant_lifts_it(gatewa
     await expect(page.get_by_text("incl. 500 granted")).to_have_count(0)
 
 
-async def test_the_context_cap_is_live_and_an_error_outranks_its_warning(visit):
+async def test_the_context_cap_is_live_and_an_error_outranks_its_warning(gateway, visit):
+    assert await is_served(gateway, 20)
     page = await visit("group?id=20")
     await open_group_settings(page)
     limit, cap = page.get_by_label("Daily limit", exact=True), page.locator(".cap")
@@ -169,7 +170,7 @@ async def test_members_calls_and_exports_with_markup_kept_as_text(gateway, visit
     await page.locator(".ranking .over button").press("Enter")
     await expect(page.locator(".calls td.excerpt")).to_have_text([MARKUP[:20]] * 3)
     await expect(page.locator("img")).to_have_count(0)
-    await button(page, "Tokens").click()
+    await button(page.get_by_role("dialog"), "Tokens").click()
     await expect(page.locator("th.tokens")).to_have_attribute("aria-sort", "descending")
     await button(page.get_by_role("dialog"), "Export").click()
     async with page.expect_download() as started:
@@ -200,7 +201,7 @@ async def test_every_view_fits_a_phone_in_chinese_and_dark(gateway, visit):
 async def test_empty_then_two_thousand_groups_then_gone(visit):
     async with Gateway({}) as gateway:
         page = await visit("today", at=gateway)
-        await expect(page.get_by_text("Set your bot’s LLM base URL")).to_be_visible()
+        await expect(page.get_by_text("Once the gateway is set up")).to_be_visible()
         rows = [{"group_id": str(n), "remark": f"群 {n} 号"} for n in range(2000)]
         await gateway.post_admin("settings", {"set": {"groups": rows}})
         await expect(button(page, "Show more (1,970 left)")).to_be_visible()

@@ -7,7 +7,8 @@ import { LIVE, useLoad } from "./load";
 import { Banners, Footer, Header } from "./parts/Frame";
 import { SetUp } from "./parts/SetUp";
 import { Await } from "./parts/States";
-import { useRoute } from "./route";
+import { useRoute, useScrollMemory } from "./route";
+import { useSigningOut } from "./session";
 import { Activity } from "./views/Activity";
 import { Group } from "./views/Group";
 import { History } from "./views/History";
@@ -18,11 +19,24 @@ import { Today } from "./views/Today";
 export function App({ linkedToken }: { linkedToken: string }) {
   useLanguage();
   const [signIn, setSignIn] = useState(linkedToken ? { token: linkedToken } : null);
-  if (signIn) return <SignIn linkedToken={signIn.token} onDone={() => setSignIn(null)} />;
-  return <Dashboard onSignedOut={() => setSignIn({ token: "" })} />;
+  const [isSigningOut, setSigningOut] = useSigningOut();
+  if (isSigningOut && !signIn) setSignIn({ token: "" });
+  if (!signIn) {
+    return <Dashboard onSignedOut={() => setSignIn({ token: "" })} onSignOut={() => setSigningOut(true)} />;
+  }
+  return (
+    <SignIn
+      linkedToken={signIn.token}
+      isSigningOut={isSigningOut}
+      onDone={() => {
+        setSigningOut(false);
+        setSignIn(null);
+      }}
+    />
+  );
 }
 
-function Dashboard({ onSignedOut }: { onSignedOut: () => void }) {
+function Dashboard({ onSignedOut, onSignOut }: { onSignedOut: () => void; onSignOut: () => void }) {
   const { view, query } = useRoute();
   const status = useLoad("status", {}, LIVE);
   useLoad("choices"); // makes the server ask QQ for the names that every view shows
@@ -30,15 +44,13 @@ function Dashboard({ onSignedOut }: { onSignedOut: () => void }) {
   useEffect(() => {
     if (isSignedOut) onSignedOut();
   }, [isSignedOut, onSignedOut]);
-  useEffect(() => {
-    scrollTo(0, 0);
-  }, [view]);
+  useScrollMemory(`${view} ${query.id}`);
   if (isSignedOut) return null;
   if (status.data) adoptConventions(status.data);
 
   return (
     <>
-      <Header view={view} />
+      <Header view={view} onSignOut={onSignOut} />
       <main>
         <Await loaded={status}>
           {(data) => (
@@ -49,14 +61,14 @@ function Dashboard({ onSignedOut }: { onSignedOut: () => void }) {
           )}
         </Await>
       </main>
-      {status.data && <Footer status={status.data} />}
+      {status.data && <Footer status={status.data} isCurrent={!status.error} />}
     </>
   );
 }
 
 function View({ view, query, status }: { view: string; query: Query; status: Answers["status"] }) {
   if (view === "history") return <History query={query} now={status.now} />;
-  if (view === "activity") return <Activity now={status.now} />;
+  if (view === "activity") return <Activity now={status.now} limitsHttp={status.limits_http} />;
   if (view === "settings") return <Settings page={query.page} />;
   if (view === "group" && query.id) return <Group key={query.id} id={query.id} />;
   return (

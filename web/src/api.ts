@@ -51,6 +51,13 @@ export interface LastingBudget extends Budget {
   step: ({ period: Period } & Record<"spent" | "allowance" | "ceiling" | "share", number | string>) | null;
 }
 
+/** What a grant, a reset or taking back leads to. */
+export interface Adjusted {
+  budgets: Budget[];
+  state: State;
+  held_by: Budget | null;
+}
+
 export interface Label {
   group_id: string;
   name: string;
@@ -109,6 +116,8 @@ export interface Note extends Label {
   nickname: string;
   times: number;
   until: number | null;
+  /** Its time has passed or, with no `until`, it was lifted before that. */
+  ended: boolean;
   reason: string;
 }
 
@@ -146,6 +155,7 @@ export interface Answers {
     set_up: { key: string; done: boolean; message: string }[];
     progress: { key: string; message: string; done: number; total: number }[];
     host: string;
+    limits_http: boolean;
   };
   usage: {
     now: number;
@@ -154,6 +164,7 @@ export interface Answers {
     callers: Record<"named" | "inferred" | "unknown", number>;
     states: Record<State, number>;
     found: number;
+    known: number;
     groups: Group[];
     others: Group[];
     pools: Budget[];
@@ -163,7 +174,7 @@ export interface Answers {
     budgets: LastingBudget[];
     slowed: (Label & { user_id: string; nickname: string; plugin: string; share: Budget })[];
   };
-  members: { members: Member[] };
+  members: { members: Member[]; people: number; stopped: number };
   calls: { calls: Call[]; more: boolean };
   history: {
     step: Period;
@@ -174,7 +185,7 @@ export interface Answers {
     plugins: Part[];
     top_groups: (Label & Spend)[];
   };
-  activity: { counts: Record<string, number>; notes: Note[] };
+  activity: { counts: Record<string, number>; notes: Note[]; more: boolean };
   settings: { fields: Field[]; values: Values };
   group: { fields: Field[]; values: Values; global_limit: number; context_cap: number | null };
   choices: {

@@ -8,9 +8,9 @@ const root = document.documentElement;
 const systemDark = matchMedia("(prefers-color-scheme: dark)");
 const listeners = new Set<() => void>();
 
-function remembered(key: string, value?: string) {
+export function remembered(key: string, value?: string) {
   try {
-    if (value) localStorage.setItem(`botweir-${key}`, value);
+    if (value !== undefined) localStorage.setItem(`botweir-${key}`, value);
     return localStorage.getItem(`botweir-${key}`);
   } catch {
     return null; // the browser may forbid storage

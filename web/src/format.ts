@@ -36,7 +36,12 @@ export const whole = (value: number) => numbers({}).format(value);
 export const compact = (value: number) =>
   value < 10_000 ? whole(value) : numbers({ notation: "compact", maximumSignificantDigits: 3 }).format(value);
 
-export const percent = (share: number) => numbers({ style: "percent" }).format(share || 0);
+/** Short only where that hides nothing: 1M, but 999,600. */
+export const precise = (value: number) => (Number(value.toPrecision(3)) === value ? compact : whole)(value);
+
+/** Nearly all is not 100%. */
+export const percent = (share: number) =>
+  numbers({ style: "percent" }).format(share < 1 ? Math.min(share, 0.99) : share || 0);
 
 export function money(value: number | string, isFine = false) {
   const sum = Number(value);
@@ -57,6 +62,12 @@ export function cost(spend: Spend) {
 
 export const amount = (value: number | string, unit: Unit) =>
   unit === "cost" ? money(value) : compact(Number(value));
+
+/** Money gets more decimals if it would otherwise read the same as the figure `beside` it. */
+export function exactAmount(value: number | string, unit: Unit, beside = Number(value)) {
+  if (unit !== "cost") return precise(Number(value));
+  return money(value, Number(value) !== beside && money(value) === money(beside));
+}
 
 export const amountOf = (spend: Spend, unit: Unit) =>
   unit === "tokens" ? spend.used_tokens : unit === "cost" ? Number(spend.cost) : spend.calls;

@@ -53,9 +53,17 @@ export async function download(query: Query) {
   URL.revokeObjectURL(link.href);
 }
 
-export const signIn = (token: string) => request("sign-in", {}, { token });
+let signingOut: Promise<unknown> = Promise.resolve();
 
-export const signOut = () => request("sign-out", {}, {});
+export async function signIn(token: string) {
+  await signingOut.catch(() => {}); // its answer would remove the new cookie
+  return request("sign-in", {}, { token });
+}
+
+export function signOut() {
+  signingOut = request("sign-out", {}, {}, AbortSignal.timeout(4000));
+  return signingOut;
+}
 
 async function request(path: string, query: Query, body?: object, signal = AbortSignal.timeout(120_000)) {
   const response = await fetch(`${path}?${new URLSearchParams({ ...query, language })}`, {

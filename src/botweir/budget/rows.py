@@ -58,6 +58,11 @@ class Row(NamedTuple):
         return caller.in_group or row.scope in ("global", "user")
 
 
+def is_unnamed(rule: str) -> bool:
+    """Whether the rule is only a row's place, which means nothing to people and moves with the rows."""
+    return rule.startswith("budgets[")
+
+
 def bare(account: str) -> str:
     """`telegram:123` as the operator may have typed it."""
     return account.partition(":")[2]

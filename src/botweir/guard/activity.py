@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Literal, get_args
 
-from ..store.base import ActivityLine, Store
+from ..budget.meters import Call
+from ..caller import Caller, is_group
+from ..store.base import ActivityLine, Name, Store
 
 Refusal = Literal[
     "event",  # the flood limit
@@ -35,6 +37,7 @@ class Activity:
         self._store = store
         self._now = now
         self._pending: dict[tuple[str, str, str, str], tuple[int, int, Mapping[str, object]]] = {}
+        self._names: dict[tuple[str, str], str] = {}
         self.counts: Counter[str] = Counter()  # per kind, since this process started
 
     def add(
@@ -47,12 +50,19 @@ class Activity:
         until: int = 0,
         observed: bool = False,
         detail: Mapping[str, object] | None = None,
+        named: Call | Caller | None = None,
     ) -> None:
+        """`named` supplies names, which the ledger would never learn of someone who is only refused."""
         name = OBSERVED + kind if observed else kind
         self.counts[name] += 1
         key = (name, rule, account, user)
         if key not in self._pending and len(self._pending) >= _MOST_A_FLUSH:
             key, detail = (name, rule, "", ""), {}
+        elif named:
+            if user and named.nickname:
+                self._names[account, user] = named.nickname
+            if named.group_name and is_group(account):
+                self._names[account, ""] = named.group_name
         earlier = self._pending.get(key)
         self._pending[key] = (earlier[0] + 1 if earlier else 1, until, detail or {})
 
@@ -67,11 +77,13 @@ class Activity:
     def flush(self) -> None:
         if self._pending:
             pending, self._pending, now = self._pending, {}, self._now()
+            names, self._names = self._names, {}
             self._store.add_activity(
                 [
                     ActivityLine(now, *key, until, times, json.dumps(detail))
                     for key, (times, until, detail) in pending.items()
-                ]
+                ],
+                [Name(*key, name, now) for key, name in names.items()],
             )
 
     async def recent(self, *, account: str = "", user: str = "", limit: int = 200) -> list[ActivityLine]:

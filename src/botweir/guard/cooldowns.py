@@ -105,7 +105,9 @@ class Cooldowns:
         )
         name, wait_ms = by_key[key].name, -(-wait_ns // _MS)
         until = core.clock.now() + wait_ms
-        core.activity.add("command", name, caller.account, caller.user, until=until, observed=not enforced)
+        core.activity.add(
+            "command", name, caller.account, caller.user, until=until, observed=not enforced, named=caller
+        )
         if not enforced:
             return None
         is_news = core.settings.send_cooldown_message and await core.once.first(

@@ -1,7 +1,7 @@
 """Extra allowance for the current period. No grant, reset or taking back touches the ledger."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from ..budget.rules import PERSONAL, with_grants
@@ -24,7 +24,8 @@ class Grants:
     """The target is a group, a member of one, a private chat, `Caller(plugin=name)` for a plugin, or
     `Caller()` for unattributed calls.
 
-    `rule` picks one budget, and is the only way to reach one of the whole bot.
+    `rule` picks one budget, and is the only way to reach one of the whole bot. With `dry_run`, nothing
+    changes, and the readings are those that the change would give.
     """
 
     def __init__(self, core: Core, pacing: Pacing) -> None:
@@ -33,34 +34,42 @@ class Grants:
         self._reading = asyncio.Lock()  # or a double click would act twice on one reading
 
     async def grant(
-        self, target: Caller, amount: int, *, unit: Unit = "tokens", rule: str = "", by: str = ""
+        self,
+        target: Caller,
+        amount: int,
+        *,
+        unit: Unit = "tokens",
+        rule: str = "",
+        by: str = "",
+        dry_run: bool = False,
     ) -> list[Reading]:
         """Raise the target's own budgets in `unit`. Money is in billionths."""
         if amount <= 0:
             raise BotweirError(_NOT_POSITIVE)
         budgets = _raisable([b for b in await self._reached(target, rule) if b.meter.unit == unit])
-        await self._add("grant", target, [(budget, amount) for budget in budgets], by)
-        return await self._core.read(budgets)
+        return await self._change("grant", target, budgets, dict.fromkeys(budgets, amount), by, dry_run)
 
-    async def reset(self, target: Caller, *, rule: str = "", by: str = "") -> list[Reading]:
+    async def reset(
+        self, target: Caller, *, rule: str = "", by: str = "", dry_run: bool = False
+    ) -> list[Reading]:
         """Give the target's own budgets their whole allowance again."""
         async with self._reading:
             budgets = _raisable(await self._reached(target, rule))
             readings = await self._core.read(budgets)
-            amounts = [(budget, max(0, level.used - level.granted)) for budget, level in readings]
-            await self._add("reset", target, amounts, by)
-            return await self._core.read(budgets)
+            amounts = {budget: max(0, level.used - level.granted) for budget, level in readings}
+            return await self._change("reset", target, budgets, amounts, by, dry_run)
 
-    async def revoke(self, target: Caller, *, rule: str = "", by: str = "") -> list[Reading]:
+    async def revoke(
+        self, target: Caller, *, rule: str = "", by: str = "", dry_run: bool = False
+    ) -> list[Reading]:
         """Take back all that this period's grants and resets added to the target's own budgets."""
         async with self._reading:
             budgets = await self._reached(target, rule)
             readings = await self._core.read([with_grants(budget) for budget in budgets])
-            amounts = [(budget, -level.granted) for budget, level in readings if level.granted]
+            amounts = {budget: -level.granted for budget, level in readings if level.granted}
             if not amounts:
                 raise BotweirError(_NO_GRANT)
-            await self._add("revoke", target, amounts, by)
-            return await self._core.read(budgets)
+            return await self._change("revoke", target, budgets, amounts, by, dry_run)
 
     def budgets(self, target: Caller, rule: str = "") -> list[Budget]:
         rules, now = self._core.rules, self._core.clock.now()
@@ -84,16 +93,23 @@ class Grants:
             return own
         return [*shares.values(), *([] if rule and shares else own)]
 
-    async def _add(
+    async def _change(
         self,
         kind: Literal["grant", "reset", "revoke"],
         target: Caller,
-        amounts: Sequence[tuple[Budget, int]],
+        budgets: Sequence[Budget],
+        amounts: Mapping[Budget, int],
         by: str,
-    ) -> None:
+        dry_run: bool,
+    ) -> list[Reading]:
         core = self._core
+        if dry_run:
+            return [
+                Reading(budget, level._replace(granted=level.granted + amounts.get(budget, 0)))
+                for budget, level in await core.read(budgets)
+            ]
         core.note_spend(core.clock.now())
-        for budget, amount in amounts:
+        for budget, amount in amounts.items():
             await core.store.grant(budget.meter, amount)
             who = ("", "") if budget.scope in ("global", "plugin") else (target.account, target.user)
             until = 0 if kind == "revoke" else budget.meter.end
@@ -106,7 +122,11 @@ class Grants:
                 unit=budget.meter.unit,
                 by=by,
                 plugins=budget.meter.plugins,
+                scope=budget.scope,
+                period=budget.period,
+                pace=budget.pace,
             )
+        return await core.read(budgets)
 
 
 def _raisable(budgets: Sequence[Budget]) -> list[Budget]:

@@ -59,7 +59,9 @@ class Sending:
         """A message's turn, which is done when it may leave. Cancel it to withdraw. None: drop it."""
         rule, rank = self._core.settings.send_limit, self._rank(to.chat)
         if self._is_on and not self._has_room(bot_id, to, rank):
-            self._core.activity.add("send", "send_limit", to.account, to.user, observed=rule.observe)
+            self._core.activity.add(
+                "send", "send_limit", to.account, to.user, observed=rule.observe, named=to
+            )
             if not rule.observe:
                 return None
         turn = Turn()

@@ -54,7 +54,7 @@ class Traffic:
             return 0.0 if rule.observe else wait / 1e9
         # A flood that is nobody's in particular is one line, however many people take part.
         user = caller.user if is_flooder or not (is_shared and caller.in_group) else ""
-        core.activity.add("event", "event_limit", caller.account, user, observed=rule.observe)
+        core.activity.add("event", "event_limit", caller.account, user, observed=rule.observe, named=caller)
         return 0.0 if rule.observe else None
 
     async def admit_event(self, caller: Caller) -> bool:

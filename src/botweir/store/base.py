@@ -9,6 +9,7 @@ from ..budget.meters import Call, Claim, Level, Meter
 
 R = TypeVar("R")
 Label = Literal["model", "purpose", "plugin"]
+Order = Literal["time", "tokens", "cost"]
 
 # A hold that nobody renews for this long belongs to a dead process or a lost task.
 HOLD_LIFE_MS = 30_000
@@ -37,6 +38,15 @@ class ActivityLine(NamedTuple):
     times: int
     detail: str  # a JSON object
     folds: bool = True  # merges with a recent line of the same kind, rule, account and user
+
+
+class Name(NamedTuple):
+    """A member's nickname or, with no user, a group's name."""
+
+    account: str
+    user: str
+    name: str
+    at: int
 
 
 class Totals(NamedTuple):
@@ -80,7 +90,7 @@ class Reports(Protocol):
         user: str | None,
         start: int,
         *,
-        order: Literal["time", "tokens"] = "time",
+        order: Order = "time",
         descending: bool = True,
         limit: int = 100,
         offset: int = 0,
@@ -91,6 +101,9 @@ class Reports(Protocol):
 
     async def activity_counts(self, start: int) -> dict[str, int]:
         """Occurrences per kind since `start`, including those whose lines were since dropped."""
+
+    async def accounts(self) -> set[str]:
+        """All that ever spent, have a name, or have a line of activity."""
 
     async def group_names(self) -> dict[str, str]: ...
 
@@ -163,7 +176,7 @@ class Store(Protocol):
     async def update(self, keys: Sequence[str], step: Step[R]) -> R:
         """Apply `step` to these keys' values atomically. It must be pure, since it may run again."""
 
-    def add_activity(self, lines: Sequence[ActivityLine]) -> None:
+    def add_activity(self, lines: Sequence[ActivityLine], names: Sequence[Name] = ()) -> None:
         """Each use is a write, so give the lines of a flood together."""
 
     async def purge(self, retention: Retention) -> None: ...

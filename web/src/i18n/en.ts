@@ -15,7 +15,7 @@ export const en = {
   tooManyRequests: "Too many requests from this address. Wait a minute.",
   httpError: (status: number) => `The server answered with error ${status}.`,
   close: "Close",
-  showMore: (left: string) => `Show more (${left} left)`,
+  showMore: (left: string) => (left ? `Show more (${left} left)` : "Show more"),
   search: "Search",
   noMatch: "Nothing matches",
   exportAs: "Export",
@@ -23,12 +23,14 @@ export const en = {
 
   signIn: "Sign in",
   signOut: "Sign out",
+  signingOut: "botweir has not answered yet. This page will end the sign-in as soon as it does.",
   adminToken: "Admin token",
   tokenHelp: "It is in the file admin-token in botweir’s data folder, unless you set BOTWEIR_ADMIN_TOKEN.",
   switchedOff: "Limits are switched off. Spend is still counted.",
   stores: { sqlite: "SQLite", redis: "Redis" },
   storeUp: (store: string) => `${store} is healthy`,
   storeDown: (store: string) => `${store} is unavailable; limits still hold`,
+  noConnection: "No connection to botweir",
   timesIn: (zone: string) => `Times in ${zone}`,
   duration: (hours: number, minutes: number) => (hours ? `${hours} h ${minutes} min` : `${minutes} min`),
 
@@ -84,7 +86,11 @@ export const en = {
   resetsIn: "Resets in",
   callers: (named: string, inferred: string, unknown: string) =>
     `Whom today's calls were for: ${named} named by the bot, ${inferred} inferred from the chat, ${unknown} unknown.`,
-  lastDayChart: "Tokens per hour, last 24 hours",
+  lastDayChart: {
+    tokens: "Tokens per hour, last 24 hours",
+    cost: "Cost per hour, last 24 hours",
+    calls: "Calls per hour, last 24 hours",
+  },
   pacedParts: {
     step: (period: Period): string => (period === "hour" ? "Most for this hour" : "Most for today"),
     share: (period: Period): string => (period === "hour" ? "Share for this hour" : "Share for today"),
@@ -105,7 +111,14 @@ export const en = {
   outsideGroups: "Outside groups",
   searchGroups: "Name, remark or id",
   sortBy: "Sort by",
-  sorts: { tokens: "Most tokens", cost: "Highest cost", fullness: "Closest to limit", id: "Id" },
+  sorts: {
+    tokens: "Most tokens",
+    cost: "Highest cost",
+    calls: "Most calls",
+    time_left: "Next to run out",
+    id: "Id",
+  },
+  stateFilters: { all: "Any state", normal: "Normal", fallback: "On fallback", stopped: "Stopped" },
   setUp: "What group budgets still need",
   stepDone: "Done",
   stepMissing: "To do",
@@ -137,6 +150,15 @@ export const en = {
   amountExamples: { tokens: "Such as 200k", cost: "Such as 20", calls: "Such as 50" },
   grant: "Grant",
   grantHelp: (time: string) => `It lasts until ${time}. The limit itself stays as it is.`,
+  newLimit: (limit: string) => `New limit: ${limit}. `,
+  timesTheLimit: (times: string) => `That is ${times} times the present one. `,
+  callsWill: {
+    normal: (_: string): string => "Calls will pass.",
+    fallback: (rule: string) => `Calls will go to the fallback model, held by: ${rule}.`,
+    stopped: (rule: string) => `Calls will be stopped by: ${rule}.`,
+  },
+  mayBeDone: (why: string) =>
+    `${why} The change may have been made. Trying again is safe: it is applied only once.`,
   reset: "Reset",
   revoke: "Take back",
   revokeHelp: "Or take back all that grants and resets have added in this period.",
@@ -167,6 +189,10 @@ export const en = {
   noHistoryHelp: "Pick a longer range, or another group.",
 
   groupSettings: "Group settings",
+  noSuchGroup: (id: string) => `No group ${id} is known`,
+  noSuchGroupHelp: "Check the id. A group appears once it has used the bot, or is named in the settings.",
+  noDailyLimit:
+    "No daily limit applies here: the group is not among the limited groups or platforms, or its limit is -1. Its spend is still counted.",
   budgets: "Budgets",
   members: "Members",
   searchMembers: "Nickname or id",
@@ -200,6 +226,8 @@ export const en = {
   show: "Show",
   filters: { all: "All", refusals: "Refusals", changes: "Switches and grants", observed: "Observed" },
   until: (time: string) => `until ${time}`,
+  ended: "ended",
+  endedAt: (time: string) => `ended ${time}`,
   noActivity: "Nothing has been refused",
   noActivityHelp: "When a limit silences the bot, the reason appears here.",
 

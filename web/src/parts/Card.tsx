@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import type { Spend } from "../api";
-import { cost, money, whole } from "../format";
+import { cost, money, precise, whole } from "../format";
 import { t } from "../i18n";
 import { link } from "../route";
 
@@ -26,10 +26,11 @@ export function Stat(props: {
   return (
     <div class="stat">
       <span>{props.label}</span>
-      <strong class={props.tone} title={props.exact ? whole(props.exact) : undefined}>
-        {props.value}
-      </strong>
-      <small>{props.children}</small>
+      <strong class={props.tone}>{props.value}</strong>
+      <small>
+        {props.exact && precise(props.exact) !== props.value ? <div>{whole(props.exact)}</div> : null}
+        {props.children}
+      </small>
     </div>
   );
 }

@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import type { Answers, Bar, Unit } from "../api";
-import { amount, amountOf, clock, compact, cost, day, dayAndClock, month, whole } from "../format";
+import { amount, amountOf, clock, cost, day, dayAndClock, exactAmount, month, whole } from "../format";
 import { t } from "../i18n";
 import { share } from "./Meter";
 
@@ -85,7 +85,7 @@ export function Chart({ history: { bars, step }, unit, series }: Props) {
                 <div key={tone}>
                   <i class={`dot ${tone}`} />
                   <span>{title}</span>
-                  <b>{amount(value, unit)}</b>
+                  <b>{exactAmount(value, unit)}</b>
                 </div>
               ))}
           </div>
@@ -126,4 +126,4 @@ function period(bar: Bar, step: Step) {
 }
 
 const summary = (bar: Bar) =>
-  `${compact(bar.used_tokens)}${t.inUnit.tokens} · ${cost(bar)} · ${t.callCount(whole(bar.calls))}`;
+  `${whole(bar.used_tokens)}${t.inUnit.tokens} · ${cost(bar)} · ${t.callCount(whole(bar.calls))}`;

@@ -3,6 +3,8 @@ import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { whole } from "../format";
 import { download, messageOf, type Query } from "../host";
 import { t } from "../i18n";
+import { useSettled } from "../load";
+import { keep, useCount, useRoute } from "../route";
 import { Icon, IconButton } from "./Icon";
 
 interface Pick<K extends string> {
@@ -36,47 +38,55 @@ export function Select<K extends string>({ label, options, value, onChange }: Pi
   );
 }
 
-/** A search box, the test of whether some texts match it, and what it asks for. */
+const searchBox = (placeholder: string, typed: string, onType: (text: string) => void) => (
+  <input
+    type="search"
+    aria-label={t.search}
+    placeholder={placeholder}
+    maxLength={200}
+    value={typed}
+    onInput={(event) => onType(event.currentTarget.value)}
+  />
+);
+
+/** For rows that the page holds: a search box, and the test of whether a text matches it. */
 export function useSearch(placeholder: string) {
   const [typed, setTyped] = useState("");
-  const wanted = typed.normalize("NFKC").trim().toLowerCase();
-  const box = (
-    <input
-      type="search"
-      aria-label={t.search}
-      placeholder={placeholder}
-      value={typed}
-      onInput={(event) => setTyped(event.currentTarget.value)}
-    />
-  );
-  const matches = (...texts: string[]) =>
-    !wanted || texts.join("\n").normalize("NFKC").toLowerCase().includes(wanted);
-  return [box, matches, wanted] as const;
+  const folded = (text: string) => text.normalize("NFKC").toLowerCase();
+  const matches = (text: string) => folded(text).includes(folded(typed).trim());
+  return [searchBox(placeholder, typed, setTyped), matches] as const;
+}
+
+/** For rows that the server finds: a search box kept in the address, and its text once typing has paused. */
+export function useKeptSearch(placeholder: string) {
+  const typed = useRoute().query.search ?? "";
+  return [searchBox(placeholder, typed, (search) => keep({ search })), useSettled(typed).trim()] as const;
 }
 
 export const FIRST_ROWS = 30;
 const MORE_ROWS = 100;
 
+/** Without `total`, there are more rows, but nobody has counted them. */
 export function More({
   shown,
   total,
   onMore,
 }: {
   shown: number;
-  total: number;
+  total?: number;
   onMore: (count: number) => void;
 }) {
-  if (shown >= total) return null;
+  if (total !== undefined && shown >= total) return null;
   return (
     <button type="button" class="quiet more" onClick={() => onMore(shown + MORE_ROWS)}>
-      {t.showMore(whole(total - shown))}
+      {t.showMore(total ? whole(total - shown) : "")}
     </button>
   );
 }
 
 /** Draws the first rows of a list of any length, and more on request. */
 export function LongList<T>(props: { class: string; items: T[]; children: (item: T) => ComponentChildren }) {
-  const [count, setCount] = useState(FIRST_ROWS);
+  const [count, setCount] = useCount("rows", FIRST_ROWS);
   return (
     <>
       <ul class={props.class}>{props.items.slice(0, count).map(props.children)}</ul>

@@ -1,9 +1,8 @@
 import type { Answers } from "../api";
 import { switchLanguage, switchTheme } from "../appearance";
 import { whole } from "../format";
-import { bridge, signOut } from "../host";
+import { bridge } from "../host";
 import { t } from "../i18n";
-import { reloadAll } from "../load";
 import { link } from "../route";
 import { Icon, IconButton } from "./Icon";
 
@@ -29,7 +28,7 @@ export function Preferences() {
   );
 }
 
-export function Header({ view }: { view: string }) {
+export function Header({ view, onSignOut }: { view: string; onSignOut: () => void }) {
   const current = view in t.views ? view : "today";
   return (
     <header class="top">
@@ -45,11 +44,7 @@ export function Header({ view }: { view: string }) {
         {!bridge && (
           <span class="tools">
             <Preferences />
-            <IconButton
-              name="signOut"
-              label={t.signOut}
-              onClick={() => signOut().then(reloadAll, reloadAll)}
-            />
+            <IconButton name="signOut" label={t.signOut} onClick={onSignOut} />
           </span>
         )}
       </div>
@@ -85,12 +80,12 @@ export function Banners({ status }: { status: Status }) {
   );
 }
 
-export function Footer({ status: { store, timezone } }: { status: Status }) {
+export function Footer({ status: { store, timezone }, isCurrent }: { status: Status; isCurrent: boolean }) {
   return (
     <footer>
       <span>
-        <i class={`dot ${store.healthy ? "normal" : "stopped"}`} />
-        {(store.healthy ? t.storeUp : t.storeDown)(t.stores[store.kind])}
+        <i class={`dot ${isCurrent && store.healthy ? "normal" : "stopped"}`} />
+        {isCurrent ? (store.healthy ? t.storeUp : t.storeDown)(t.stores[store.kind]) : t.noConnection}
       </span>
       <span>{t.timesIn(timezone)}</span>
     </footer>

@@ -1,5 +1,5 @@
 import type { Budget, State } from "../api";
-import { amount, budgetTitle, fullness, moment, percent, switchTitle, whole } from "../format";
+import { budgetTitle, exactAmount, fullness, moment, percent, switchTitle } from "../format";
 import { t } from "../i18n";
 
 // An endless fallback is drawn as this much of the limit, and is never shown full.
@@ -17,7 +17,7 @@ export function Meter({ budget, now, titled }: { budget: Budget; now: number; ti
   const [used, limit] = [Number(budget.used), Number(budget.limit)];
   const end = budget.hard === null ? Math.max(limit, used) * ENDLESS : Number(budget.hard);
   const hasFallback = end > limit;
-  const extra = budget.hard === null ? "∞" : amount(end - limit, unit);
+  const extra = budget.hard === null ? "∞" : exactAmount(end - limit, unit);
   const tone = `meter ${mode === "enforced" ? state : "idle"}`;
   if (switchTitle(budget)) {
     return (
@@ -32,12 +32,12 @@ export function Meter({ budget, now, titled }: { budget: Budget; now: number; ti
   return (
     <div class={tone}>
       <div class="figures">
-        <span title={unit === "cost" ? undefined : `${whole(used)} / ${whole(limit)}`}>
+        <span>
           {titled && <span class="name">{budgetTitle(budget)}</span>}
-          <b>{amount(used, unit)}</b> / {amount(limit, unit)}
+          <b>{exactAmount(used, unit, limit)}</b> / {exactAmount(limit, unit)}
           {titled && t.inUnit[unit]}
           {hasFallback && ` ${t.plusFallback(extra)}`}
-          {Number(budget.granted) > 0 && ` · ${t.granted(amount(budget.granted, unit))}`}
+          {Number(budget.granted) > 0 && ` · ${t.granted(exactAmount(budget.granted, unit))}`}
         </span>
         <Outlook budget={budget} now={now} hasFallback={hasFallback} />
       </div>

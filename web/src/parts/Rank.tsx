@@ -1,36 +1,20 @@
 import type { ComponentChildren } from "preact";
-import type { Spend } from "../api";
-import { compact, cost, whole } from "../format";
-import { t } from "../i18n";
+import type { Spend, Unit } from "../api";
+import { amountOf, cost, whole } from "../format";
+import { share } from "./Meter";
 
-/** One line of a ranking: a bar behind the name, then tokens (or calls) and cost. */
-export function Rank({
-  spend,
-  width,
-  showsCalls,
-  children,
-}: {
-  spend: Spend;
-  width: string;
-  showsCalls?: boolean;
-  children: ComponentChildren;
-}) {
-  const estimates = spend.estimated_tokens ? t.estimatedPart(whole(spend.estimated_tokens)) : "";
+/** One line of a ranking: a bar behind the name, then the measure on show and one other. */
+export function Rank(props: { spend: Spend; top?: Spend; unit: Unit; children: ComponentChildren }) {
+  const { spend, top = spend, unit } = props;
+  const tokens = `${spend.estimated_tokens > spend.used_tokens / 20 ? "≈" : ""}${whole(spend.used_tokens)}`;
   return (
     <>
       <span class="label">
-        <i class="fill" style={{ width }} />
-        {children}
+        <i class="fill" style={{ width: share(amountOf(spend, unit), amountOf(top, unit)) }} />
+        {props.children}
       </span>
-      <b
-        title={[whole(spend.used_tokens), t.callCount(whole(spend.calls)), estimates]
-          .filter(Boolean)
-          .join(" · ")}
-      >
-        {!showsCalls && spend.estimated_tokens > spend.used_tokens / 20 && "≈"}
-        {compact(showsCalls ? spend.calls : spend.used_tokens)}
-      </b>
-      <span class="cost">{cost(spend)}</span>
+      <b>{{ tokens, cost: cost(spend), calls: whole(spend.calls) }[unit]}</b>
+      <span class="cost">{unit === "cost" ? tokens : cost(spend)}</span>
     </>
   );
 }

@@ -21,7 +21,7 @@ export function Await<T>({
     return (
       <div class="stack" aria-busy={pending}>
         {error && !isWarned ? (
-          <p class="banner bad" role="alert">
+          <p class="banner bad outage" role="alert">
             {t.notCurrent(messageOf(error))}
           </p>
         ) : null}

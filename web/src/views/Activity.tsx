@@ -1,14 +1,13 @@
-import { useState } from "preact/hooks";
 import { compact } from "../format";
 import { t } from "../i18n";
-import { LIVE, useLoad, useSettled } from "../load";
+import { LIVE, useLoad } from "../load";
 import { Card, Stat } from "../parts/Card";
-import { Export, Select, useSearch } from "../parts/Controls";
-import { Notes } from "../parts/Notes";
+import { Export, Select, useKeptSearch } from "../parts/Controls";
+import { Notes, useLines } from "../parts/Notes";
 import { Await, Empty } from "../parts/States";
+import { useChoice } from "../route";
 
 type Topic = keyof typeof t.topics;
-type Filter = keyof typeof t.filters;
 
 const KINDS: Record<Topic, string[]> = {
   budget: ["spent", "busy", "no_fallback", "unpriced"],
@@ -18,29 +17,31 @@ const KINDS: Record<Topic, string[]> = {
   other: ["wake", "send", "loop"],
 };
 
-export function Activity({ now }: { now: number }) {
-  const [searchBox, , search] = useSearch(t.searchActivity);
-  const [show, setShow] = useState<Filter>("all");
-  const loaded = useLoad("activity", { show, search: useSettled(search), limit: "300" }, LIVE);
+export function Activity({ now, limitsHttp }: { now: number; limitsHttp: boolean }) {
+  const [searchBox, search] = useKeptSearch(t.searchActivity);
+  const [show, setShow] = useChoice("show", t.filters, "all");
+  const [lines] = useLines();
+  const loaded = useLoad("activity", { show, search, limit: String(lines) }, LIVE);
+  const topics = (Object.keys(KINDS) as Topic[]).filter((topic) => topic !== "http" || limitsHttp);
   const tools = (
     <>
       {searchBox}
       <Select label={t.show} options={t.filters} value={show} onChange={setShow} />
-      <Export table="activity" />
+      <Export table="activity" query={{ show, search }} />
     </>
   );
   return (
     <Await loaded={loaded}>
-      {({ counts, notes }) => (
+      {(activity) => (
         <>
           <div class="card stats">
-            {(Object.keys(KINDS) as Topic[]).map((topic) => (
-              <Count key={topic} topic={topic} counts={counts} />
+            {topics.map((topic) => (
+              <Count key={topic} topic={topic} counts={activity.counts} />
             ))}
           </div>
           <Card title={t.recentActivity} tools={tools}>
-            <Notes notes={notes} now={now} />
-            {!notes.length &&
+            <Notes activity={activity} now={now} />
+            {!activity.notes.length &&
               (search || show !== "all" ? (
                 <Empty title={t.noMatch} />
               ) : (

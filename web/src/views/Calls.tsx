@@ -1,32 +1,34 @@
-import { useState } from "preact/hooks";
 import type { Call } from "../api";
 import { exactly, money, pluginTitle, whole } from "../format";
 import { t } from "../i18n";
 import { useLoad } from "../load";
 import { Export, Segmented } from "../parts/Controls";
 import { Await, Empty } from "../parts/States";
+import { keep, useChoice, useCount, useRoute } from "../route";
 
-type Order = "time" | "tokens";
+type Order = "time" | "tokens" | "cost";
 
 const PAGE = 100;
 
+/** Drops from the address what one member's calls put there. */
+export const NO_CALLS = { range: "", order: "", ascending: "", offset: "" };
+
 export function Calls({ groupId, userId }: { groupId: string; userId: string }) {
-  const [range, setRange] = useState<keyof typeof t.callRanges>("today");
-  const [{ order, ascending }, setSort] = useState({ order: "time" as Order, ascending: false });
-  const [offset, setOffset] = useState(0);
+  const [range] = useChoice("range", t.callRanges, "today");
+  const titles = { time: t.time, tokens: t.units.tokens, cost: t.units.cost };
+  const [order] = useChoice("order", titles, "time");
+  const ascending = useRoute().query.ascending === "true";
+  const [offset, setOffset] = useCount("offset", 0);
   const query = { group_id: groupId, user_id: userId, range, order, ascending: String(ascending) };
   const loaded = useLoad("calls", { ...query, limit: String(PAGE), offset: String(offset) });
 
-  const sortable = (key: Order, title: string) => (
+  const sortable = (key: Order) => (
     <th class={key} aria-sort={key !== order ? "none" : ascending ? "ascending" : "descending"}>
       <button
         type="button"
-        onClick={() => {
-          setSort({ order: key, ascending: key === order && !ascending });
-          setOffset(0);
-        }}
+        onClick={() => keep({ order: key, ascending: key === order && !ascending ? "true" : "", offset: "" })}
       >
-        {title}
+        {titles[key]}
       </button>
     </th>
   );
@@ -38,10 +40,7 @@ export function Calls({ groupId, userId }: { groupId: string; userId: string }) 
           label={t.range}
           options={t.callRanges}
           value={range}
-          onChange={(to) => {
-            setRange(to);
-            setOffset(0);
-          }}
+          onChange={(to) => keep({ range: to, offset: "" })}
         />
         <Export table="calls" query={query} />
       </div>
@@ -52,11 +51,11 @@ export function Calls({ groupId, userId }: { groupId: string; userId: string }) 
               <table class="calls">
                 <thead>
                   <tr>
-                    {sortable("time", t.time)}
+                    {sortable("time")}
                     <th class="excerpt">{t.message}</th>
                     <th class="model">{t.model}</th>
-                    {sortable("tokens", t.units.tokens)}
-                    <th class="cost">{t.units.cost}</th>
+                    {sortable("tokens")}
+                    {sortable("cost")}
                   </tr>
                 </thead>
                 <tbody>{calls.map(row)}</tbody>
@@ -90,11 +89,13 @@ function row(call: Call) {
         {call.purpose !== "chat" && <span class="badge">{t.purposes[call.purpose] ?? call.purpose}</span>}
         {call.plugin && <span class="badge">{pluginTitle(call.plugin)}</span>}
       </td>
-      <td class="model">{call.model}</td>
-      <td
-        class="tokens"
-        title={t.tokenParts(whole(call.input_tokens), whole(call.cached_tokens), whole(call.output_tokens))}
-      >
+      <td class="model">
+        {call.model}
+        <small>
+          {t.tokenParts(whole(call.input_tokens), whole(call.cached_tokens), whole(call.output_tokens))}
+        </small>
+      </td>
+      <td class="tokens">
         {call.estimated && (
           <span class="badge fallback" title={t.estimateHelp}>
             {t.estimate}

@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import type { Answers, Member } from "../api";
+import type { Answers, Member, Unit } from "../api";
 import { GroupDialog } from "../form/GroupForm";
 import {
   cachedShare,
@@ -16,55 +16,92 @@ import { t } from "../i18n";
 import { LIVE, useLoad } from "../load";
 import { Budgets } from "../parts/Budgets";
 import { Card, CostStat, Stat } from "../parts/Card";
-import { Dialog, Export, LongList, useSearch } from "../parts/Controls";
+import { Dialog, Export, LongList, Segmented, useKeptSearch } from "../parts/Controls";
 import { Icon } from "../parts/Icon";
-import { Badge, share } from "../parts/Meter";
-import { Notes } from "../parts/Notes";
+import { Badge } from "../parts/Meter";
+import { Notes, useLines } from "../parts/Notes";
 import { Rank } from "../parts/Rank";
 import { Await, Empty } from "../parts/States";
-import { link } from "../route";
-import { Calls } from "./Calls";
+import { keep, link, linkBack, useChoice, useRoute } from "../route";
+import { Calls, NO_CALLS } from "./Calls";
 
 export function Group({ id }: { id: string }) {
   const query = { group_id: id };
+  const [searchBox, search] = useKeptSearch(t.searchMembers);
+  const [unit, setUnit] = useChoice("unit", t.units, "tokens");
+  const [lines] = useLines();
   const loaded = useLoad("usage", query, LIVE);
-  const members = useLoad("members", query, LIVE);
-  const notes = useLoad("activity", { ...query, limit: "50" }, LIVE).data?.notes;
+  const asked = { ...query, search, sort: unit };
+  const members = useLoad("members", asked, LIVE);
+  const activity = useLoad("activity", { ...query, limit: String(lines) }, LIVE).data;
+  const tools = (
+    <>
+      {searchBox}
+      <Segmented label={t.measure} options={t.units} value={unit} onChange={setUnit} />
+      <Export table="members" query={asked} />
+    </>
+  );
   return (
     <Await loaded={loaded}>
-      {(usage) => (
-        <>
-          <Overview usage={usage} people={members.data?.members} />
-          <Await loaded={members}>
-            {(data) => <Members id={id} members={data.members} now={usage.now} />}
-          </Await>
-          {notes && notes.length > 0 && (
-            <Card title={t.recentActivity} tools={<Export table="activity" query={query} />}>
-              <Notes notes={notes} now={usage.now} inGroup />
-            </Card>
-          )}
-        </>
-      )}
+      {(usage) =>
+        !usage.known ? (
+          <NotFound id={id} />
+        ) : (
+          <>
+            <Overview usage={usage} members={members.data} />
+            <Await loaded={members}>
+              {(data) => (
+                <Card title={t.members} tools={tools}>
+                  <Members id={id} members={data.members} unit={unit} now={usage.now} />
+                  {!data.members.length &&
+                    (search ? (
+                      <Empty title={t.noMatch} />
+                    ) : (
+                      <Empty title={t.noMembers} help={t.noMembersHelp} />
+                    ))}
+                </Card>
+              )}
+            </Await>
+            {activity && activity.notes.length > 0 && (
+              <Card title={t.recentActivity} tools={<Export table="activity" query={query} />}>
+                <Notes activity={activity} now={usage.now} inGroup />
+              </Card>
+            )}
+          </>
+        )
+      }
     </Await>
   );
 }
 
-function Overview({ usage, people }: { usage: Answers["usage"]; people?: Member[] }) {
+function NotFound({ id }: { id: string }) {
+  return (
+    <section class="card">
+      <Empty title={t.noSuchGroup(id)} help={t.noSuchGroupHelp}>
+        <a class="button" href={linkBack("today")}>
+          {t.views.today}
+        </a>
+      </Empty>
+    </section>
+  );
+}
+
+function Overview({ usage, members }: { usage: Answers["usage"]; members?: Answers["members"] }) {
   const [isEditing, setEditing] = useState(false);
+  const { query } = useRoute();
   const group = usage.groups[0] ?? usage.others[0];
   if (!group) return null;
-  const capped = people?.filter((member) => member.state === "stopped").length;
   return (
     <>
       <div class="toolbar">
-        <a class="button quiet" href={link("today")} aria-label={t.views.today}>
+        <a class="button quiet" href={linkBack("today")} aria-label={t.views.today}>
           <Icon name="back" />
         </a>
         <h1>
           <bdi>{groupTitle(group)}</bdi> <Badge state={group.state} /> <small>{groupDetail(group)}</small>
         </h1>
         <div class="tools">
-          <a class="button" href={link("history", { group: group.group_id })}>
+          <a class="button" href={link("history", { group: group.group_id, unit: query.unit ?? "" })}>
             {t.views.history}
           </a>
           {usage.groups.length > 0 && (
@@ -75,6 +112,9 @@ function Overview({ usage, people }: { usage: Answers["usage"]; people?: Member[
         </div>
       </div>
       {group.state === "stopped" && <p class="banner bad">{whyStopped(group, usage.pools)}</p>}
+      {usage.groups.length > 0 && !group.budgets.some(({ rule }) => rule === "daily_token_limit") && (
+        <p class="help">{t.noDailyLimit}</p>
+      )}
       {group.history_tokens > 0 && (
         <p class="banner warn">
           {t.longHistoryHelp(whole(group.history_tokens))} <a href={link("settings")}>{t.views.settings}</a>
@@ -85,18 +125,18 @@ function Overview({ usage, people }: { usage: Answers["usage"]; people?: Member[
           {t.cachedOfInput(cachedShare(usage.total))}
         </Stat>
         <CostStat label={t.costToday} spend={group} />
-        <Stat
-          label={t.members}
-          value={people ? whole(people.filter((member) => member.user_id).length) : "…"}
-        >
-          {capped ? t.overCapCount(capped) : null}
+        <Stat label={t.members} value={members ? whole(members.people) : "…"}>
+          {members?.stopped ? t.overCapCount(members.stopped) : null}
         </Stat>
         <Stat label={t.resetsIn} value={duration(usage.window_end - usage.now)}>
           {dayAndClock(usage.window_end)}
         </Stat>
       </div>
       {group.budgets.length > 0 && (
-        <Card title={t.budgets} tools={<Export table="budgets" query={{ group_id: group.group_id }} />}>
+        <Card
+          title={t.budgets}
+          tools={<Export table="budgets" query={{ group_id: group.group_id, show: "own" }} />}
+        >
           <Budgets
             budgets={group.budgets}
             target={{ group_id: group.group_id }}
@@ -110,24 +150,19 @@ function Overview({ usage, people }: { usage: Answers["usage"]; people?: Member[
   );
 }
 
-function Members({ id, members, now }: { id: string; members: Member[]; now: number }) {
-  const [searchBox, matches] = useSearch(t.searchMembers);
-  const [openId, setOpenId] = useState<string>();
-  const open = members.find((member) => member.user_id === openId);
-  const shown = members.filter((member) => matches(member.user_id, member.nickname));
-  const tools = members.length > 0 && (
-    <>
-      {searchBox}
-      <Export table="members" query={{ group_id: id }} />
-    </>
-  );
+// Calls with no member have a row too, and an empty value leaves the address.
+const keyOf = (member: Member) => member.user_id || "@none";
+
+function Members({ id, members, unit, now }: { id: string; members: Member[]; unit: Unit; now: number }) {
+  const { query } = useRoute();
+  const open = members.find((member) => keyOf(member) === query.member);
   return (
-    <Card title={t.members} tools={tools}>
-      <LongList class="ranking" items={shown}>
+    <>
+      <LongList class="ranking" items={members}>
         {(member) => (
           <li key={member.user_id} class={member.state === "stopped" ? "over" : undefined}>
-            <button type="button" onClick={() => setOpenId(member.user_id)}>
-              <Rank spend={member} width={share(member.used_tokens, members[0]?.used_tokens ?? 0)}>
+            <button type="button" onClick={() => keep({ member: keyOf(member) })}>
+              <Rank spend={member} top={members[0]} unit={unit}>
                 <bdi>{userTitle(member)}</bdi>
                 {member.nickname && <small>{member.user_id}</small>}
                 {member.state === "stopped" && <span class="badge stopped">{t.overCap}</span>}
@@ -137,14 +172,12 @@ function Members({ id, members, now }: { id: string; members: Member[]; now: num
           </li>
         )}
       </LongList>
-      {!shown.length &&
-        (members.length ? <Empty title={t.noMatch} /> : <Empty title={t.noMembers} help={t.noMembersHelp} />)}
       {open && (
         <Dialog
           wide
           title={userTitle(open)}
           detail={open.nickname && open.user_id}
-          onClose={() => setOpenId(undefined)}
+          onClose={() => keep({ member: "", ...NO_CALLS })}
         >
           {open.budgets.length > 0 && (
             <Budgets
@@ -157,6 +190,6 @@ function Members({ id, members, now }: { id: string; members: Member[]; now: num
           <Calls groupId={id} userId={open.user_id} />
         </Dialog>
       )}
-    </Card>
+    </>
   );
 }

@@ -1,18 +1,15 @@
-import { useState } from "preact/hooks";
-import type { Answers, Part, Spend, Unit } from "../api";
-import { amountOf, cachedShare, compact, groupTitle, isoDay, pluginTitle, whole } from "../format";
+import type { Answers, Part, Unit } from "../api";
+import { cachedShare, compact, groupDetail, groupTitle, isoDay, pluginTitle, whole } from "../format";
 import type { Query } from "../host";
 import { t } from "../i18n";
 import { SLOW, useLoad } from "../load";
 import { Card, CostStat, Stat } from "../parts/Card";
 import { Chart, MOST_SERIES, toneOf } from "../parts/Chart";
 import { Export, LongList, Segmented } from "../parts/Controls";
-import { share } from "../parts/Meter";
 import { Rank } from "../parts/Rank";
 import { Await, Empty } from "../parts/States";
-import { go, link } from "../route";
+import { go, link, useChoice } from "../route";
 
-type Range = keyof typeof t.ranges;
 type Split = keyof typeof t.splits;
 
 const WEEK = 7 * 86_400_000;
@@ -23,9 +20,10 @@ const titleOf = (split: Split, name: string) =>
     : (split === "purpose" && t.purposes[name]) || name || t.unknown;
 
 export function History({ query, now }: { query: Query; now: number }) {
-  const [unit, setUnit] = useState<Unit>("tokens");
-  const [split, setSplit] = useState<Split>("model");
-  const { group = "", range = "7d", from = isoDay(now - WEEK), to = isoDay(now) } = query;
+  const [unit, setUnit] = useChoice("unit", t.units, "tokens");
+  const [split, setSplit] = useChoice("by", t.splits, "model");
+  const [range] = useChoice("range", t.ranges, "7d");
+  const { group = "", from = isoDay(now - WEEK), to = isoDay(now) } = query;
   const asked = {
     group_id: group,
     by: split,
@@ -57,7 +55,7 @@ export function History({ query, now }: { query: Query; now: number }) {
         <Segmented
           label={t.range}
           options={t.ranges}
-          value={range as Range}
+          value={range}
           onChange={(to) => narrow({ range: to })}
         />
       </div>
@@ -110,12 +108,9 @@ export function History({ query, now }: { query: Query; now: number }) {
                     {history.top_groups.map((top) => (
                       <li key={top.group_id}>
                         <a href={link("history", { ...query, group: top.group_id })}>
-                          <Rank
-                            spend={top}
-                            showsCalls={unit === "calls"}
-                            width={widthAmong(history.top_groups, top, unit)}
-                          >
+                          <Rank spend={top} top={history.top_groups[0]} unit={unit}>
                             <bdi>{groupTitle(top)}</bdi>
+                            <small>{groupDetail(top)}</small>
                           </Rank>
                         </a>
                       </li>
@@ -131,14 +126,11 @@ export function History({ query, now }: { query: Query; now: number }) {
   );
 }
 
-const widthAmong = (all: Spend[], one: Spend, unit: Unit) =>
-  share(amountOf(one, unit), Math.max(...all.map((spend) => amountOf(spend, unit))));
-
 function Summary({ total }: { total: Answers["history"]["total"] }) {
   return (
     <div class="card stats">
       <Stat label={t.units.tokens} value={compact(total.used_tokens)} exact={total.used_tokens}>
-        {t.inAndOut(compact(total.input_tokens + total.cached_tokens), compact(total.output_tokens))}
+        {t.inAndOut(whole(total.input_tokens + total.cached_tokens), whole(total.output_tokens))}
         {total.estimated_tokens > 0 && <div>{t.estimatedPart(compact(total.estimated_tokens))}</div>}
       </Stat>
       <CostStat label={t.units.cost} spend={total} />
@@ -174,7 +166,7 @@ function Parts({
       {(part) => (
         <li key={part.name}>
           <div>
-            <Rank spend={part} showsCalls={unit === "calls"} width={widthAmong(parts, part, unit)}>
+            <Rank spend={part} top={parts[0]} unit={unit}>
               {isLegend && <i class={`dot ${toneOf(parts.indexOf(part))}`} />}
               <bdi>{titleOf(split, part.name)}</bdi>
             </Rank>

@@ -3,7 +3,15 @@ import { messageOf, signIn } from "../host";
 import { t } from "../i18n";
 import { Brand, Preferences } from "../parts/Frame";
 
-export function SignIn({ linkedToken, onDone }: { linkedToken: string; onDone: () => void }) {
+export function SignIn({
+  linkedToken,
+  isSigningOut,
+  onDone,
+}: {
+  linkedToken: string;
+  isSigningOut: boolean;
+  onDone: () => void;
+}) {
   const [token, setToken] = useState(linkedToken);
   const [error, setError] = useState("");
   const submit = () => signIn(token).then(onDone, (failure) => setError(messageOf(failure)));
@@ -44,6 +52,7 @@ export function SignIn({ linkedToken, onDone }: { linkedToken: string; onDone: (
           {t.signIn}
         </button>
         <p class="help">{t.tokenHelp}</p>
+        {isSigningOut && <p class="banner warn late">{t.signingOut}</p>}
       </form>
       <div class="tools">
         <Preferences />

@@ -1,5 +1,4 @@
-import { useState } from "preact/hooks";
-import type { Answers, Group } from "../api";
+import type { Answers, Budget, Group } from "../api";
 import {
   cachedShare,
   compact,
@@ -9,34 +8,38 @@ import {
   fullness,
   groupDetail,
   groupTitle,
+  precise,
   whole,
   whyStopped,
 } from "../format";
 import { t } from "../i18n";
-import { LIVE, SLOW, useLoad, useSettled } from "../load";
+import { LIVE, SLOW, useLoad } from "../load";
 import { Budgets } from "../parts/Budgets";
 import { Card, CostStat, Stat } from "../parts/Card";
 import { Chart } from "../parts/Chart";
-import { Export, FIRST_ROWS, More, Select, useSearch } from "../parts/Controls";
+import { Export, FIRST_ROWS, More, Segmented, Select, useKeptSearch } from "../parts/Controls";
 import { Badge, Meter } from "../parts/Meter";
 import { Pace } from "../parts/Pace";
 import { Await, Empty } from "../parts/States";
-import { link } from "../route";
+import { keep, link, useChoice, useCount, useRoute } from "../route";
 
 type Usage = Answers["usage"];
-type Sort = keyof typeof t.sorts;
 
 export function Today({ host }: { host: string }) {
-  const [searchBox, , search] = useSearch(t.searchGroups);
-  const [sort, setSort] = useState<Sort>("tokens");
-  const [limit, setLimit] = useState(FIRST_ROWS);
-  const loaded = useLoad("usage", { search: useSettled(search), sort, limit: String(limit) }, LIVE);
+  const [searchBox, search] = useKeptSearch(t.searchGroups);
+  const [unit] = useChoice("unit", t.units, "tokens");
+  const [sort, setSort] = useChoice("sort", t.sorts, unit);
+  const [state, setState] = useChoice("state", t.stateFilters, "all");
+  const [limit, setLimit] = useCount("rows", FIRST_ROWS);
+  const asked = { search, sort, state };
+  const loaded = useLoad("usage", { ...asked, limit: String(limit) }, LIVE);
   const history = useLoad("history", { range: "24h" }, SLOW).data;
   const tools = (
     <>
       {searchBox}
+      <Select label={t.show} options={t.stateFilters} value={state} onChange={setState} />
       <Select label={t.sortBy} options={t.sorts} value={sort} onChange={setSort} />
-      <Export table="groups" />
+      <Export table="groups" query={asked} />
     </>
   );
   return (
@@ -48,18 +51,26 @@ export function Today({ host }: { host: string }) {
             <Callers usage={usage} />
             {history && history.total.calls > 0 && (
               <figure>
-                <figcaption class="help">{t.lastDayChart}</figcaption>
-                <Chart history={history} unit="tokens" />
+                <figcaption class="toolbar">
+                  <span class="help">{t.lastDayChart[unit]}</span>
+                  <Segmented
+                    label={t.measure}
+                    options={t.units}
+                    value={unit}
+                    onChange={(to) => keep({ unit: to, sort: "" })}
+                  />
+                </figcaption>
+                <Chart history={history} unit={unit} />
               </figure>
             )}
           </section>
           {usage.pools.length > 0 && (
-            <Card title={t.pools} tools={<Export table="budgets" />}>
+            <Card title={t.pools} tools={<Export table="budgets" query={{ show: "shared" }} />}>
               <Budgets budgets={usage.pools} target={{}} title={t.pools} now={usage.now} />
             </Card>
           )}
           {usage.pools.some((pool) => pool.pace) && <Pace />}
-          {Object.values(usage.states).some(Boolean) ? (
+          {usage.known > 0 ? (
             <Card title={t.groups} tools={tools}>
               <ul class="groups">
                 {usage.groups.map((group) => (
@@ -67,7 +78,7 @@ export function Today({ host }: { host: string }) {
                 ))}
               </ul>
               <More shown={usage.groups.length} total={usage.found} onMore={setLimit} />
-              {!usage.found && <Empty title={t.noMatch} />}
+              {!usage.found && <Empty title={search || state !== "all" ? t.noMatch : t.noSpendYet} />}
             </Card>
           ) : (
             <FirstSteps host={host} />
@@ -133,23 +144,31 @@ function FirstSteps({ host }: { host: string }) {
   );
 }
 
+/** When it runs out, for sorting: at once if it has. */
+function endOf({ mode, state, runs_out_at }: Budget) {
+  if (mode !== "enforced") return Number.MAX_SAFE_INTEGER;
+  return state === "normal" ? (runs_out_at ?? Number.MAX_SAFE_INTEGER) : 0;
+}
+
 function Row({ group, usage: { now, pools } }: { group: Group; usage: Usage }) {
   const daily = group.budgets.find((budget) => t.rules[budget.rule]);
+  const { unit = "" } = useRoute().query;
   // Of its other budgets, only one that is nearer to its end than the daily limit earns a line here.
   const [tightest] = group.budgets
     .filter((budget) => budget !== daily)
-    .sort((a, b) => fullness(b) - fullness(a));
+    .sort((a, b) => endOf(a) - endOf(b) || fullness(b) - fullness(a));
   const other =
     tightest &&
     (!daily ||
       (tightest.state !== "normal" && tightest.mode !== "off_hours") ||
+      endOf(tightest) < endOf(daily) ||
       fullness(tightest) > Math.max(0.5, fullness(daily))) &&
     tightest;
   const isStoppedByPool =
     group.state === "stopped" && !group.budgets.some(({ rule }) => rule === group.state_rule);
   return (
     <li>
-      <a href={link("group", { id: group.group_id })}>
+      <a href={link("group", { id: group.group_id, unit })}>
         <div class="who">
           <bdi>{groupTitle(group)}</bdi>
           <small>{groupDetail(group)}</small>
@@ -160,7 +179,7 @@ function Row({ group, usage: { now, pools } }: { group: Group; usage: Usage }) {
           ) : (
             <div class="figures">
               <span>
-                <b title={whole(group.used_tokens)}>{compact(group.used_tokens)}</b>
+                <b>{precise(group.used_tokens)}</b>
                 {t.inUnit.tokens}
               </span>
               {!other && group.group_id !== "@private" && <span>{t.noLimit}</span>}
@@ -170,7 +189,7 @@ function Row({ group, usage: { now, pools } }: { group: Group; usage: Usage }) {
           {isStoppedByPool && <small>{whyStopped(group, pools)}</small>}
           {group.history_tokens > 0 && <small>{t.longHistory}</small>}
         </div>
-        <span class="cost">{cost(group)}</span>
+        <span class="cost">{unit === "calls" ? t.callCount(whole(group.calls)) : cost(group)}</span>
         <Badge state={group.state} />
       </a>
     </li>

@@ -26,6 +26,15 @@ def caller_of(weir: Weir, account: str, user: str = "") -> Caller:
     return weir.roles.as_seen(caller)
 
 
+def verdict(weir: Weir, readings: Iterable[Reading]) -> tuple[State, Reading | None]:
+    """What a call under these budgets would meet, and which of them holds it back."""
+    deciding = strictest(readings)
+    if deciding is None or deciding.state == "normal":
+        return "normal", None
+    is_stopped = deciding.state == "stopped" or weir.admission.fallback_model() is None
+    return "stopped" if is_stopped else "fallback", deciding
+
+
 @dataclass(slots=True)
 class _Column:
     """One budget, for several names that the settings treat alike."""
@@ -109,11 +118,15 @@ class BudgetStatus:
             if (used := column.used.get(name, 0)) >= column.budget.limit
             and not column.budget.meter.is_partial
         ]
-        deciding = strictest(reached) if reached else None
-        if deciding is None or deciding.state == "normal":
+        if not reached:
             return "normal", ""
-        is_stopped = deciding.state == "stopped" or self._weir.admission.fallback_model() is None
-        return "stopped" if is_stopped else "fallback", deciding.budget.rule
+        state, deciding = verdict(self._weir, reached)
+        return state, deciding.budget.rule if deciding else ""
+
+    def runs_out_at(self, name: str) -> int | None:
+        """When its first enforced budget takes its next step, at the period's mean pace. None: none will."""
+        rows = (row for row in self.own(name) if row["mode"] == "enforced")
+        return min(filter(None, (row["runs_out_at"] for row in rows)), default=None)
 
     def history(self, account: str, rule: str) -> int:
         """The tokens of old turns in each call, if they are why the group has run out under that rule."""

@@ -1,30 +1,24 @@
-"""Settings as a form, and the changes that an operator makes: settings, grants and resets."""
+"""Settings as a form, and an operator's changes to them."""
 
 import asyncio
 import re
-from collections.abc import Callable, Sequence
-from typing import Any, get_args
+from collections.abc import Callable
+from typing import Any
 
-from ...budget.meters import NANO
 from ...budget.periods import DAY_MS
 from ...budget.rules import Rules
-from ...budget.verdict import Reading
-from ...caller import Caller, is_group
+from ...caller import is_group
 from ...common.text import Language, Text
-from ...common.units import Unit
 from ...host import Choice
-from ...settings import typed
 from ...settings.budgets import GroupRow
 from ...settings.describe import Described, describe
 from ...settings.parse import Mistake, SettingsError, dump, parse
 from ...weir import Weir
-from . import shapes
 from .budget_status import caller_of
 from .names import ask_for_groups, group_names
 from .params import ApiError, Params
 from .shapes import Json
 
-_BY = "dashboard"
 _HIDDEN = "••••••"
 _SECRET_NAME = re.compile(r"(key|token|secret|password)s?$")
 _HOST = re.compile(r"[\w.-]+(:[0-9]{1,5})?(?=[/?,]|$)")
@@ -134,39 +128,6 @@ async def change_group(weir: Weir, params: Params) -> Json:
         rows[index : index + 1] = [row | params.mapping("set") | {"group_id": group_id}]
 
     return await _save(weir, params, edit, lambda mistake: str(mistake.path[-1]))
-
-
-async def grant(weir: Weir, params: Params) -> Json:
-    params.only("group_id", "user_id", "plugin", "rule", "amount", "unit")
-    target, rule = _target(weir, params)
-    named = weir.grants.budgets(target, rule) if rule else []
-    unit: Unit = params.choice("unit", get_args(Unit), named[0].meter.unit if named else "tokens")
-    written = params.text("amount", required=True)
-    amount = int(typed.number(written) * NANO) if unit == "cost" else typed.whole(written)
-    return _granted(weir, await weir.grants.grant(target, amount, unit=unit, rule=rule, by=_BY))
-
-
-async def reset(weir: Weir, params: Params) -> Json:
-    params.only("group_id", "user_id", "plugin", "rule")
-    target, rule = _target(weir, params)
-    return _granted(weir, await weir.grants.reset(target, rule=rule, by=_BY))
-
-
-async def revoke(weir: Weir, params: Params) -> Json:
-    params.only("group_id", "user_id", "plugin", "rule")
-    target, rule = _target(weir, params)
-    return _granted(weir, await weir.grants.revoke(target, rule=rule, by=_BY))
-
-
-def _target(weir: Weir, params: Params) -> tuple[Caller, str]:
-    user, rule = params.text("user_id"), params.text("rule")
-    if plugin := params.text("plugin"):
-        return Caller(plugin=plugin), rule
-    return caller_of(weir, params.text("group_id", required=not (user or rule)), user), rule
-
-
-def _granted(weir: Weir, readings: Sequence[Reading]) -> Json:
-    return {"budgets": [shapes.budget_row(reading, weir.clock.now()) for reading in readings]}
 
 
 async def _save(

@@ -8,6 +8,7 @@ from ...guard.reasons import reason
 from ...store.base import ActivityLine
 from ...weir import Weir
 from . import shapes
+from .lifted import lifted
 from .names import group_names
 from .params import Params
 from .shapes import Json
@@ -21,6 +22,7 @@ async def status(weir: Weir, params: Params) -> Json:
     language, store = params.language, weir.store
     return {
         "host": weir.host.name,
+        "limits_http": weir.host.limits_http,
         "enabled": weir.settings.enabled,
         "now": weir.clock.now(),
         "timezone": str(weir.rules.calendar.zone),
@@ -42,17 +44,17 @@ async def status(weir: Weir, params: Params) -> Json:
 
 
 async def activity(weir: Weir, params: Params, *, limit: int = 200) -> Json:
-    reports, limit = weir.store.reports, params.count("limit", limit, MOST_NOTES)
+    reports, limit = weir.store.reports, min(params.count("limit", limit, 10**9), MOST_NOTES)
     show, wanted = params.choice("show", _SHOWN, "all"), shapes.folded(params.text("search"))
     notes = await weir.activity.recent(
         account=params.text("group_id"),
         user=params.text("user_id"),
-        limit=MOST_NOTES if wanted or show != "all" else limit,
+        limit=MOST_NOTES if wanted or show != "all" else limit + 1,
     )
     if show != "all":
         notes = [note for note in notes if _topic(note) == show]
     if not wanted:
-        notes = notes[:limit]
+        notes = notes[: limit + 1]
     counts, names, nicknames = await asyncio.gather(
         reports.activity_counts(weir.clock.now() - DAY_MS),
         group_names(weir),
@@ -63,14 +65,16 @@ async def activity(weir: Weir, params: Params, *, limit: int = 200) -> Json:
         nickname = nicknames.get((note.account, note.user), "")
         return shapes.group_label(weir, note.account, names) | {"user_id": note.user, "nickname": nickname}
 
+    def words(note: ActivityLine) -> Json:
+        said = reason(weir, note)
+        return who(note) | {"rule": note.rule, "en": said.en, "zh": said.zh}
+
     if wanted:
-        notes = [
-            note
-            async for note in shapes.in_turns(notes)
-            if wanted in shapes.folded("\n".join((note.rule, *who(note).values())))
-        ]
+        notes = [note async for note in shapes.in_turns(notes) if shapes.matches(wanted, words(note))]
+    shown, now = notes[:limit], weir.clock.now()
     return {
         "counts": counts,
+        "more": len(notes) > limit,
         "notes": [
             {
                 "at": note.at,
@@ -79,10 +83,11 @@ async def activity(weir: Weir, params: Params, *, limit: int = 200) -> Json:
                 "rule": note.rule,
                 **who(note),
                 "times": note.times,
-                "until": note.until or None,
+                "until": None if is_lifted else note.until or None,
+                "ended": is_lifted or 0 < note.until <= now,
                 "reason": reason(weir, note).pick(params.language),
             }
-            async for note in shapes.in_turns(notes[:limit])
+            async for note, is_lifted in shapes.in_turns(zip(shown, await lifted(weir, shown), strict=True))
         ],
     }
 

@@ -50,13 +50,13 @@ async def history(weir: Weir, params: Params, *, top: int = 10) -> Json:
                 "start": start,
                 "end": end,
                 **shapes.full_spend(shapes.added(bar.values())),
-                "parts": _split(bar),
+                "parts": _split(bar, unit),
             }
             for (start, end), bar in zip(pairwise(edges), bars, strict=True)
         ],
-        "models": _split(splits["model"]),
-        "purposes": _split(splits["purpose"]),
-        "plugins": _split(splits["plugin"]),
+        "models": _split(splits["model"], unit),
+        "purposes": _split(splits["purpose"], unit),
+        "plugins": _split(splits["plugin"], unit),
         "top_groups": [
             shapes.group_label(weir, name, names) | shapes.spend(totals)
             for name, totals in heapq.nlargest(top, accounts.items(), key=lambda item: getattr(item[1], unit))
@@ -64,8 +64,8 @@ async def history(weir: Weir, params: Params, *, top: int = 10) -> Json:
     }
 
 
-def _split(totals: Mapping[str, Totals]) -> list[Json]:
-    ranked = sorted(totals.items(), key=lambda item: (-item[1].tokens, item[0]))
+def _split(totals: Mapping[str, Totals], unit: Unit) -> list[Json]:
+    ranked = sorted(totals.items(), key=lambda item: (-getattr(item[1], unit), -item[1].tokens, item[0]))
     return [{"name": name, **shapes.spend(amounts)} for name, amounts in ranked]
 
 

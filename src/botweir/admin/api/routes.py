@@ -9,7 +9,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from ...common.text import BotweirError, Language, Text
 from ...settings.typed import Unreadable
 from ...weir import Weir
-from . import editing, feed, history, month, usage
+from . import adjusting, editing, feed, history, month, usage
 from .export import export
 from .params import ApiError, Params
 from .shapes import Json
@@ -31,9 +31,9 @@ _VIEWS: dict[tuple[str, str], Callable[[Weir, Params], Awaitable[Json]]] = {
     ("GET", "choices"): editing.choices,
     ("POST", "settings"): editing.change_settings,
     ("POST", "group"): editing.change_group,
-    ("POST", "grant"): editing.grant,
-    ("POST", "reset"): editing.reset,
-    ("POST", "revoke"): editing.revoke,
+    ("POST", "grant"): adjusting.grant,
+    ("POST", "reset"): adjusting.reset,
+    ("POST", "revoke"): adjusting.revoke,
 }
 
 

@@ -33,6 +33,11 @@ def folded(text: str) -> str:
     return normalize("NFKC", text).casefold()
 
 
+def matches(wanted: str, label: Mapping[str, str]) -> bool:
+    """`wanted` is folded already."""
+    return wanted in folded("\n".join(label.values()))
+
+
 def money(nanos: int) -> str:
     whole, part = divmod(nanos, NANO)
     return f"{whole}.{str(part).zfill(9)}".rstrip("0") if part else str(whole)

@@ -4,13 +4,15 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterable
 from itertools import filterfalse
-from typing import Literal, get_args
+from math import inf
+from typing import get_args
 
 from ...budget.meters import Call
 from ...budget.rules import PERSONAL
 from ...budget.verdict import Reading, State
 from ...caller import UNATTRIBUTED, is_group, plain_plugin
-from ...store.base import Totals
+from ...common.units import Unit
+from ...store.base import Order, Totals
 from ...weir import Weir
 from . import shapes
 from .budget_status import BudgetStatus
@@ -20,25 +22,44 @@ from .shapes import NO_SPEND, Json
 
 MOST_CALLS = 1000
 
-_SORTS = ("tokens", "cost", "fullness", "id")
+_SORTS = ("tokens", "cost", "calls", "time_left", "fullness", "id")
 
 
 async def usage(weir: Weir, params: Params) -> Json:
     only, now = params.text("group_id"), weir.clock.now()
     sort, limit = params.choice("sort", _SORTS, "tokens"), params.count("limit", 10**9, 10**9)
     today, status = weir.rules.calendar.window("day", now), BudgetStatus(weir, now, "account", only)
-    known, names, pools = await asyncio.gather(_accounts(weir, status), group_names(weir), _pools(weir, now))
-    accounts, totals = [only] if only else known, await status.totals(*today)
-    await status.load(accounts)
-    states = {account: status.state(account) for account in accounts}
+    wanted, state = (
+        shapes.folded(params.text("search")),
+        params.choice("state", ("all", *get_args(State)), "all"),
+    )
+    current, seen, names, pools = await asyncio.gather(
+        _accounts(weir, status), weir.store.reports.accounts(), group_names(weir), _pools(weir, now)
+    )
+    known = seen.union(current, names)
+    accounts, totals = [only] if only else current, await status.totals(*today)
+    groups = found = list(filter(is_group, accounts))
+    if wanted:  # also among the groups that are idle now
+        among = groups if only else sorted(filter(is_group, known))
+        found = [group for group in among if shapes.matches(wanted, shapes.group_label(weir, group, names))]
+    loaded = dict.fromkeys([*accounts, *found])
+    await status.load(loaded)
+    states = {account: status.state(account) for account in loaded}
+    found = [group for group in found if state in ("all", states[group][0])]
+    is_narrowed = wanted or state != "all"
 
-    def rank(account: str) -> float:
+    def rank(account: str) -> tuple[float, ...]:
         if sort == "id":
-            return len(account)  # accounts are sorted, so numbers of one length stay in order
+            return (len(account),)  # accounts are sorted, so numbers of one length stay in order
         if sort == "fullness":
-            return -status.fullness(account)
-        spend = totals.get(account, NO_SPEND)
-        return -spend.cost if sort == "cost" else -spend.tokens
+            return (-status.fullness(account),)
+        if sort == "time_left":  # a stopped group has nothing left to run out of
+            return (
+                states[account][0] == "stopped",
+                status.runs_out_at(account) or inf,
+                -status.fullness(account),
+            )
+        return _most_first(totals.get(account, NO_SPEND), sort)
 
     async def rows(chosen: Iterable[str]) -> list[Json]:
         return [
@@ -52,10 +73,6 @@ async def usage(weir: Weir, params: Params) -> Json:
             async for account in shapes.in_turns(chosen)
         ]
 
-    groups = found = list(filter(is_group, accounts))
-    if wanted := shapes.folded(params.text("search")):
-        labels = ("\n".join(shapes.group_label(weir, group, names).values()) for group in groups)
-        found = [group for group, label in zip(groups, labels, strict=True) if wanted in shapes.folded(label)]
     total, unknown = shapes.added(totals.values()), totals.get(UNATTRIBUTED, NO_SPEND).calls
     return {
         "now": now,
@@ -69,8 +86,9 @@ async def usage(weir: Weir, params: Params) -> Json:
         },
         "states": dict.fromkeys(get_args(State), 0) | Counter(states[group][0] for group in groups),
         "found": len(found),
+        "known": int(only in known or not is_group(only)) if only else sum(map(is_group, known)),
         "groups": await rows(sorted(found, key=rank)[:limit]),
-        "others": await rows(filterfalse(is_group, accounts)),
+        "others": [] if is_narrowed else await rows(filterfalse(is_group, accounts)),
         "pools": [shapes.budget_row(reading, now) for reading in pools],
     }
 
@@ -82,17 +100,28 @@ async def members(weir: Weir, params: Params) -> Json:
     periods = (row.period for row in weir.settings.budgets if row.scope in PERSONAL)
     users, names = await asyncio.gather(status.spenders(periods), weir.store.reports.nicknames(account))
     totals = await status.totals(*weir.rules.calendar.window("day", now))
-    await status.load(users)
-    rows = [
-        _row(
-            {"user_id": user, "nickname": names.get(user, "")},
-            totals.get(user, NO_SPEND),
-            status.state(user),
-            status.own(user),
-        )
-        async for user in shapes.in_turns(users)
-    ]
-    return {"group_id": account, "members": sorted(rows, key=lambda row: -row["used_tokens"])}
+    sort, wanted = params.choice("sort", get_args(Unit), "tokens"), shapes.folded(params.text("search"))
+
+    def label(user: str) -> Json:
+        return {"user_id": user, "nickname": names.get(user, "")}
+
+    found = (
+        [user for user in sorted({*users, *names}) if shapes.matches(wanted, label(user))]
+        if wanted
+        else users
+    )
+    await status.load({*users, *found})
+    states = {user: status.state(user) for user in {*users, *found}}
+    ranked = sorted(found, key=lambda user: _most_first(totals.get(user, NO_SPEND), sort))
+    return {
+        "group_id": account,
+        "people": sum(map(bool, users)),
+        "stopped": sum(states[user][0] == "stopped" for user in users),
+        "members": [
+            _row(label(user), totals.get(user, NO_SPEND), states[user], status.own(user))
+            async for user in shapes.in_turns(ranked)
+        ],
+    }
 
 
 async def calls(weir: Weir, params: Params) -> Json:
@@ -102,13 +131,12 @@ async def calls(weir: Weir, params: Params) -> Json:
 
 
 async def find_calls(weir: Weir, params: Params, limit: int, offset: int = 0) -> list[Call]:
-    orders: tuple[Literal["time", "tokens"], ...] = ("time", "tokens")
     today = weir.rules.calendar.window("day", weir.clock.now())
     return await weir.store.reports.calls(
         params.text("group_id", required=True),
         params.text("user_id") if params.has("user_id") else None,
         today.start if params.choice("range", ("today", "all"), "today") == "today" else 0,
-        order=params.choice("order", orders, "time"),
+        order=params.choice("order", get_args(Order), "time"),
         descending=not params.switch("ascending"),
         limit=limit,
         offset=offset,
@@ -135,6 +163,10 @@ def call_row(call: Call) -> Json:
         "price_name": call.price.partition(":")[2],
         "estimated": call.estimated,
     }
+
+
+def _most_first(totals: Totals, unit: str) -> tuple[int, int]:
+    return -getattr(totals, unit), -totals.tokens
 
 
 def _row(label: Json, totals: Totals, state: tuple[State, str], budgets: list[Json]) -> Json:

@@ -18,6 +18,7 @@ from ...rate.commands import CommandLimit
 from ...settings import typed
 from ...store.base import Totals
 from ...weir import Weir
+from ..api.lifted import lifted
 from .arguments import Arguments, split
 from .month import month
 
@@ -235,7 +236,8 @@ async def _why(weir: Weir, caller: Caller, arguments: Arguments) -> Text:
         # A flood names nobody, and silences everybody in its group.
         is_theirs = not target.user or note.user == target.user or (account and not note.user)
         if note.kind in REFUSALS and note.kind != "http" and is_theirs:
-            return explain(weir, note, for_bot_admin=weir.rules.is_admin(caller))
+            [is_lifted] = await lifted(weir, [note])
+            return explain(weir, note, for_bot_admin=weir.rules.is_admin(caller), is_lifted=is_lifted)
     return _NO_REFUSAL
 
 

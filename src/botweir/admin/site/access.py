@@ -4,9 +4,11 @@ import hashlib
 import hmac
 import math
 import os
+import re
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ...common.problems import Problems
@@ -17,12 +19,18 @@ TOKEN_FILE = "admin-token"
 SESSION_SECONDS = 14 * 86_400
 
 _SESSION_KEY_FILE = "admin-session-key"
+_ENDED_FILE = "admin-sessions-ended"
+_SESSION_NAME = re.compile(r"[0-9]+(?:-[0-9a-f]+)?")  # when it ends, then what tells it from others
 _MOST_GUESSES = 5
 _GUESS_SECONDS = 300
 _MOST_CLIENTS = 10_000
 _NOT_KEPT = Text(
     "{path} cannot be used ({error}), so a new secret stands in for it until the next start.",
     "无法使用 {path}（{error}），已临时改用新的密钥，下次启动前有效。",
+)
+_END_NOT_KEPT = Text(
+    "{path} cannot be used ({error}), so signing out holds only until the next start.",
+    "无法使用 {path}（{error}），退出登录仅在下次启动前有效。",
 )
 
 
@@ -40,6 +48,7 @@ class SignIn:
         self.cookie_name = f"botweir_{_digest(key).hex()[:8]}"
         self._wall = wall
         self._guesses: dict[str, dict[bytes, float]] = {}
+        self._ended = _EndedSessions(data_dir / _ENDED_FILE, problems)
 
     def wait(self, client: str) -> int:
         """Seconds until this client may try a token again."""
@@ -61,15 +70,50 @@ class SignIn:
         return False
 
     def new_session(self) -> str:
-        return self._signed(str(self._wall() // 1000 + SESSION_SECONDS))
+        return self._signed(f"{self._wall() // 1000 + SESSION_SECONDS}-{secrets.token_hex(8)}")
 
     def is_session(self, session: str) -> bool:
-        ends = session.partition(".")[0]
-        is_ours = hmac.compare_digest(_digest(session), _digest(self._signed(ends)))
-        return is_ours and int(ends) * 1000 > self._wall()
+        name = session.partition(".")[0]
+        is_ours = hmac.compare_digest(_digest(session), _digest(self._signed(name)))
+        return is_ours and _ends(name) > self._wall() and name not in self._ended.names
+
+    def end_session(self, session: str) -> None:
+        """For every copy of its cookie."""
+        if self.is_session(session):
+            self._ended.add(session.partition(".")[0], self._wall())
 
     def _signed(self, text: str) -> str:
         return f"{text}.{hmac.digest(self._key, _digest(text), 'sha256').hex()}"
+
+
+class _EndedSessions:
+    """Those that were signed out, kept until they would have run out anyway."""
+
+    def __init__(self, path: Path, problems: Problems) -> None:
+        self._path = path
+        self._problems = problems
+        self.names: set[str] = set()
+        with self._reporting():
+            if path.exists():
+                self.names = set(_SESSION_NAME.findall(path.read_text("utf-8-sig")))
+
+    def add(self, name: str, now: int) -> None:
+        self.names = {kept for kept in self.names if _ends(kept) > now} | {name}
+        with self._reporting():
+            fresh = self._path.with_suffix(".new")
+            fresh.write_text("\n".join(sorted(self.names)))
+            fresh.replace(self._path)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, UnicodeError) as error:
+            self._problems.report(self._path.name, _END_NOT_KEPT.format(path=self._path, error=error))
+
+
+def _ends(session_name: str) -> int:
+    return int(session_name.partition("-")[0]) * 1000
 
 
 def _digest(text: str) -> bytes:

@@ -84,21 +84,16 @@ class AdminSite:
 
     def is_admin(self, request: Request) -> bool:
         """Needs no body. A wrong bearer token counts as a guess, once however often it is asked about."""
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
+        if (token := _bearer_token(request)) is not None:
             return self._sign_in.try_token(self._client(request), token)
-        cookies = (cookie.strip().partition("=") for cookie in request.headers.get("cookie", "").split(";"))
-        return not _is_cross_site(request) and any(
-            name == self._sign_in.cookie_name and self._sign_in.is_session(value)
-            for name, _, value in cookies
-        )
+        return not _is_cross_site(request) and any(map(self._sign_in.is_session, self._sessions(request)))
 
     async def handle(self, request: Request) -> Response:
         name = request.path.removeprefix("/") or "index.html"
         try:
             if name.startswith("api/"):
                 if not self.is_admin(request):
-                    raise self._turned_away(request, _SIGN_IN)
+                    raise self._turned_away(request, _SIGN_IN, is_guess=_bearer_token(request) is not None)
                 route = name.removeprefix("api/")
                 return _response(await self._api.handle(request.method, route, request.query, request.body))
             if request.method == "POST" and name in ("sign-in", "sign-out"):
@@ -120,7 +115,9 @@ class AdminSite:
         if opens:
             token = Params.from_body(request.body[:_MOST_SIGN_IN_BYTES]).text("token", required=True)
             if not self._sign_in.try_token(self._client(request), token):
-                raise self._turned_away(request, _WRONG_TOKEN)
+                raise self._turned_away(request, _WRONG_TOKEN, is_guess=True)
+        for session in self._sessions(request):
+            self._sign_in.end_session(session)
         value, seconds = (self._sign_in.new_session(), SESSION_SECONDS) if opens else ("", 0)
         # With no Path the cookie covers the mount, wherever a host or a proxy has put it.
         cookie = f"{self._sign_in.cookie_name}={value}; Max-Age={seconds}; HttpOnly; SameSite=Strict"
@@ -129,15 +126,25 @@ class AdminSite:
         response.headers["Set-Cookie"] = f"{cookie}; Secure" if is_secure else cookie
         return response
 
-    def _turned_away(self, request: Request, text: Text) -> ApiError:
+    def _sessions(self, request: Request) -> list[str]:
+        cookies = (cookie.strip().partition("=") for cookie in request.headers.get("cookie", "").split(";"))
+        return [value for name, _, value in cookies if name == self._sign_in.cookie_name]
+
+    def _turned_away(self, request: Request, text: Text, *, is_guess: bool) -> ApiError:
+        """A browser that is merely signed out must hear so, even from an address that is locked out."""
         if _is_cross_site(request):
             return ApiError(_CROSS_SITE, 403)
-        if wait := self._sign_in.wait(self._client(request)):
+        if is_guess and (wait := self._sign_in.wait(self._client(request))):
             return ApiError(_LOCKED.format(wait=duration(wait)), 429, retry_after=wait)
         return ApiError(text, 401)
 
     def _client(self, request: Request) -> str:
         return self._weir.traffic.proxies.client_key(request.peer, request.forwarded_for)
+
+
+def _bearer_token(request: Request) -> str | None:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token if scheme.lower() == "bearer" else None
 
 
 def _is_cross_site(request: Request) -> bool:

@@ -51,6 +51,7 @@ class _Met(NamedTuple):
 class AstrBotHost(Host):
     name = "astrbot"
     has_chat = True
+    limits_http = False
     lists_every_provider = True
 
     def __init__(self, context: Any, form: Form, settings: Callable[[], Settings]) -> None:

@@ -13,7 +13,7 @@ from ...budget.lots import Lot
 from ...budget.meters import Call, Claim, Level, Meter
 from ...common.problems import Problems, log
 from ...common.text import BotweirError, Text
-from ..base import ActivityLine, R, Reports, Retention, Step
+from ..base import ActivityLine, Name, R, Reports, Retention, Step
 from ..clean import clean_call, clean_meter, clean_text, past
 from ..holds import fits
 from ..sqlite import activity, purge
@@ -180,8 +180,8 @@ class RedisStore:
             return result
         return await self.local.update(keys, step)
 
-    def add_activity(self, lines: Sequence[ActivityLine]) -> None:
-        self._share(activity.occurred(lines))
+    def add_activity(self, lines: Sequence[ActivityLine], names: Sequence[Name] = ()) -> None:
+        self._share(activity.occurred(lines, names))
 
     async def purge(self, retention: Retention) -> None:
         if self._online:  # else Redis may still be owed the old entries

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...budget.periods import HOUR_MS
-from ..base import ActivityLine
-from ..clean import clean_line
+from ..base import ActivityLine, Name
+from ..clean import clamp, clean_line, clean_text
 from .records import COLUMNS, Change
 from .schema import insert
 
@@ -21,11 +21,17 @@ _FOLD = (
 )
 
 
-def occurred(lines: Sequence[ActivityLine]) -> list[Change]:
+def occurred(lines: Sequence[ActivityLine], names: Sequence[Name] = ()) -> list[Change]:
     lines, counts = [clean_line(line) for line in lines], Counter[tuple[int, str]]()
     for line in lines:
         counts[line.at - line.at % HOUR_MS, line.kind] += line.times
-    return [("occurred", lines), ("activity_counts", [(*key, times) for key, times in counts.items()])]
+    changes: list[Change] = [
+        ("occurred", lines),
+        ("activity_counts", [(*key, times) for key, times in counts.items()]),
+    ]
+    if names:
+        changes.append(("names", [(*map(clean_text, name[:3]), clamp(name.at)) for name in names]))
+    return changes
 
 
 def fold_in(db: sqlite3.Connection, rows: Sequence[Any]) -> None:

@@ -13,13 +13,14 @@ from ...budget.lots import Lot, Priced
 from ...budget.meters import Call
 from ...budget.periods import HOUR_MS
 from ...common.problems import log
-from ..base import ActivityLine, Label, Totals
+from ..base import ActivityLine, Label, Order, Totals
 from ..clean import clamp, clean_text
 from . import faults, lots, queries, rollups, schema
 from .records import COLUMNS, DETAIL, FIELDS, to_json
 
 T = TypeVar("T")
 
+_ORDERS: dict[Order, str] = {"time": "at", "tokens": "input + cached + output", "cost": "cost"}
 _FLAGS = [name for name, default in Call._field_defaults.items() if isinstance(default, bool)]
 
 
@@ -45,13 +46,13 @@ class LedgerReports:
         user: str | None,
         start: int,
         *,
-        order: Literal["time", "tokens"] = "time",
+        order: Order = "time",
         descending: bool = True,
         limit: int = 100,
         offset: int = 0,
     ) -> list[Call]:
         way = "DESC" if descending else "ASC"
-        rank = f"{'input + cached + output' if order == 'tokens' else 'at'} {way}, at {way}, rowid {way}"
+        rank = f"{_ORDERS[order]} {way}, at {way}, rowid {way}"
         who = [clean_text(name) for name in (account, user) if name is not None]
         sql = (
             f"SELECT {DETAIL},"
@@ -75,6 +76,16 @@ class LedgerReports:
     async def activity_counts(self, start: int) -> dict[str, int]:
         sql = "SELECT kind, sum(times) FROM activity_counts WHERE hour > ? GROUP BY kind"
         return dict(await self._rows(sql, clamp(start) - HOUR_MS))
+
+    async def accounts(self) -> set[str]:
+        sql = (
+            "SELECT json_group_array(account) FROM (SELECT account FROM accounts"
+            " WHERE rollup IN (SELECT +rollup FROM rollups WHERE tier = ?) AND calls"
+            " UNION SELECT account FROM names WHERE user = '' UNION SELECT account FROM activity)"
+        )
+        return {
+            account for (found,) in await self._rows(sql, rollups.TOP) for account in from_json(found)
+        } - {""}
 
     async def group_names(self) -> dict[str, str]:
         return await self._names("account", "user = ''")

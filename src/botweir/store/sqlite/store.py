@@ -17,7 +17,7 @@ from ...budget.meters import Call, Claim, Level, Meter
 from ...budget.periods import DAY_MS
 from ...common.problems import Problems
 from ...common.text import BotweirError
-from ..base import ActivityLine, R, Reports, Retention, Step
+from ..base import ActivityLine, Name, R, Reports, Retention, Step
 from ..clean import MOST, clamp, clean_call, clean_meter, clean_text, past
 from ..holds import Holds, fits
 from . import activity, faults, purge
@@ -209,8 +209,8 @@ class SqliteStore:
                 await self.writer.done()
         return result
 
-    def add_activity(self, lines: Sequence[ActivityLine]) -> None:
-        self._record(activity.occurred(lines))
+    def add_activity(self, lines: Sequence[ActivityLine], names: Sequence[Name] = ()) -> None:
+        self._record(activity.occurred(lines, names))
 
     async def purge(self, retention: Retention) -> None:
         now, retention = self._value_clock(), Retention(*map(clamp, retention))
