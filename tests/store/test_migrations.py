@@ -206,7 +206,7 @@ def test_the_migrations_give_a_column_to_each_field(tmp_path):
     with closing(schema.read_write(tmp_path / "ledger.db")) as db:
         found = {name: {row[1] for row in db.execute(f"PRAGMA table_info({name})")} for name in tables}
     found = {name: columns for name, columns in found.items() if columns}
-    assert len(found) == 14 and found == {name: tables[name] for name in found}
+    assert len(found) == 15 and found == {name: tables[name] for name in found}
 
 
 def test_stored_fields_are_read_by_name():

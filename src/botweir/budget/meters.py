@@ -39,6 +39,7 @@ class Call(NamedTuple):
     price: str = ""  # where it came from: a kind, then perhaps a colon and what matched
     tariff: str = ""  # the stamp of the prices that gave `cost`
     extras: str = ""  # what it used beyond the three counts, as in "cache_write=20 pictures=1"
+    prompt: str = ""  # its `PromptSum`s as JSON. Only their totals are kept
 
     @property
     def tokens(self) -> int:
@@ -48,6 +49,19 @@ class Call(NamedTuple):
         if unit == "tokens":
             return self.tokens
         return 1 if unit == "calls" else self.cost or 0
+
+
+class PromptSum(NamedTuple):
+    """One figure of a call's prompt, or its sum over calls. guard/prompts.py has the kinds."""
+
+    kind: str
+    plugin: str
+    input: int  # tokens
+    cached: int = 0
+    model: str = ""
+    seller: str = ""
+    calls: int = 1
+    last: int = 0  # when the latest call started
 
 
 class Meter(NamedTuple):

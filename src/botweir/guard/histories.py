@@ -12,7 +12,7 @@ from ..common.text import Text
 from ..llm.size import estimate, size_of
 from ..llm.trim import KEPT_TURNS, role_of
 
-_ADVISED_CAP = 16_000
+ADVISED_CAP = 16_000
 _GROUPS = 2000
 _ALWAYS_SENT = 2 * KEPT_TURNS + 1  # messages
 
@@ -25,7 +25,7 @@ _ADVICE = Text(
 
 
 def advice(tokens: int) -> Text:
-    return _ADVICE.format(tokens=tokens, cap=_ADVISED_CAP // 1000)
+    return _ADVICE.format(tokens=tokens, cap=ADVISED_CAP // 1000)
 
 
 @dataclass(slots=True)
@@ -63,7 +63,7 @@ class Histories:
         if budget.scope != "group" or budget.meter.unit == "calls" or not budget.limit:
             return 0
         day, is_capped = self._today(account), self._rules().context_cap(Caller(account))
-        return day.latest if day.latest > _ADVISED_CAP and 2 * day.old > day.spent and not is_capped else 0
+        return day.latest if day.latest > ADVISED_CAP and 2 * day.old > day.spent and not is_capped else 0
 
     def _today(self, account: str) -> _Day:
         start = self._rules().calendar.window("day", self._now()).start

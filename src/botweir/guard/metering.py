@@ -16,14 +16,16 @@ from ..caller import UNATTRIBUTED, Caller
 from ..common.recent import Recent
 from ..llm.failures import Failure, failure_in_reply, failure_of_error
 from ..llm.outcome import Outcome
+from ..llm.parts import Prompt
 from ..llm.request import Request
-from ..llm.size import estimate, measure
+from ..llm.size import estimate
 from ..llm.trim import Trimmed
 from ..llm.usage import Usage
 from ..llm.values import fields_of
 from .admission import Admission, Admitted, Demand
 from .core import Core
 from .ledger_mark import LedgerMark
+from .prompts import Prompts
 from .refusals import Refusals
 from .vendors import Vendors
 
@@ -78,6 +80,7 @@ class Metering:
         self.abandoned: set[asyncio.Task[Any]] = set()  # of calls whose callers have given up
         self.owed: list[MeteredCall] = []  # over, and to be settled as soon as the loop runs again
         self.vendors = Vendors(core)
+        self.prompts = Prompts(core)
         self.ledger_mark = LedgerMark(core.store)
         # A later request may go on from an answer that the vendor keeps, and pays for all of it as input.
         self.stored_tokens: Recent[str, int] = Recent(_STORED_ANSWERS)
@@ -89,8 +92,8 @@ class Metering:
     ) -> "MeteredCall":
         messages = trimmed.messages if trimmed else request.history
         known = self.stored_tokens.get(request.continues)
-        size = measure(
-            (messages, request.rest),
+        prompt = Prompt(messages, request.rest)
+        size = prompt.size._replace(
             known=known or 0,
             unseen=request.fetches_input or bool(request.continues and not known),
             max_output=request.max_output if (request.max_output or 0) >= 0 else None,
@@ -108,7 +111,7 @@ class Metering:
             request.units,
             request.purpose,
         )
-        return MeteredCall(self, demand, request, messages, trimmed.saved if trimmed else 0)
+        return MeteredCall(self, demand, request, prompt, messages, trimmed.saved if trimmed else 0)
 
     def announce(self, call: Call, readings: Sequence[Reading]) -> None:
         for listener in self.listeners:
@@ -189,10 +192,17 @@ class MeteredCall:
     """
 
     def __init__(
-        self, metering: Metering, demand: Demand, request: Request, messages: Any, trimmed: int
+        self,
+        metering: Metering,
+        demand: Demand,
+        request: Request,
+        prompt: Prompt,
+        messages: Any,
+        trimmed: int,
     ) -> None:
         self._metering = metering
         self._demand = demand
+        self._prompt = prompt
         self._admitted: Admitted | None = None
         self._block: _Block | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -272,7 +282,7 @@ class MeteredCall:
             if request.model != self.model:
                 return None
         else:
-            request = request._replace(purpose=own.purpose)
+            request = request._replace(purpose=own.purpose, additions=own.additions)
         if self.fallback and request.model == self.model:
             fallback = self.model
         elif self._demand.fallback is not True:
@@ -379,6 +389,7 @@ class MeteredCall:
         if outcome.stored_id and outcome.usage:
             metering.stored_tokens.put(outcome.stored_id, outcome.usage.tokens)
         call = self._line(admitted)
+        call = metering.prompts.describe(call, self._demand, self._prompt, self.request.additions)
         try:
             levels = await core.store.settle(call, [budget.meter for budget in admitted.budgets])
         except asyncio.CancelledError:  # the call is booked all the same

@@ -9,6 +9,15 @@ from .usage import Usage
 LARGEST_COUNT = 10**9
 
 
+class Addition(NamedTuple):
+    """What a plugin did to one part of a prompt, where the host can tell."""
+
+    plugin: str
+    part: str  # system, tools, history or turn
+    weight: int  # that it added
+    mark: int  # a hash, which is the same for as long as the plugin does the same
+
+
 class Request(NamedTuple):
     model: str
     history: Sequence[Any] = ()  # the conversation, which the context cap may shorten
@@ -24,6 +33,7 @@ class Request(NamedTuple):
     background: bool = False  # it runs on at the vendor, whatever becomes of the connection
     seller: str = ""  # the base URL or the host that it goes to, which has its own prices
     units: Usage = Usage()  # the pictures, characters, seconds or searches that it asks for
+    additions: Sequence[Addition] = ()
 
 
 def last_turn(history: Sequence[Any]) -> tuple[str, bool]:

@@ -54,20 +54,23 @@ def measure(
     sent: object, *, known: int = 0, unseen: bool = False, max_output: int | None = None, choices: int = 1
 ) -> Size:
     """Size up text, or messages and tools as JSON values or pydantic models."""
-    text, attached = _take_apart(sent)
-    data = text.encode(errors="replace")
-    counts = _count(attached) if attached else (0, 0, 0, 0)
-    return Size(len(data), len(data.translate(None, _LOOSE)), *counts, known, unseen, max_output, choices)
+    text, attached = take_apart(sent)
+    size = size_of_pieces(text.encode(errors="replace"), attached)
+    return size._replace(known=known, unseen=unseen, max_output=max_output, choices=choices)
+
+
+def size_of_pieces(data: bytes, attached: list[tuple[str, int]]) -> Size:
+    return Size(len(data), len(data.translate(None, _LOOSE)), *_count(attached))
 
 
 def size_of(sent: object) -> int:
     """The weight alone, which is quicker."""
-    text, attached = _take_apart(sent)
+    text, attached = take_apart(sent)
     length = len(text) if text.isascii() else len(text.encode(errors="replace"))
     return Size(length, 0, *_count(attached)).weight if attached else length
 
 
-def _take_apart(sent: object) -> tuple[str, list[tuple[str, int]]]:
+def take_apart(sent: object) -> tuple[str, list[tuple[str, int]]]:
     """All the text, and each picture's or file's type and encoded length.
 
     Only a part's type makes it a picture or a file. What a string looks like does not, since a member
@@ -85,7 +88,7 @@ def _take_apart(sent: object) -> tuple[str, list[tuple[str, int]]]:
                 attached.append((kind, _encoded_length(item, texts)))
                 continue
             for key, inner in item.items():
-                if inner is not None:
+                if inner is not None and key != "cache_control":  # a marker, which moves with each turn
                     texts.append(str(key))
                     pending.append(inner)
         elif isinstance(item, (list, tuple)):

@@ -24,17 +24,36 @@ class Trimmed(NamedTuple, Generic[M]):
     size: int  # of what is sent, `fixed` included
 
 
+class Cut(NamedTuple):
+    first: int  # the oldest message that is kept
+    dropped: int  # the weight of those before it
+    moved_at: int  # the message whose arrival put the cut there
+
+
 def trim(messages: Sequence[M], cap: int, fixed: int = 0, kept_turns: int = KEPT_TURNS) -> Trimmed[M]:
     """Fit chat, Responses or Anthropic messages to `cap` tokens. `fixed` weighs tools and instructions."""
     sizes = [size_of(message) for message in messages]
     roles = [role_of(message) for message in messages]
+    cut = find_cut(messages, sizes, roles, cap, fixed, kept_turns)
+    kept = [message for message, role in zip(messages[: cut.first], roles, strict=False) if role == "system"]
+    return Trimmed([*kept, *messages[cut.first :]], estimate(cut.dropped), fixed + sum(sizes) - cut.dropped)
+
+
+def find_cut(
+    messages: Sequence[object],
+    sizes: Sequence[int],
+    roles: Sequence[str],
+    cap: int,
+    fixed: int,
+    kept_turns: int = KEPT_TURNS,
+) -> Cut:
     pinned = fixed + sum(size for size, role in zip(sizes, roles, strict=True) if role == "system")
     # Rounded up, so that a system prompt whose length wobbles does not move the cuts.
     grain = max(1, cap // 4)
     room = cap * 4 - -(-pinned // grain) * grain
 
     turns: list[tuple[int, int]] = []  # each one's first message, and the weight before it
-    first = total = 0
+    first = total = moved_at = 0
     previous = ""
     for index, (size, role) in enumerate(zip(sizes, roles, strict=True)):
         if role == "system":
@@ -45,11 +64,9 @@ def trim(messages: Sequence[M], cap: int, fixed: int = 0, kept_turns: int = KEPT
         total += size
         if total - turns[first][1] > room:
             while first < len(turns) - 1 - kept_turns and total - turns[first][1] > room // 2:
-                first += 1
+                first, moved_at = first + 1, index
 
-    cut, dropped = turns[first] if first else (0, 0)
-    kept = [message for message, role in zip(messages[:cut], roles, strict=False) if role == "system"]
-    return Trimmed([*kept, *messages[cut:]], estimate(dropped), pinned + total - dropped)
+    return Cut(*turns[first], moved_at) if first else Cut(0, 0, 0)
 
 
 def fit_window(messages: Sequence[M], window: int, fixed: int) -> Trimmed[M]:

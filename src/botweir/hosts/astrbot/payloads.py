@@ -22,17 +22,26 @@ _MEDIA = {"image_urls": "image", "audio_urls": "audio"}
 _ANSWERS = ("completion", "result", "response")
 
 
-def besides_contexts(kwargs: Mapping[str, Any]) -> list[object]:
+def besides_contexts(kwargs: Mapping[str, Any]) -> dict[str, object]:
     """All else that is sent, in a form that can be weighed."""
-    tools = getattr(kwargs.get("func_tool"), "tools", ())
     results = kwargs.get("tool_calls_result") or []
-    return [
-        [kwargs.get(name) for name in _TEXTS],
-        [{"type": kind, "url": url} for name, kind in _MEDIA.items() for url in kwargs.get(name) or ()],
-        # A schema is quicker to spell out than to walk, and its punctuation is sent too.
-        [(tool.name, tool.description, str(tool.parameters)) for tool in tools],
-        [result.to_openai_messages() for result in (results if isinstance(results, list) else [results])],
-    ]
+    return {
+        **{name: kwargs.get(name) for name in _TEXTS},
+        "tools": list(map(tool_text, tools_in(kwargs.get("func_tool")))) or None,
+        "": [
+            [{"type": kind, "url": url} for name, kind in _MEDIA.items() for url in kwargs.get(name) or ()],
+            [result.to_openai_messages() for result in (results if isinstance(results, list) else [results])],
+        ],
+    }
+
+
+def tools_in(tool_set: object) -> Sequence[Any]:
+    return getattr(tool_set, "tools", ())
+
+
+def tool_text(tool: Any) -> str:
+    """A schema is quicker to spell out than to walk, and its punctuation is sent too."""
+    return f"{tool.name}{tool.description}{tool.parameters}"
 
 
 def output_cap(provider: Any) -> int | None:

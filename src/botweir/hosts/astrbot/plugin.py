@@ -13,6 +13,7 @@ from ...common.text import Text
 from ...rate.decorator import set_guard
 from ...weir import Weir
 from ..clients import Watch, watch_clients
+from .additions import note_additions
 from .agents import Agents
 from .charges import Charges
 from .chat import Chat
@@ -81,6 +82,7 @@ class Plugin:
             with self.patches.attempt(f"{type(part).__name__}.install", loss):
                 part.install()
         keep_history(self.patches)
+        note_additions(self.patches)
         self.patches.report_missing_internals()
         set_guard(self._events.may_run)
         try:

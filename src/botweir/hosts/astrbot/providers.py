@@ -176,6 +176,7 @@ class Providers:
             purpose=purpose,
             window=turn.window if is_step else 0,
             seller=payloads.seller(provider),
+            additions=turn.additions if is_step else (),
         )
         account = self._charges.of_agent(turn) if is_step else self._charges.of_call(request)
         cheaper = self._host.fallback_provider() if purpose == Purpose.CAPTION else None

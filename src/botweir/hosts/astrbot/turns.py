@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from ...caller import UNATTRIBUTED, Caller
 from ...guard.payers import Charge
 from ...host import AFTERLIFE_SECONDS
 from ...importers import sessions
+from ...llm.request import Addition
 from .process import lasting
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class Turn:
     charge: Charge | None = None  # of a side agent, as settled when it was started
     plugin: str = ""  # that asked for its agent's reply
     commanded: frozenset[str] = frozenset()  # the plugins whose commands it runs
+    additions: Sequence[Addition] = ()  # of plugins, to its agent's prompt
     has_answered: bool = False
     refusals: int = 0
     expires: float = math.inf

@@ -75,9 +75,9 @@ class Calls:
         """
         weir, origin = self._weir, self._origins.here()
         if isinstance(messages, Sequence) and not isinstance(messages, str):
-            request = Request(model, messages, tools, max_output, purpose=purpose)
+            request = Request(model, messages, {"tools": tools}, max_output, purpose=purpose)
         else:
-            request = Request(model, (), (messages, tools), max_output, purpose=purpose)
+            request = Request(model, (), (messages, {"tools": tools}), max_output, purpose=purpose)
         if caller:
             charge = Charge(caller.through(caller.plugin or origin.plugin))
         else:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...budget.lots import LOT_AMOUNTS, LOT_KEY, Lot
 from ..base import Totals
-from . import activity, lots, rollups
+from . import activity, lots, prompts, rollups
 from .records import CALL, COLUMNS, DETAIL, Change, decode
 from .schema import ROWS_A_STATEMENT, execute, fact, insert
 
@@ -39,6 +39,7 @@ MERGES = {
     "calls": "",
     "lots": f"ON CONFLICT ({lots.KEY}) DO UPDATE SET "
     + ", ".join(f"{name} = {name} + excluded.{name}" for name in LOT_AMOUNTS),
+    "prompts": prompts.MERGE,
     "names": "ON CONFLICT (account, user) DO UPDATE SET name = excluded.name, at = excluded.at"
     " WHERE excluded.at >= at",
     "grants": "ON CONFLICT (meter) DO UPDATE SET amount = amount + excluded.amount",
@@ -84,6 +85,7 @@ def roll_up(db: sqlite3.Connection) -> None:
             (calls_before,),
         )
     _spread(db)
+    execute(db, prompts.ROLL_UP)
     execute(
         db,
         f"INSERT INTO lots ({COLUMNS['lots']}) SELECT {lots.KEY}, {lots.SUMS} FROM ({lots.OF_INBOX})"

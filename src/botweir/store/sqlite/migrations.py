@@ -95,6 +95,11 @@ CREATE TABLE lots (at, day_start, account, user, model, purpose, plugin, seller,
     PRIMARY KEY (at, day_start, account, user, model, purpose, plugin, seller, price, tariff, extras, band,
     only_in)) WITHOUT ROWID;
 
+-- See prompts.py.
+ALTER TABLE inbox ADD COLUMN prompt DEFAULT '';
+CREATE TABLE prompts (rollup, account, kind, plugin, model, seller, input, cached, calls, last,
+    PRIMARY KEY (rollup, account, kind, plugin, model, seller)) WITHOUT ROWID;
+
 INSERT INTO grants SELECT substr(meter, 1, length(meter) - 1) || ',{"twin":' || column1 || '}]',
     start, until, amount FROM grants, (VALUES (1), (2), (3), (4), (5), (6), (7));
 """

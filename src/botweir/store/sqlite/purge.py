@@ -4,6 +4,7 @@ import sqlite3
 
 from ...budget.periods import DAY_MS
 from ..base import Retention
+from . import prompts
 from .changes import apply, roll_up
 from .records import decode, encode, without_excerpts
 from .rollups import DAY
@@ -39,7 +40,8 @@ def step(db: sqlite3.Connection, retention: Retention) -> bool:
         "DELETE FROM lots WHERE at IN (SELECT at FROM lots WHERE at < ? LIMIT ?)",
         (retention.members_before, _STEP),
     )
-    return max(calls.rowcount, members.rowcount, lots.rowcount) >= _STEP
+    hours = prompts.drop_hours(db, retention.members_before - DAY_MS, _STEP)
+    return max(calls.rowcount, members.rowcount, lots.rowcount, hours) >= _STEP
 
 
 def spooled_excerpts(db: sqlite3.Connection, before: int) -> bool:

@@ -31,7 +31,9 @@ FIELDS: dict[str, tuple[str, ...]] = {
     "totals": ("rollup", "account", "model", "labels", *_SUMS),
     "accounts": ("rollup", "account", *_SUMS),
     "members": ("rollup", "account", "user", "labels", *_SUMS),
-    "calls": tuple(name for name in Call._fields if name not in ("nickname", "group_name")),  # see `names`
+    # What is left out here goes to `names` and `prompts`.
+    "calls": tuple(name for name in Call._fields if name not in ("nickname", "group_name", "prompt")),
+    "prompts": ("rollup", "account", "kind", "plugin", "model", "seller", "input", "cached", "calls", "last"),
     "lots": (*LOT_KEY, *LOT_AMOUNTS),
     "names": ("account", "user", "name", "at"),
     "grants": ("meter", "start", "until", "amount"),
