@@ -85,10 +85,10 @@ class Weir(Core):
             self.histories.booked,
             self.refusals.observe,
             self.alerts.watch,
+            self.messages.watch,
             self.pricing.watch,
             self.complaints.answered,
         )
-        self.refusals.on_moved = self.messages.moved
         self.refusals.listeners.append(self.alerts.watch)
         self.metering.listeners.append(lambda call, _: self.note_spend(call.at))
         self.on_configured: list[Callable[[], None]] = []

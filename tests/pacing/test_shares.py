@@ -12,6 +12,7 @@ from botweir.budget.meters import NANO
 from botweir.guard.message import Message
 from botweir.guard.standstill import Standstill
 from botweir.settings.parse import SettingsError
+from tests.support.qq import until
 from tests.support.weirs import RecordingHost, spend
 
 DAY = 86_400
@@ -66,7 +67,12 @@ async def test_each_person_is_told_once_a_day_also_across_a_restart(start, clock
 
 async def test_the_fallback_model_comes_before_the_stop(start):
     weir = await start(**MONTH, over_limit_policy={"fallback_provider_id": "cheap"})
+    weir.host.way_to_answer = lambda caller: weir.host.tell
     models = await exhaust(weir)
+    await until(lambda: weir.host.told)
+    assert [text for text in weir.host.told if "share" in text] == [
+        "Your fair share for today is used up, so a cheaper model answers you until 2027-03-11 00:00."
+    ]
     assert models == ["main"] * models.count("main") + ["cheap"] * models.count("cheap")
     assert models.count("cheap") > 10
     assert await spend(weir, BOB) == "main"

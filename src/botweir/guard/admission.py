@@ -219,7 +219,7 @@ class Admission:
             readings = read(budgets, dict(zip(meters, levels, strict=True)))
             if taken:
                 if ladder:
-                    self._refusals.moved(caller, ladder, model)
+                    self._refusals.note_passage(caller, ladder, model)
                 return Admitted(now, model, fallback, budgets)
 
             # The ladder goes first: the fallback model answers to other budgets than the main one.

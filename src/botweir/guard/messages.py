@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..budget.amounts import PERIODS, duration
+from ..budget.meters import Call
 from ..budget.periods import DAY_MS
 from ..budget.refusal import Refused
 from ..budget.rules import PERSONAL
@@ -181,12 +182,18 @@ class Messages:
         key = f"{'stop' if is_stop else refused.reason}/{caller.chat}"
         return refused.message if await self._core.once.first(key, _NOTICE_EVERY_MS) else None
 
-    def moved(self, caller: Caller, reading: Reading) -> None:
-        """Tell someone whom their share has moved to the fallback model. Their call does not wait for it."""
-        if reading.budget.pace == "share" and caller.user and (tell := self._core.host.way_to_answer(caller)):
-            task = asyncio.create_task(self._say_moved(caller, reading.budget, tell))
-            self._telling.add(task)
-            task.add_done_callback(self._telling.discard)
+    def watch(self, call: Call, readings: Sequence[Reading]) -> None:
+        """Tell someone whom their share has moved to the fallback model, once that has really answered."""
+        for reading in readings:
+            share = reading.budget
+            if share.pace != "share" or share.mode != "enforced" or reading.state != "fallback":
+                continue
+            was_moved = reading.level.used - call.amount(share.meter.unit) >= reading.limit
+            caller = Caller(call.account, call.user)
+            if was_moved and call.user and (tell := self._core.host.way_to_answer(caller)):
+                task = asyncio.create_task(self._say_moved(caller, share, tell))
+                self._telling.add(task)
+                task.add_done_callback(self._telling.discard)
 
     async def _say_moved(self, caller: Caller, share: Budget, tell: Tell) -> None:
         if await self._is_news(caller, "fallback", share):

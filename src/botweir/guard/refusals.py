@@ -14,7 +14,6 @@ class Refusals:
         self._core = core
         # Told of each stopped call: a lowered limit or an import stops a group with no call settling.
         self.listeners: list[Callable[[Caller, Sequence[Reading]], None]] = []
-        self.on_moved: Callable[[Caller, Reading], None] = lambda caller, reading: None
 
     def observe(self, call: Call, readings: Sequence[Reading]) -> None:
         """Judge a settled call by what settled before it: at admission, all of a burst looks innocent."""
@@ -23,10 +22,6 @@ class Refusals:
                 before = Reading(budget, level._replace(used=level.used - call.amount(budget.meter.unit)))
                 if before.state != "normal":
                     self.note_passage(call, before, None)
-
-    def moved(self, caller: Caller, reading: Reading, model: str) -> None:
-        self.note_passage(caller, reading, model)
-        self.on_moved(caller, reading)
 
     def note_passage(self, caller: Call | Caller, reading: Reading, fallback_model: str | None) -> None:
         budget, is_stopped = reading.budget, reading.state == "stopped"
