@@ -96,7 +96,7 @@ def test_rows_as_astrbot_saves_them():
         ({"limited_groups": [1.23457e11]}, "limited_groups: "),
         ({"qq_platform_names": []}, "qq_platform_names: name at least one"),
         ({"enabled": None}, "enabled: an empty value"),
-        ({"groups": [{"group_id": 1}, {"group_id": "1"}]}, "groups: group '1' has two rows"),
+        ({"groups": [{"group_id": 1}, {"group_id": "1"}]}, "groups[1].group_id: group '1' has two rows"),
         ({"budgets": [{"scope": "group", "limit": 1.5}]}, "budgets[0].limit: '1.5' is not a whole number"),
         ({"budgets": [{"limit": 1}]}, "budgets[0].scope: is required"),
         ({"event_limit": {"rate": 0}}, "event_limit.rate: must be above 0"),

@@ -20,8 +20,10 @@ from .fields import (
     Section,
     Shape,
     Switch,
+    length_in,
     list_of,
     one_of,
+    signed,
 )
 from .prices import money
 from .rates import Observe
@@ -217,9 +219,8 @@ class BudgetRow(Section):
     @field_validator("limit", mode="before")
     @classmethod
     def _fits_the_unit(cls, value: object, info: ValidationInfo) -> object:
-        if info.data.get("unit", "cost") != "cost":
-            return typed.whole(value)
-        return money(value)
+        read = {"tokens": typed.whole, "calls": typed.count, "cost": money}
+        return read[info.data.get("unit", "cost")](value)
 
     @field_validator("models")
     @classmethod
@@ -275,7 +276,12 @@ class TierRow(Section):
             "与用户相同：bot_admin（机器人管理员）、任意群的 owner（群主）或 admin（群管理员）。",
         ),
     ] = ()
-    factor: Annotated[Positive, Field(le=1000), About("Factor", "倍数", "Such as 5 or 1.5.", "如 5 或 1.5。")]
+    factor: Annotated[
+        Positive,
+        Field(le=1000),
+        signed("x", "×", "倍"),
+        About("Factor", "倍数", "Such as 5 or 1.5.", "如 5 或 1.5。"),
+    ]
 
 
 class ObservedLimits(Section):
@@ -288,6 +294,7 @@ class ObservedLimits(Section):
 class Waiting(Section):
     wait_seconds: Annotated[
         Count,
+        length_in("seconds"),
         About(
             "Longest wait (s)",
             "最长等待（秒）",

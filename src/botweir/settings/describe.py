@@ -37,7 +37,9 @@ def _field(key: str, field: FieldInfo) -> Described:
     elif get_origin(field.annotation) is Literal:
         shape = Shape("choice", get_args(field.annotation))
     else:
-        shape = next(part for part in parts if isinstance(part, Shape))
+        # A type that is built on another has its own shape after that one's.
+        shapes = [part for part in field.metadata if isinstance(part, Shape)]
+        shape = (shapes or [part for part in parts if isinstance(part, Shape)])[-1]
     required = field.is_required()
     default = None if required else TypeAdapter(Any).dump_python(field.default, mode="json")
     return Described(

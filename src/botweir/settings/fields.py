@@ -1,8 +1,9 @@
 """The kinds of field that the settings model is built from."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import (
@@ -19,7 +20,18 @@ from ..common.text import Text
 from . import typed
 
 Kind = Literal[
-    "switch", "whole", "amount", "decimal", "text", "message", "time", "choice", "list", "section", "rows"
+    "switch",
+    "whole",
+    "amount",
+    "decimal",
+    "money",
+    "text",
+    "message",
+    "time",
+    "choice",
+    "list",
+    "section",
+    "rows",
 ]
 # What a form may offer to pick from.
 Source = Literal["", "provider", "group", "command", "plugin"]
@@ -92,6 +104,32 @@ def list_of(choices: Any) -> BeforeValidator:
     return BeforeValidator(lambda value: [typed.choice(item, names) for item in typed.items(value)])
 
 
+def length_in(unit: str) -> BeforeValidator:
+    return BeforeValidator(partial(typed.length_in, unit))
+
+
+def rate_in(unit: str) -> BeforeValidator:
+    return BeforeValidator(partial(typed.rate_in, unit))
+
+
+def signed(*signs: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: typed.without(value, *signs))
+
+
+def no_row_twice(key: str, twice: Text, same: Callable[[Any], Hashable] | None = None) -> AfterValidator:
+    """The mistake is at the later row's `key`. Rows are compared by that field, or by `same`."""
+
+    def check(rows: tuple[Section, ...]) -> tuple[Section, ...]:
+        seen = set()
+        for index, row in enumerate(rows):
+            if (case := same(row) if same else getattr(row, key)) in seen:
+                raise typed.Unreadable(twice, getattr(row, key), at=(index, key))
+            seen.add(case)
+        return rows
+
+    return AfterValidator(check)
+
+
 def message(*variables: str) -> BeforeValidator:
     return BeforeValidator(lambda value: typed.template(value, variables))
 
@@ -114,13 +152,13 @@ ROWS = BeforeValidator(_rows)
 ROW_COUNT = Field(max_length=MOST_ROWS)
 
 Switch = Annotated[bool, BeforeValidator(typed.switch), Shape("switch")]
-Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(typed.whole), Shape("whole")]
-Whole = Annotated[int, Field(ge=0, le=10**9), BeforeValidator(typed.whole), Shape("whole")]
-Limit = Annotated[int, Field(ge=-1), BeforeValidator(typed.whole), Shape("amount")]
+Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(typed.count), Shape("whole")]
+Whole = Annotated[int, Field(ge=0, le=10**9), BeforeValidator(typed.count), Shape("whole")]
+Limit = Annotated[int, Field(ge=-1), BeforeValidator(typed.limit), Shape("amount")]
 Number = Annotated[
     Decimal,
     Field(ge=0),
-    BeforeValidator(typed.number),
+    BeforeValidator(lambda value: typed.number(value)),
     PlainSerializer(_decimal_text, when_used="json"),
     Shape("decimal"),
 ]

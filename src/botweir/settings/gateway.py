@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from ..common.text import Text
 from . import typed
-from .fields import About, Line, Name, Section, Shape, Switch, Whole
+from .fields import About, Line, Name, Section, Shape, Switch, Whole, length_in
 
 LLM_KEY_ENV = "BOTWEIR_LLM_KEY"
 
@@ -148,6 +148,7 @@ class Gateway(Section):
     probation_ms: Annotated[
         Whole,
         Field(le=60_000),
+        length_in("milliseconds"),
         About(
             "Probation (ms)",
             "观察期（毫秒）",
@@ -167,6 +168,7 @@ class Gateway(Section):
     drain_seconds: Annotated[
         Whole,
         Field(le=3600),
+        length_in("seconds"),
         About(
             "Drain (seconds)",
             "退出等待（秒）",

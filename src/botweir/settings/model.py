@@ -1,6 +1,5 @@
 """The settings model. It gives validation, AstrBot's form, the dashboard's forms and the reference."""
 
-from collections import Counter
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ModelWrapValidatorHandler, model_validator
@@ -32,8 +31,11 @@ from .fields import (
     Section,
     Shape,
     Switch,
+    length_in,
     message,
+    no_row_twice,
     one_of,
+    signed,
 )
 from .gateway import Gateway, ProviderRow
 from .prices import CurrencyName, Money, PriceRows, UsdRate, currency_in, reading_in
@@ -48,13 +50,6 @@ _NO_PLATFORM = Text(
     "name at least one adapter type; that of OneBot and NapCat is aiocqhttp",
     "请至少填写一种适配器类型；OneBot、NapCat 对应的是 aiocqhttp",
 )
-
-
-def _one_row_a_group(rows: tuple[GroupRow, ...]) -> tuple[GroupRow, ...]:
-    for group_id, count in Counter(row.group_id for row in rows).items():
-        if count > 1:
-            raise typed.Unreadable(_TWICE, group_id)
-    return rows
 
 
 def _platforms(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -77,7 +72,7 @@ def _store(url: str) -> str:
 
 class Alerts(Section):
     enabled: Enabled = True
-    percent: Annotated[Count, Field(le=100), About("Warn at (%)", "预警阈值（%）")] = 80
+    percent: Annotated[Count, Field(le=100), signed("%"), About("Warn at (%)", "预警阈值（%）")] = 80
     people: Annotated[
         Switch,
         About(
@@ -234,7 +229,7 @@ class Settings(Section):
         ),
     ] = True
     groups: Annotated[
-        tuple[GroupRow, ...], ROW_COUNT, ROWS, AfterValidator(_one_row_a_group), About("Groups", "单群设置")
+        tuple[GroupRow, ...], ROW_COUNT, ROWS, no_row_twice("group_id", _TWICE), About("Groups", "单群设置")
     ] = ()
     budgets: Annotated[
         tuple[BudgetRow, ...],
@@ -346,6 +341,7 @@ class Settings(Section):
     detail_hours: Annotated[
         Count,
         Field(le=24 * 3660),
+        length_in("hours"),
         About(
             "Keep call detail (hours)",
             "明细保留时长（小时）",

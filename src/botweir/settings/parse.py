@@ -70,7 +70,7 @@ def dump(settings: Settings) -> dict[str, Any]:
 def _mistake(details: ErrorDetails) -> Mistake:
     path, context = details["loc"], details.get("ctx", {})
     if isinstance(cause := context.get("error"), Unreadable):
-        return Mistake(path, cause.text)
+        return Mistake((*path, *cause.at), cause.text)
     if details["type"] in ("extra_forbidden", "invalid_key"):
         return Mistake(path, _unknown(path))
     return Mistake(path, _REASONS.get(details["type"], _INVALID).format(**context))

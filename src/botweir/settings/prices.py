@@ -1,7 +1,6 @@
 """Settings of money: the currency, and the operator's own prices."""
 
 import re
-from collections import Counter
 from contextvars import ContextVar
 from decimal import Decimal
 from typing import Annotated, NamedTuple, Self
@@ -11,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from ..common.text import Text
 from . import typed
-from .fields import ROW_COUNT, ROWS, About, Line, Name, Number, Positive, Section, Shape, Whole
+from .fields import ROW_COUNT, ROWS, About, Line, Name, Number, Positive, Section, Shape, Whole, no_row_twice
 from .times import Days, Hours
 
 # Round figures for the price of a dollar, where `usd_rate` is empty.
@@ -123,7 +122,7 @@ def _seller(value: str) -> str:
 
 
 # A sum of money. One that is typed in dollars is converted.
-Money = Annotated[Number, BeforeValidator(money)]
+Money = Annotated[Number, BeforeValidator(money), Shape("money")]
 
 
 class PriceRow(Section):
@@ -177,12 +176,8 @@ class PriceRow(Section):
         return self
 
 
-def _no_row_twice(rows: tuple[PriceRow, ...]) -> tuple[PriceRow, ...]:
-    cases = Counter((row.model.lower(), row.seller, row.above or 0, row.hours, row.days) for row in rows)
-    for (model, *_), count in cases.items():
-        if count > 1:
-            raise typed.Unreadable(_TWO_PRICES, model)
-    return rows
+def _case(row: PriceRow) -> tuple[object, ...]:
+    return row.model.lower(), row.seller, row.above or 0, row.hours, row.days
 
 
 _RATES = ", ".join(f"{code} {rate}" for code, rate in USD_RATES.items() if code != "USD")
@@ -209,7 +204,7 @@ PriceRows = Annotated[
     tuple[PriceRow, ...],
     ROW_COUNT,
     ROWS,
-    AfterValidator(_no_row_twice),
+    no_row_twice("model", _TWO_PRICES, _case),
     About(
         "Prices",
         "价格",

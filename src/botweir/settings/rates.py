@@ -1,24 +1,18 @@
 """Settings of the rate limits."""
 
+from contextlib import suppress
 from decimal import Decimal
 from ipaddress import ip_network
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ..caller import RateScope
 from ..common.text import Text
 from . import typed
-from .fields import About, Count, Name, Names, Positive, Section, Switch, Whole, one_of
+from .fields import About, Count, Name, Names, Positive, Section, Switch, Whole, length_in, one_of, rate_in
 
 TimeUnit = Literal["milliseconds", "seconds", "minutes", "hours", "days"]
-_NS = {
-    "milliseconds": 10**6,
-    "seconds": 10**9,
-    "minutes": 60 * 10**9,
-    "hours": 3600 * 10**9,
-    "days": 86_400 * 10**9,
-}
 
 _NOT_A_NETWORK = Text("{value} is not an IP address or network", "{value} 不是 IP 地址或网段")
 
@@ -78,20 +72,32 @@ class CommandRow(Section):
     scope: Scope = "global"
     observe: Observe = False
 
+    @model_validator(mode="before")
+    @classmethod
+    def _unit_as_typed(cls, row: object) -> object:
+        """`20s` names its own unit, whatever the field beside it says."""
+        if isinstance(row, dict):
+            with suppress(typed.Unreadable):  # the field names its own mistake
+                if found := typed.length(row.get("refill_period")):
+                    return row | {"refill_period": found[0], "unit": found[1]}
+        return row
+
     @property
     def period_ns(self) -> int:
-        return int(self.refill_period * _NS[self.unit])
+        return int(self.refill_period * typed.MILLISECONDS[self.unit] * 10**6)
 
 
 class EventLimit(Section):
     enabled: Enabled = True
-    rate: Annotated[Positive, About("Events a second", "每秒事件数")] = Decimal(10)
+    rate: Annotated[Positive, rate_in("seconds"), About("Events a second", "每秒事件数")] = Decimal(10)
     capacity: Burst = 30
     await_task: Annotated[
         Switch,
         About("Wait before dropping", "丢弃前先等待", "Off: drop at once.", "关闭后，超出的事件立即丢弃。"),
     ] = True
-    timeout_ms: Annotated[Whole, Field(le=60_000), About("Longest wait (ms)", "最长等待（毫秒）")] = 10
+    timeout_ms: Annotated[
+        Whole, Field(le=60_000), length_in("milliseconds"), About("Longest wait (ms)", "最长等待（毫秒）")
+    ] = 10
     scope: Scope = "channel"
     observe: Observe = False
 
@@ -99,7 +105,7 @@ class EventLimit(Section):
 class HttpLimit(Section):
     enabled: Enabled = True
     capacity: Burst = 24
-    refill: Annotated[Count, About("Requests a minute", "每分钟请求数")] = 8
+    refill: Annotated[Count, rate_in("minutes"), About("Requests a minute", "每分钟请求数")] = 8
     trusted_proxies: Annotated[
         Names,
         AfterValidator(_networks),
@@ -115,11 +121,12 @@ class HttpLimit(Section):
 
 class SendLimit(Section):
     enabled: Enabled = True
-    rate: Annotated[Positive, About("Messages a second", "每秒消息数")] = Decimal(10)
+    rate: Annotated[Positive, rate_in("seconds"), About("Messages a second", "每秒消息数")] = Decimal(10)
     capacity: Burst = 30
     max_wait_seconds: Annotated[
         Whole,
         Field(le=600),
+        length_in("seconds"),
         About(
             "Longest pile-up in one chat (s)",
             "单个会话的最长积压（秒）",
@@ -159,5 +166,7 @@ class LoopBreaker(Section):
             "不论快慢，连续多少次回应机器人而没有五分钟的停顿。",
         ),
     ] = 500
-    pause_seconds: Annotated[Count, About("Ignore the sender for (s)", "忽略对方的时长（秒）")] = 120
+    pause_seconds: Annotated[
+        Count, length_in("seconds"), About("Ignore the sender for (s)", "忽略对方的时长（秒）")
+    ] = 120
     observe: Observe = False

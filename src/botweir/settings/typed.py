@@ -12,6 +12,20 @@ from ..common.text import Text
 
 LARGEST = 10**15
 
+MILLISECONDS = {"milliseconds": 1, "seconds": 1000, "minutes": 60_000, "hours": 3_600_000, "days": 86_400_000}
+
+_TIME_UNITS = {
+    word: unit
+    for unit, words in zip(
+        MILLISECONDS,
+        ("ms 毫秒", "s sec secs 秒 秒钟", "m min mins 分 分钟", "h hr hrs 时 小时 个小时", "d 天 日"),
+        strict=True,
+    )
+    for word in (unit, unit[:-1], *words.split())
+}
+_TIME_UNIT = "|".join(_TIME_UNITS)
+_LENGTH = re.compile(rf"([0-9.,]{{1,20}}) ?({_TIME_UNIT})")
+_RATE = re.compile(rf"([0-9.,]{{1,20}}) ?[次条个]? ?(?:/|per|an?|每) ?({_TIME_UNIT})")
 _MULTIPLIERS = {
     "": 1,
     "k": 10**3,
@@ -31,21 +45,29 @@ _NUMBER = re.compile(
     r"[¥$€£]? ?(?P<sign>[-+−]?)(?P<whole>[1-9][0-9]{0,2}(?:[,_' ][0-9]{3})+|[0-9]*)(?P<rest>\.[0-9]+)?"
     rf"(?P<exponent>e[-+]?[0-9]{{1,2}})? ?(?P<multiplier>{'|'.join(_MULTIPLIERS)}) ?(?:元|tokens?)?"
 )
-_MONEY = re.compile(r"[¥$€£元]")
+_MONEY = re.compile(r"[¥$€£元块]|cny|rmb|usd|yuan", re.IGNORECASE)
 _DOTTED_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 _TIME = re.compile(r"([0-9]{1,2})(?: ?[:点时] ?(?:([0-9]{2})分?(?::00)?)?|(?= ?[ap]m))? ?([ap]m)?")
 _ID = re.compile(r"[\w\-:.@!#=+/]{1,128}", re.ASCII)
 _ROUNDED_ID = re.compile(r"[0-9]+\.[0-9]+(e\+?[0-9]+)?", re.IGNORECASE)
 _VARIABLE = re.compile(r"\{(\w+)\}")
+_NO_LIMIT = ("no limit", "unlimited", "不限", "无限", "不限制", "无限制")
 _SWITCH = {
     **dict.fromkeys(("true", "yes", "y", "on", "1", "是", "开", "开启", "启用"), True),
     **dict.fromkeys(("false", "no", "n", "off", "0", "否", "关", "关闭", "禁用"), False),
 }
 
 _NOT_A_NUMBER = Text(
-    "{value} is not a number; write it like 1000000, 1.5M or 50万",
-    "{value} 不是数字；请写成 1000000、1.5M 或 50万 这样的形式",
+    "{value} is not a number; write it like {example}", "{value} 不是数字；请写成 {example} 这样的形式"
 )
+_LIKE_TOKENS = Text("1000000, 1.5M or 50万", "1000000、1.5M 或 50万")
+_LIKE_A_COUNT = Text("20", "20")
+_LIKE_A_DECIMAL = Text("20 or 0.5", "20 或 0.5")
+_NOT_A_LENGTH = Text(
+    "{value} is not a length of time; write it like 20s, 5 min or 2 h",
+    "{value} 不是时长；请写成 20秒、5分钟 或 2小时 这样的形式",
+)
+_NOT_WHOLE_UNITS = Text("{value} is not a whole number of {unit}", "{value} 换算成 {unit} 后不是整数")
 _NOT_WHOLE = Text("{value} is not a whole number", "{value} 不是整数")
 _NOT_A_COUNT = Text(
     "{value} is a sum of money; money needs a budget with unit: cost",
@@ -75,7 +97,12 @@ _NOT_A_VARIABLE = Text("{value} is not a variable; use {choices}", "{value} 不�
 
 
 class Unreadable(ValueError):
-    def __init__(self, text: Text, value: object = None, **fields: object) -> None:
+    """`at` leads from the value that was checked to the part of it that is wrong."""
+
+    def __init__(
+        self, text: Text, value: object = None, *, at: tuple[str | int, ...] = (), **fields: object
+    ) -> None:
+        self.at = at
         shown = Text("an empty value", "空值") if is_blank(value) else repr(str(value)[:60])
         self.text = text.format(value=shown, **fields)
         super().__init__(str(self.text))
@@ -101,11 +128,11 @@ def is_blank(value: object) -> bool:
     return value is None or (isinstance(value, str) and not plain(value))
 
 
-def number(value: object) -> Decimal:
+def number(value: object, example: Text = _LIKE_A_DECIMAL) -> Decimal:
     typed = plain(str(value)).lower()
     found = _NUMBER.fullmatch(typed) if len(typed) <= 40 else None
     if not found or not (found["whole"] or found["rest"]):
-        raise Unreadable(_NOT_A_NUMBER, value)
+        raise Unreadable(_NOT_A_NUMBER, value, example=example)
     digits = re.sub(r"\D", "", found["whole"]) + (found["rest"] or "") + (found["exponent"] or "")
     size = Decimal(digits) * _MULTIPLIERS[found["multiplier"]]
     if size > LARGEST:
@@ -113,17 +140,62 @@ def number(value: object) -> Decimal:
     return -size if found["sign"] in ("-", "−") else size
 
 
-def whole(value: object) -> int:
+def whole(value: object, example: Text = _LIKE_TOKENS) -> int:
     if type(value) is int and abs(value) <= LARGEST:  # as every saved limit comes back
         return value
     if isinstance(value, str) and _DOTTED_THOUSANDS.fullmatch(plain(value)):
         raise Unreadable(_AMBIGUOUS, value)
-    size = number(value)
     if _MONEY.search(plain(str(value))):
         raise Unreadable(_NOT_A_COUNT, value)
+    size = number(value, example)
     if size != int(size):
         raise Unreadable(_NOT_WHOLE, value)
     return int(size)
+
+
+def limit(value: object) -> int:
+    """In tokens, with -1 for none."""
+    return -1 if isinstance(value, str) and plain(value).lower() in _NO_LIMIT else whole(value)
+
+
+def count(value: object) -> int:
+    return whole(without(value, "次", "条", "个", "轮", "uses", "times"), _LIKE_A_COUNT)
+
+
+def without(value: object, *signs: str) -> object:
+    """Without the sign that people write beside a number, such as the % of `80%`."""
+    if isinstance(value, str):
+        typed = plain(value).lower()
+        for sign in signs:
+            if (bare := typed.removeprefix(sign).removesuffix(sign)) not in (typed, ""):
+                return bare
+    return value
+
+
+def length(value: object) -> tuple[Decimal, str] | None:
+    """`20s` as its number and its unit. None: it is not written so."""
+    found = _LENGTH.fullmatch(plain(str(value)).lower())
+    return (number(found[1]), _TIME_UNITS[found[2]]) if found else None
+
+
+def length_in(unit: str, value: object) -> object:
+    """A whole number of `unit`s, which a bare number is already."""
+    if found := length(value):
+        size = found[0] * MILLISECONDS[found[1]] / MILLISECONDS[unit]
+        if size != int(size):
+            raise Unreadable(_NOT_WHOLE_UNITS, value, unit=unit)
+        return int(size)
+    if not _NUMBER.fullmatch(plain(str(value)).lower()[:41]):
+        raise Unreadable(_NOT_A_LENGTH, value)
+    return value
+
+
+def rate_in(unit: str, value: object) -> object:
+    """`30/min` as so many in each `unit`, which a bare number is already."""
+    found = _RATE.fullmatch(plain(str(value)).lower())
+    if not found:
+        return value
+    return round(number(found[1]) * MILLISECONDS[unit] / MILLISECONDS[_TIME_UNITS[found[2]]], 6)
 
 
 def money(value: object) -> Decimal:

@@ -42,13 +42,16 @@ class Form:
 
     def save(self, changed: Mapping[str, Any], running: Settings) -> None:
         """All else stays as it was typed, mistakes included."""
+        self.write(lay_over(self.config, running, changed))
+        self._good.keep(_content(dump(running) | dict(changed)))
+
+    def write(self, values: Mapping[str, Any]) -> None:
         before = dict(self.config)
         try:
-            self.config.save_config(to_form(lay_over(before, running, changed)))
+            self.config.save_config(to_form(values))
         except OSError as error:
             self.config.update(before)
             raise BotweirError(_NOT_SAVED.format(error=error)) from error
-        self._good.keep(_content(dump(running) | dict(changed)))
         # The change may have mended a mistake that kept the rest of the form out of force.
         asyncio.get_running_loop().call_soon(self._on_saved)
 

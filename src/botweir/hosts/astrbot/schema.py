@@ -11,6 +11,8 @@ from typing import Any
 from ...common.text import Language, Text
 from ...settings.describe import Described, describe
 
+UNUSED = frozenset({"http_limit"})  # AstrBot gives a plugin no way to limit its HTTP server
+
 _LOCALES: dict[str, Language] = {"zh-CN": "zh", "en-US": "en"}
 _TYPES = {"switch": "bool", "message": "text", "list": "list", "section": "object", "rows": "template_list"}
 _NAME = Text("botweir: traffic and spend guard", "botweir 流量与用量守卫")
@@ -18,6 +20,8 @@ _SUMMARY = Text(
     "Flood and command limits, and LLM budgets per group and member that hold under bursts.",
     "刷屏与指令限流，以及按群、按成员的 LLM 额度，并发时也不会超支。",
 )
+# AstrBot saves whatever is typed, so a new row must say what it cannot do without.
+_REQUIRED = Text("{title} (required)", "{title}（必填）")
 _PAGE = Text("Dashboard", "仪表盘")
 
 
@@ -84,7 +88,7 @@ def _entry(field: Described) -> dict[str, Any]:
     if field.kind == "section":
         entry["items"] = _schema(field.fields)
     else:
-        entry["default"] = _value(field, None)
+        entry["default"] = _value(field, field.choices[0] if field.required and field.choices else None)
     if field.kind == "rows":
         row = {"name": field.about.title.zh, "display_item": field.fields[0].key}
         entry["templates"] = {_row_name(field): row | {"items": _schema(field.fields)}}
@@ -92,13 +96,14 @@ def _entry(field: Described) -> dict[str, Any]:
         entry["options"] = list(field.choices)
     if field.about.source == "provider":
         entry["_special"] = "select_provider"
-    if field.key == "http_limit":
-        entry["invisible"] = True  # AstrBot gives a plugin no way to limit its HTTP server
+    if field.key in UNUSED:
+        entry["invisible"] = True
     return entry
 
 
 def _label(field: Described, language: Language) -> dict[str, str]:
-    label = {"description": field.about.title.pick(language), "hint": field.about.help.pick(language)}
+    title = _REQUIRED.format(title=field.about.title) if field.required else field.about.title
+    label = {"description": title.pick(language), "hint": field.about.help.pick(language)}
     return {key: text for key, text in label.items() if text}
 
 
