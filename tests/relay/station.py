@@ -142,8 +142,8 @@ class Station:
 
     async def tell_of(self, refused, group="", user=""):
         """As the proxy does."""
-        async with self.relay.errand(str(group), str(user), Request("main")) as errand:
-            await errand.refuse(refused)
+        async with self.relay.trace(str(group), str(user), Request("main")) as traced:
+            await traced.refuse(refused)
 
     async def _listen(self, handler):
         runner = web.ServerRunner(web.Server(handler, handler_cancellation=True), shutdown_timeout=0.1)

@@ -29,9 +29,9 @@ def status(config: Config = None, data: Data = DATA_DIR) -> None:
     """Print today's usage. 显示今日用量。"""
     import asyncio
 
-    from ..hosts.gateway.today import today
     from ..settings.file import SettingsFile
     from ..weir import Weir
+    from .today import today
 
     weir = Weir(SettingsFile.named(config, data).start(), data)
     usage = asyncio.run(today(weir))

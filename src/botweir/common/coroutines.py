@@ -1,16 +1,26 @@
-"""Lets code that is written once, as coroutines, serve callers that have no event loop."""
+"""Two ways to wait that asyncio lacks."""
 
-from collections.abc import Coroutine
+import asyncio
+import math
+import time
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
 def finish(steps: Coroutine[Any, Any, T]) -> T:
-    """The result of a coroutine that may block, but never suspends."""
+    """Run a coroutine that may block but never suspends, so that its code serves synchronous callers too."""
     try:
         steps.send(None)
     except StopIteration as end:
         result: T = end.value
         return result
     raise RuntimeError("a synchronous caller had to wait for an event loop")
+
+
+async def until(condition: Callable[[], object], seconds: float = math.inf) -> None:
+    """Poll, for at most `seconds`. It is for shutting down, where no one event says that all has ended."""
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:  # noqa: ASYNC110
+        await asyncio.sleep(0.02)

@@ -64,6 +64,11 @@ def words_of(message: object) -> str:
     return "".join(str((part.get("data") or {}).get("text", "")) for part in parts)
 
 
+def plain(text: str) -> list[dict[str, Any]]:
+    """A message that stays text, whatever codes it has."""
+    return [{"type": "text", "data": {"text": text}}]
+
+
 def kind_of(post_type: object, notice_type: object, sub_type: object) -> Kind:
     if post_type == "message":
         return "message"

@@ -68,7 +68,7 @@ class Sending:
                 if text == "":
                     return {"message_id": 0}
                 if text:
-                    params["message"] = [{"type": "text", "data": {"text": text}}]
+                    params["message"] = onebot.plain(text)
             # Without `self_id` the client uses its only connection.
             account = params.get("self_id") or next(iter(onebot_accounts(api)), "")
             if not await _admit(Send(self._weir, str(account), to)):

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import time
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -13,6 +12,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from ...admin.site.server import AdminSite
+from ...common.coroutines import until
 from ...common.problems import log
 from ...common.text import BotweirError, Text
 from ...rate import http
@@ -20,6 +20,7 @@ from ...settings.file import SettingsFile
 from ...settings.model import Settings
 from ...settings.parse import parse
 from .access import Access
+from .address import URL_FILE
 from .checks import refuse_mistakes
 from .dashboard import serve_site, site_request
 from .host import GatewayHost
@@ -28,7 +29,6 @@ from .peers import is_local, is_loopback
 from .proxy.paths import Target, target_of
 from .proxy.proxy import Proxy
 from .set_up import SetUp
-from .today import URL_FILE
 
 _REPLY_SECONDS = 1
 _OWN_PARTS = ("ws", "healthz", "metrics")
@@ -120,9 +120,7 @@ class Gateway:
         if count := self.proxy.in_flight:
             seconds = self.weir.settings.gateway.drain_seconds
             log.info("%s", _DRAINING.format(count=count, seconds=seconds))
-            deadline = time.monotonic() + seconds
-            while self.proxy.in_flight and not self.hurry and time.monotonic() < deadline:  # noqa: ASYNC110
-                await asyncio.sleep(0.02)
+            await until(lambda: self.hurry or not self.proxy.in_flight, seconds)
             if self.relay.accounts and not self.hurry:
                 await asyncio.sleep(_REPLY_SECONDS)
 

@@ -62,7 +62,7 @@ class SendHooks:
                 if instead == "":
                     return {"message_id": 0} if bot.type == ONEBOT else None
                 if instead:
-                    segments = [{"type": "text", "data": {"text": instead}}]
+                    segments = onebot.plain(instead)
                     data[field] = segments if bot.type == ONEBOT else instead
             if to and not await self._send(bot, to).admit():
                 raise _dropped(bot)

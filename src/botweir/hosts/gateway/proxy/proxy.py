@@ -18,8 +18,8 @@ from ....llm.failures import Failure
 from ....llm.request import Request
 from ....weir import Weir
 from ..access import Access
-from ..relay.errand import Errand
 from ..relay.relay import Relay
+from ..relay.traced_call import TracedCall
 from .callers import take_caller, take_user_field
 from .client import Body, Client, passed_on, read_answer
 from .errors import Rejection, busy, from_refusal, invalid
@@ -131,16 +131,16 @@ class Proxy:
         post = Post(target.route, api.decode(await share.read(request)))
         group, user = take_caller(request.headers, target.group, post.body)
         asked = api.read(post)._replace(seller=str(home.base))
-        async with self._relay.errand(group, user, asked) as errand:
-            if errand.may_be_stopped:
+        async with self._relay.trace(group, user, asked) as traced:
+            if traced.may_be_stopped:
                 raise busy(BUSY)
-            call = self._weir.meter_request(errand.caller, asked, fallback=self._may_move(home, asked))
-            return await self._exchange(request, home, Exchange(call, api, post), errand, share)
+            call = self._weir.meter_request(traced.caller, asked, fallback=self._may_move(home, asked))
+            return await self._exchange(request, home, Exchange(call, api, post), traced, share)
 
     async def _exchange(
-        self, request: web.BaseRequest, home: Upstream, exchange: Exchange, errand: Errand, share: Share
+        self, request: web.BaseRequest, home: Upstream, exchange: Exchange, traced: TracedCall, share: Share
     ) -> web.StreamResponse:
-        call, forward = exchange.call, Forward(self._client, request, exchange, errand.end_in_turn)
+        call, forward = exchange.call, Forward(self._client, request, exchange, traced.end_in_turn)
         try:
             response = await call.outlast(
                 self._run(request, home, exchange, forward, share), forward.patience
@@ -148,10 +148,10 @@ class Proxy:
         except Refused as refused:
             # A group that may not have its embeddings or pictures can still chat, with the fallback model.
             if call.request.purpose not in (*NOT_TALK, LISTED_PURPOSE) or refused.reason != "no_fallback":
-                await errand.refuse(refused)
+                await traced.refuse(refused)
             raise from_refusal(refused) from None
         if call.vendor_refusal and self._relay.accounts:
-            await errand.refuse(call.vendor_refusal)
+            await traced.refuse(call.vendor_refusal)
             if not response.prepared:
                 # Bots post errors in the chat. The relay knows our words, and keeps them out.
                 status = response.status if response.status >= 400 else 402

@@ -11,7 +11,7 @@ from ....common.problems import log
 from ....common.recent import Recent
 from ....common.text import Text
 from ....weir import Weir
-from ...onebot import identity
+from ...onebot import identity, plain
 from .backlog import Backlog
 from .frames import Report, Sender, Subject, is_own_echo, own_echo, read_data, wire_id
 from .send_queue import SendQueue
@@ -28,7 +28,7 @@ _REFUSED = Text(
 )
 
 
-class Account:
+class BotAccount:
     """It outlasts its connections. `key` is its QQ number or, where that comes later, its address."""
 
     def __init__(self, weir: Weir, key: str) -> None:
@@ -42,7 +42,7 @@ class Account:
 
     async def say(self, to: Caller, text: str) -> bool:
         """Send plain text, paced like the bot's own messages. Returns whether QQ took it."""
-        message = [{"type": "text", "data": {"text": text}}]
+        message = plain(text)
         if to.in_group:
             action, params = "send_group_msg", {"group_id": wire_id(to.account), "message": message}
         else:

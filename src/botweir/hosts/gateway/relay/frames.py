@@ -81,7 +81,7 @@ class Report(Struct, gc=False):
     echo: Raw = Raw(b"null")
 
 
-class Params(Struct, gc=False):
+class ActionParams(Struct, gc=False):
     message_type: Any = None
     group_id: Any = None
     user_id: Any = None
@@ -94,11 +94,11 @@ class Action(Struct, gc=False):
     """From the bot: a call of the OneBot API."""
 
     action: Any = None
-    params: Params | _NoObject = None
+    params: ActionParams | _NoObject = None
     echo: Raw = Raw(b"null")
 
     def recipient(self) -> Caller | None:
-        params = msgspec.structs.asdict(self.params) if isinstance(self.params, Params) else {}
+        params = msgspec.structs.asdict(self.params) if isinstance(self.params, ActionParams) else {}
         return onebot.recipient(self.action, params)
 
 

@@ -17,7 +17,7 @@ from ....common.problems import log
 from ....common.text import Text
 from ....guard.sending import DROPPED
 from ...onebot import TOO_MANY, identity
-from .account import Account
+from .account import BotAccount
 from .backlog import Outgoing
 from .frames import Action, Malformed, Report, failure, read_action, read_report, success
 from .routes import LARGEST_FRAME, Destination
@@ -47,7 +47,7 @@ _BROKEN = Text("A OneBot connection failed: {error}", "OneBot 连接出错：{er
 class Link:
     def __init__(self, screen: Screen, route: Destination, qq: Socket, bot: Socket) -> None:
         self.route = route
-        self.account = Account(screen.weir, route.account)  # a stand-in until the link is accepted
+        self.account = BotAccount(screen.weir, route.account)  # a stand-in until the link is accepted
         self.is_accepted = False
         self._screen = screen
         # Several bots may dial one QQ account, and each is owed its own copy of a message.

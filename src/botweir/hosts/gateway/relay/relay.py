@@ -9,16 +9,17 @@ from functools import partial
 from aiohttp import web
 
 from ....caller import Caller
+from ....common.coroutines import until
 from ....common.problems import log
 from ....common.text import Text
 from ....host import Choice, Tell
 from ....llm.request import Request
 from ....weir import Weir
 from ...onebot import identity
-from .errand import Errand
 from .link import Link
 from .routes import Dialler, Unrouted, find_route, upgrade
 from .screen import Screen
+from .traced_call import TracedCall
 
 MOST_LINKS = 512
 
@@ -54,9 +55,8 @@ class Relay:
     async def close(self, hurry: Callable[[], bool] = lambda: False) -> None:
         """Frames that wait, such as paced replies, get `gateway.drain_seconds` to leave, or until `hurry`."""
         self._is_closed = True
-        deadline = time.monotonic() + self._weir.settings.gateway.drain_seconds
-        while any(link.has_backlog for link in self._links) and not hurry() and time.monotonic() < deadline:  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
+        seconds = self._weir.settings.gateway.drain_seconds
+        await until(lambda: hurry() or not any(link.has_backlog for link in self._links), seconds)
         for link in self._links:
             link.stop()
         await asyncio.gather(*(ended.wait() for ended in self._links.values()))
@@ -73,9 +73,9 @@ class Relay:
             self._screen.run(self._learn_names())
         return caller
 
-    def errand(self, group_id: str, user_id: str, request: Request) -> Errand:
+    def trace(self, group_id: str, user_id: str, request: Request) -> TracedCall:
         """For a model call that names these ids, either of which may be empty."""
-        return Errand(self._screen, self.caller, group_id, user_id, request)
+        return TracedCall(self._screen, self.caller, group_id, user_id, request)
 
     async def groups(self) -> list[Choice]:
         if self._links and self._names_are_due():

@@ -15,10 +15,10 @@ from ....rate.vocabulary import Intent, Vocabulary
 from ....weir import Weir
 from ...onebot import identity, kind_of, seconds
 from ..inference.heard import Heard
-from .account import Account
+from .account import BotAccount
 from .askers import Askers
 from .directory import Directory
-from .frames import Action, Params, Report, read_message
+from .frames import Action, ActionParams, Report, read_message
 from .message import content
 
 T = TypeVar("T")
@@ -36,12 +36,12 @@ class Screen:
     def __init__(self, weir: Weir) -> None:
         self.weir = weir
         self.directory = Directory()
-        self.accounts: dict[str, Account] = {}
+        self.accounts: dict[str, BotAccount] = {}
         self.askers = Askers(weir)
-        self._errands: set[asyncio.Task[Any]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
         self._learn_words()
 
-    def admit(self, event: Report, account: Account, receiver: str) -> Passage | None:
+    def admit(self, event: Report, account: BotAccount, receiver: str) -> Passage | None:
         """None: drop the event. The bot's own messages and meta events are never screened."""
         if event.post_type != "message":
             return self._admit_notice(event, account, receiver)
@@ -74,7 +74,7 @@ class Screen:
         if heard and (account := self.accounts.get(heard.account)):
             self.run(self._say_why(account, refused, heard.message))
 
-    def replaces(self, action: Action, account: Account, to: Caller) -> bool:
+    def replaces(self, action: Action, account: BotAccount, to: Caller) -> bool:
         """Note a message of the bot's. True: it reports a refused call, and gives way to the stop message.
 
         Most bots report every failed call in the chat, which would let anyone make them flood.
@@ -82,7 +82,7 @@ class Screen:
         complaints = self.weir.complaints
         if not (complaints.are_expected or self.askers.knows(to)):
             return False
-        raw = (action.params if isinstance(action.params, Params) else Params()).message
+        raw = (action.params if isinstance(action.params, ActionParams) else ActionParams()).message
         texts, _, quote, has_more = content(read_message(raw) if len(raw) <= _LONGEST_COMPLAINT else None)
         said = "".join(texts)
         if self.askers.replied(to, "" if has_more else said, quote):
@@ -93,28 +93,28 @@ class Screen:
             self.run(self._say_why(account, here, Message(to, addressed_by="dialogue")))
         return bool(refused)
 
-    def run(self, errand: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def run(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Do something that no frame should wait for."""
-        task = asyncio.create_task(errand)
-        self._errands.add(task)
-        task.add_done_callback(self._errand_done)
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._task_done)
         return task
 
     def close(self) -> None:
         self.askers.close()
-        for errand in self._errands:
-            errand.cancel()
+        for task in self._tasks:
+            task.cancel()
 
-    def _errand_done(self, errand: asyncio.Task[Any]) -> None:
-        self._errands.discard(errand)
-        if not errand.cancelled() and (error := errand.exception()):
+    def _task_done(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
             log.error("botweir: the relay could not finish a task", exc_info=error)
 
     def _learn_words(self) -> None:
         self._settings = self.weir.settings
         self._vocabulary = Vocabulary(self._settings, self.weir.cooldowns.table.names, command.NAMES)
 
-    def _admit_notice(self, event: Report, account: Account, receiver: str) -> Passage | None:
+    def _admit_notice(self, event: Report, account: BotAccount, receiver: str) -> Passage | None:
         caller = self.directory.caller(identity(event.group_id), identity(event.user_id), "")
         kind = kind_of(event.post_type, event.notice_type, event.sub_type)
         message = Message(caller, kind=kind, bot=receiver, sent_at=seconds(event.time))
@@ -125,7 +125,7 @@ class Screen:
             message.addressed_by = "mention" if caller.in_group else "private"
         return caller, delay, None, False, partial(self.askers.read, message, (), account.key, has_more=False)
 
-    def _arrive(self, account: Account, message: Message) -> float | None:
+    def _arrive(self, account: BotAccount, message: Message) -> float | None:
         passes, reply, delay = self.weir.messages.arrive(message)
         if reply:
             self._say(account, message.caller, reply)
@@ -143,14 +143,14 @@ class Screen:
         return intent
 
     async def _by_author(
-        self, account: Account, message: Message, texts: list[str], mentions: tuple[str, ...], quote: str
+        self, account: BotAccount, message: Message, texts: list[str], mentions: tuple[str, ...], quote: str
     ) -> bool:
         intent = self._read(message, texts, "quote" if await account.wrote(quote) else "")
         check = self._plan(account, message, intent, mentions)
         return check is None or await check()
 
     def _plan(
-        self, account: Account, message: Message, intent: Intent | None, mentions: tuple[str, ...]
+        self, account: BotAccount, message: Message, intent: Intent | None, mentions: tuple[str, ...]
     ) -> Check | None:
         """What a message must still pass."""
         if intent and intent.quota is not None:
@@ -162,7 +162,7 @@ class Screen:
         return None
 
     async def _answer_quota(
-        self, account: Account, message: Message, arguments: str, mentions: tuple[str, ...]
+        self, account: BotAccount, message: Message, arguments: str, mentions: tuple[str, ...]
     ) -> bool:
         if self.weir.messages.claim(message):
             ours = {"all", *(known.self_id for known in self.accounts.values())}
@@ -172,7 +172,7 @@ class Screen:
             )
         return False
 
-    async def _check(self, account: Account, message: Message, wakes: bool) -> bool:
+    async def _check(self, account: BotAccount, message: Message, wakes: bool) -> bool:
         if wakes and not await self.weir.messages.admit_chat(message):
             return False
         verdict = await self.weir.messages.admit_command(message, message.commands)
@@ -181,25 +181,25 @@ class Screen:
         self._say(account, message.caller, verdict.reply)
         return verdict.passes
 
-    def _expect_call(self, account: Account, message: Message, *, is_chat: bool) -> None:
+    def _expect_call(self, account: BotAccount, message: Message, *, is_chat: bool) -> None:
         """The message goes on even if the budget is spent: it may be for a feature that needs no model."""
         if is_chat:
             self.run(self._say_if_stopped(account, message))
 
-    async def _say_if_stopped(self, account: Account, message: Message) -> None:
+    async def _say_if_stopped(self, account: BotAccount, message: Message) -> None:
         if refused := await self.weir.admission.precheck(message.caller, record=False):
             await self._say_why(account, refused, message)
 
-    async def _say_why(self, account: Account, refused: Refused, message: Message) -> None:
+    async def _say_why(self, account: BotAccount, refused: Refused, message: Message) -> None:
         if account.send_queues and (notice := await self.weir.messages.explain(refused, message)):
             await account.say(refused.caller, notice)
 
-    def _say(self, account: Account, to: Caller, text: str | None) -> None:
+    def _say(self, account: BotAccount, to: Caller, text: str | None) -> None:
         if text:
             self.run(account.say(to, text))
 
 
-def _address(caller: Caller, account: Account, mentions: tuple[str, ...], quote: str) -> Address:
+def _address(caller: Caller, account: BotAccount, mentions: tuple[str, ...], quote: str) -> Address:
     if not caller.in_group:
         return "private"
     return "mention" if account.self_id in mentions else "quote" if quote and account.sent(quote) else ""

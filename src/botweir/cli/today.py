@@ -7,13 +7,12 @@ from typing import Any
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
-from ...admin.api.params import Params
-from ...admin.api.usage import usage
-from ...admin.site.access import TOKEN_FILE, TOKEN_VARIABLE
-from ...common.text import BotweirError, Text
-from ...weir import Weir
-
-URL_FILE = "gateway-url"
+from ..admin.api.params import Params
+from ..admin.api.usage import usage
+from ..admin.site.access import TOKEN_FILE, TOKEN_VARIABLE
+from ..common.text import BotweirError, Text
+from ..hosts.gateway.address import URL_FILE
+from ..weir import Weir
 
 _NO_DATA = Text(
     "There is no data folder at {path}. Name the gateway's with --data.",

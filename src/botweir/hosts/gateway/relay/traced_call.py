@@ -11,7 +11,7 @@ from ..inference.matcher import Finding
 from .screen import Screen
 
 
-class Errand:
+class TracedCall:
     """Entering finds `caller`. The ids that the call names win, and the chat may show the rest."""
 
     def __init__(
