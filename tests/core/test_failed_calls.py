@@ -120,3 +120,15 @@ def test_geminis_usage_is_read_in_both_spellings():
     sdk = {"prompt_token_count": 1000, "cached_content_token_count": 900, "total_token_count": 1600}
     wire = {"promptTokenCount": 1000, "cachedContentTokenCount": 900, "totalTokenCount": 1600}
     assert parse_usage(sdk) == parse_usage(wire | {"candidatesTokenCount": 100}) == Usage(100, 900, 600)
+
+
+async def test_a_timeout_inside_a_task_group_is_not_free(start):
+    weir = await start()
+
+    async def time_out():
+        raise httpx.ReadTimeout("slow")
+
+    with pytest.raises(ExceptionGroup):
+        async with weir.meter(Caller(1, 7), "main", "hello"), asyncio.TaskGroup() as tasks:
+            tasks.create_task(time_out())
+    assert (await spent(weir))["1"] > 0
