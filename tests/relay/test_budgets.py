@@ -18,7 +18,7 @@ SMALL = {"daily_token_limit": 1000, "alerts": {"enabled": False}, **WORDS}
 async def settled(station, qq, bot):
     """Wait until the relay has said all that it is going to."""
     await passed(qq, bot)
-    await until(lambda: len(station.relay._screen._errands) == len(station.relay._links))
+    await until(lambda: len(station.relay._screen._tasks) == len(station.relay._links))
 
 
 async def test_only_at_drops_wake_words_and_nothing_else(station):
