@@ -1,4 +1,4 @@
-"""The object that hosts talk to."""
+"""The object that hosts talk to. It puts the services of `guard/` together and runs their chores."""
 
 import asyncio
 import os
@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from .budget.meters import Call, Purpose
 from .budget.periods import HOUR_MS
+from .budget.refusal import Refused
 from .caller import Caller
 from .common.problems import log
-from .common.text import BotweirError, Text
-from .guard import shared_settings
+from .common.text import Text
 from .guard.admission import Admission
 from .guard.alerts import Alerts
 from .guard.complaints import Complaints
@@ -25,6 +25,7 @@ from .guard.payers import Payers
 from .guard.pricing import Pricing
 from .guard.refusals import Refusals
 from .guard.sending import Sending
+from .guard.settings_changes import SettingsChanges
 from .guard.traffic import Traffic
 from .host import Host
 from .llm.request import Request
@@ -32,16 +33,13 @@ from .llm.size import size_of
 from .llm.trim import Trimmed, fit_window, trim
 from .rate.loops import Loops
 from .settings.model import Settings
-from .settings.parse import dump, parse
+from .settings.parse import parse
 from .store.base import HOLD_LIFE_MS, Retention
 
 M = TypeVar("M")
 
 _NEEDS_RESTART = Text(
     "The new `store` takes effect at the next start.", "新的 store 设置将在下次启动时生效。"
-)
-_NOT_TAKEN = Text(
-    "Settings from another node could not be applied: {error}", "无法应用来自其他节点的配置：{error}"
 )
 _RESET = Text("The day resets at {time}, {zone} time.", "每日于 {time} 刷新（时区 {zone}）。")
 
@@ -52,6 +50,7 @@ class Health(NamedTuple):
     problems: int
     calls_in_flight: int
     calls_waiting: int
+    calls_abandoned: int  # still read to their end, although their callers have given up
     activity: Mapping[str, int]  # refusals and switches since the start, by kind
 
 
@@ -81,6 +80,15 @@ class Weir(Core):
         self.pricing = Pricing(self)
         self.grants = Grants(self, self.admission.pacing)
         self.alerts = Alerts(self, self.sending)
+        self._connect()
+        self.on_configured: list[Callable[[], None]] = []
+        self.on_closed: list[Callable[[], None]] = []
+        self._store_url = self.settings.store
+        self._changes = SettingsChanges(self, self.configure)
+        self._chores: list[asyncio.Task[None]] = []
+
+    def _connect(self) -> None:
+        """Say which services hear of each booked call, and of each stopped one."""
         self.metering.listeners += (
             self.histories.booked,
             self.refusals.observe,
@@ -91,12 +99,6 @@ class Weir(Core):
         )
         self.refusals.listeners.append(self.alerts.watch)
         self.metering.listeners.append(lambda call, _: self.note_spend(call.at))
-        self.on_configured: list[Callable[[], None]] = []
-        self.on_closed: list[Callable[[], None]] = []
-        self._store_url = self.settings.store
-        self._shared_settings = shared_settings.SharedSettings(self.store)
-        self._saving = asyncio.Lock()
-        self._chores: list[asyncio.Task[None]] = []
 
     async def __aenter__(self) -> Self:
         await self.open()
@@ -123,14 +125,14 @@ class Weir(Core):
             (600, self._purge_safely),
         ]
         if self.store.shared:
-            chores.append((1, self._take_shared_settings))
+            chores.append((1, self._changes.take_shared))
         self._chores = [asyncio.create_task(_repeat(*chore)) for chore in chores]
 
     async def close(self, drain: float = 0) -> None:
         """Give calls in flight `drain` seconds to end; those that do not are booked as estimates."""
         if not self._chores:
             return
-        await self.metering.drain(drain)
+        await self.drain(drain)
         for listener in list(self.on_closed):
             listener()
         await self.alerts.finish()
@@ -143,6 +145,35 @@ class Weir(Core):
         self.clock.save()
         await self.periods.sync()
         await self.store.close()
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it takes calls."""
+        return not self.admission.closed
+
+    async def drain(self, seconds: float) -> None:
+        """The first step of closing, for a host that must end its calls before its connections."""
+        await self.metering.drain(seconds)
+
+    def assume_billed(self) -> None:
+        """The host is about to cut off the calls in flight. Their vendors have them, and will bill them."""
+        for call in self.metering.open_calls.values():
+            call.saw("")
+
+    async def flush_alerts(self) -> None:
+        """For a host that loses its way to the chat before it closes the weir."""
+        await self.alerts.finish()
+
+    def is_admin(self, caller: Caller) -> bool:
+        return self.rules.is_admin(caller)
+
+    async def precheck(self, caller: Caller, *, record: bool = True) -> Refused | None:
+        """The refusal that any call by this caller would meet now. With `record` it goes into Activity."""
+        return await self.admission.precheck(caller, record=record)
+
+    def fallback_model(self) -> str | None:
+        """None: its provider is missing, which the admins are told."""
+        return self.admission.fallback_model()
 
     def meter(
         self,
@@ -191,8 +222,7 @@ class Weir(Core):
         self.sending.configure()
         self.cooldowns.configure()
         self.admission.queues.wake_all()
-        for key in [key for key in self.problems.current if key.startswith("fallback")]:
-            self.problems.clear(key)
+        self.problems.clear_all("fallback")
         if self.settings.store == self._store_url:
             self.problems.clear("restart")
         else:
@@ -211,6 +241,7 @@ class Weir(Core):
             len(self.problems.current),
             len(self.metering.open_calls),
             len(self.admission.queues),
+            len(self.metering.abandoned),
             self.activity.counts,
         )
 
@@ -221,36 +252,7 @@ class Weir(Core):
     async def change_settings(self, edit: Callable[[dict[str, Any]], None]) -> None:
         """Let `edit` change the settings (as JSON values); keep, apply and share the result."""
         # A closed tab cancels its request, which must not leave a change kept but not in force.
-        await asyncio.shield(self._change_and_share(edit))
-
-    async def _change_and_share(self, edit: Callable[[dict[str, Any]], None]) -> None:
-        async with self._saving:
-            before, after = await self._change(edit)
-            if self.store.shared:
-                await self._shared_settings.publish(before, after)
-
-    async def _change(self, edit: Callable[[dict[str, Any]], None]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Returns the values before and after."""
-        before, values = dump(self.settings), dump(self.settings)
-        edit(values)
-        settings = parse(values)
-        after = dump(settings)
-        if changed := {key: value for key, value in after.items() if value != before[key]}:
-            await self.host.save_settings(changed)
-            self.configure(settings)
-        return before, after
-
-    async def _take_shared_settings(self) -> None:
-        async with self._saving:
-            news = await self._shared_settings.news()
-            try:
-                if news:
-                    await self._change(lambda values: shared_settings.apply(news, values))
-                    self._shared_settings.taken(news)
-            except BotweirError as error:
-                self.problems.report("shared-settings", _NOT_TAKEN.format(error=error.text))
-            else:
-                self.problems.clear("shared-settings")
+        await asyncio.shield(self._changes.make(edit))
 
     async def _tick(self) -> None:
         self.clock.watch()

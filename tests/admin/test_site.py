@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from botweir.admin.site.server import AdminSite, Request
+from botweir.admin.site.server import AdminSite, SiteRequest
 
 TOKEN = "correct horse"
 
@@ -17,7 +17,7 @@ def _no_token_from_outside(monkeypatch):
 def request(path="/api/status", body=None, peer="192.0.2.1", forwarded_for=(), **headers):
     headers = {"host": "bot.example:8720"} | {key.replace("_", "-"): v for key, v in headers.items()}
     method, content = ("GET", b"") if body is None else ("POST", json.dumps(body).encode())
-    return Request(method, path, {}, headers, peer, forwarded_for, content)
+    return SiteRequest(method, path, {}, headers, peer, forwarded_for, content)
 
 
 async def status(site, *arguments, **options):

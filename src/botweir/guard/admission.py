@@ -140,12 +140,12 @@ class Admission:
             if not reading.budget.meter.purposes and (caller.plugin or not reading.budget.meter.plugins)
         ]
         deciding = _stopped_for_any_model(readings)
-        ladder = _in_fallback([reading for reading in readings if not reading.budget.meter.models])
+        moved_by = _in_fallback([reading for reading in readings if not reading.budget.meter.models])
         reason: Reason
         if deciding:
             reason = "spent"
-        elif ladder and self.fallback_model() is None:
-            reason, deciding = "no_fallback", ladder
+        elif moved_by and self.fallback_model() is None:
+            reason, deciding = "no_fallback", moved_by
         else:
             return None
         return (
@@ -199,7 +199,7 @@ class Admission:
         core, caller = self._core, demand.caller
         now, model, fallback = core.clock.now(), demand.model, False
         known = None if self._books is core.store else self._books.levels
-        ladder: Reading | None = None  # what moved the call, which may not cover the fallback model
+        moved_by: Reading | None = None  # what moved the call, which may not cover the fallback model
         while True:
             budgets = await self.pacing.budgets(caller, now, model, demand.purpose, known)
             if not (budgets or fallback):
@@ -218,14 +218,14 @@ class Admission:
                 return Admitted(now, model, fallback, budgets)
             readings = read(budgets, dict(zip(meters, levels, strict=True)))
             if taken:
-                if ladder:
-                    self._refusals.note_passage(caller, ladder, model)
+                if moved_by:
+                    self._refusals.note_passage(caller, moved_by, model)
                 return Admitted(now, model, fallback, budgets)
 
-            # The ladder goes first: the fallback model answers to other budgets than the main one.
+            # The move goes first: the fallback model answers to other budgets than the main one.
             stop = _stopped_for_any_model(readings)
-            if not (fallback or stop) and (ladder := _in_fallback(readings)):
-                model, fallback = self._fallback_for(demand, ladder), True
+            if not (fallback or stop) and (moved_by := _in_fallback(readings)):
+                model, fallback = self._fallback_for(demand, moved_by), True
                 continue
             deciding = strictest(readings)
             if deciding and deciding.state == "stopped":
@@ -256,10 +256,10 @@ class Admission:
         bounded = (claim.meter for claim in wanted if claim.below is not None)
         return next((meter for meter in bounded if Place(meter, lane) in self.queues), None)
 
-    def _fallback_for(self, demand: Demand, ladder: Reading) -> str:
+    def _fallback_for(self, demand: Demand, moved_by: Reading) -> str:
         model = self.fallback_model() if demand.fallback is True else demand.fallback
         if not isinstance(model, str):
-            raise self._refusals.record("no_fallback", demand.caller, ladder)
+            raise self._refusals.record("no_fallback", demand.caller, moved_by)
         return model
 
 

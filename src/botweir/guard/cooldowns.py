@@ -37,22 +37,22 @@ def take_all(
 
     Takes (bucket, enforced) pairs. The result is each bucket's remaining tokens and wait in ns.
     """
-    cells, outcomes, refused = [], [], False
+    updated, outcomes, refused = [], [], False
     for index, (bucket, enforced) in enumerate(buckets):
         value = values[index]
         state, remaining, wait = bucket.take(int(value) if value else None, now_ms * _MS)
-        cells.append(Value(str(state), bucket.full_at(state) // _MS + 1))
+        updated.append(Value(str(state), bucket.full_at(state) // _MS + 1))
         outcomes.append((remaining, wait or 0))
         if wait and enforced:
             refused = True
     if not refused:
-        return cells, outcomes
+        return updated, outcomes
     for index, (value, (_, wait)) in enumerate(zip(values, outcomes, strict=True)):
         if not wait:  # give the token back
-            cells[index] = Value(value or "", cells[index].expires if value else now_ms)
+            updated[index] = Value(value or "", updated[index].expires if value else now_ms)
     # An empty bucket moves only if the clock has stepped back; unsaved, it would never refill.
-    moved = any(cell.value != (value or "") for cell, value in zip(cells, values, strict=True))
-    return (cells if moved else None), outcomes
+    moved = any(new.value != (value or "") for new, value in zip(updated, values, strict=True))
+    return (updated if moved else None), outcomes
 
 
 class Cooldowns:

@@ -39,8 +39,8 @@ class Margins:
                 merged = margin.merge(stored) if stored and stored != before.get(model) else margin
                 rows[model] = (now + _LIFE_MS, *merged)
             rows = dict(list(rows.items())[-_MOST_MODELS:])
-            cells = [Value(json.dumps(rows), now + _LIFE_MS)] if saving else None
-            return cells, {model: Margin(*row[1:]) for model, row in rows.items()}
+            updated = [Value(json.dumps(rows), now + _LIFE_MS)] if saving else None
+            return updated, {model: Margin(*row[1:]) for model, row in rows.items()}
 
         self._stored = await self._core.store.update(["margins"], step)
         for model, margin in saving.items():

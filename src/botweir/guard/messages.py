@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -133,6 +133,15 @@ class Messages:
             cooldown = await self._cooldowns.charge(caller, unpaid)
             fate.charges = {key: cooldown is None for key, _ in keyed} | fate.charges
         return Verdict(False, cooldown.notice) if cooldown else PASS
+
+    @property
+    def limited_commands(self) -> Iterable[str]:
+        """The names in the `commands` rows, for a host that must find commands in the text itself."""
+        return self._cooldowns.table.names
+
+    def review_commands(self, handlers: int, names: Callable[[], Iterable[str]]) -> None:
+        """Have mistyped rows pointed out. `names` is asked when the settings or `handlers` have changed."""
+        self._cooldowns.review(handlers, names)
 
     async def admit_use(self, message: Message, limit: CommandLimit) -> Verdict:
         """Charge a limited function, which pays each time that a message's handlers call it."""

@@ -12,7 +12,7 @@ from ..rate.line import Line
 from ..rate.loops import Loops
 from .core import Core
 
-Turn = asyncio.Future[None]
+Ticket = asyncio.Future[None]
 
 # For each account. Replies have as much room again, so that no broadcast shuts them out.
 MOST_WAITING = 10_000
@@ -34,7 +34,7 @@ class Sending:
         self._core = core
         self._loops = loops
         self._heard = {rank: Recent[str, float](_CHATS) for rank in _REPLY_SECONDS}
-        self._lines: dict[str, Line[Turn]] = {}
+        self._lines: dict[str, Line[Ticket]] = {}
         self._servers: dict[str, asyncio.Task[None]] = {}
         self.offline: set[str] = set()  # accounts whose waiting messages stay where they are
         self._accounts, self._chats = self._limiter(), self._limiter()
@@ -55,7 +55,7 @@ class Sending:
             await turn
         return turn is not None
 
-    def book(self, bot_id: str, to: Caller) -> Turn | None:
+    def book(self, bot_id: str, to: Caller) -> Ticket | None:
         """A message's turn, which is done when it may leave. Cancel it to withdraw. None: drop it."""
         rule, rank = self._core.settings.send_limit, self._rank(to.chat)
         if self._is_on and not self._has_room(bot_id, to, rank):
@@ -64,7 +64,7 @@ class Sending:
             )
             if not rule.observe:
                 return None
-        turn = Turn()
+        turn = Ticket()
         if bot_id not in self._lines:
             if not self._take(bot_id):
                 self._let_go(to.chat, turn)
@@ -112,7 +112,7 @@ class Sending:
             await asyncio.sleep(wait)
         del self._lines[bot_id], self._servers[bot_id]
 
-    def _let_go(self, chat: str, turn: Turn) -> None:
+    def _let_go(self, chat: str, turn: Ticket) -> None:
         self._loops.sent(chat, time.monotonic_ns() // 10**6)
         turn.set_result(None)
 

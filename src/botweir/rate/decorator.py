@@ -31,7 +31,7 @@ class RateLimited(Exception):
         self.retry_after = retry_after
 
 
-def set_guard(check: HostCheck | None) -> None:
+def set_host_check(check: HostCheck | None) -> None:
     _process["guard"] = check
 
 

@@ -105,7 +105,7 @@ class ProviderRow(Section):
     ] = ()
 
 
-class Gateway(Section):
+class GatewaySettings(Section):
     host: Annotated[
         Name,
         AfterValidator(typed.plain),

@@ -37,7 +37,7 @@ from .fields import (
     one_of,
     signed,
 )
-from .gateway import Gateway, ProviderRow
+from .gateway import GatewaySettings, ProviderRow
 from .prices import CurrencyName, Money, PriceRows, UsdRate, currency_in, reading_in
 from .rates import CommandRow, Enabled, EventLimit, HttpLimit, LoopBreaker, SendLimit
 
@@ -70,7 +70,7 @@ def _store(url: str) -> str:
     return url
 
 
-class Alerts(Section):
+class AlertSettings(Section):
     enabled: Enabled = True
     percent: Annotated[Count, Field(le=100), signed("%"), About("Warn at (%)", "预警阈值（%）")] = 80
     people: Annotated[
@@ -327,7 +327,7 @@ class Settings(Section):
             "AstrBot 或 NoneBot 自己的管理员无需填写。",
         ),
     ] = ()
-    alerts: Annotated[Alerts, About("Alerts to admins", "管理员提醒")] = Alerts()
+    alerts: Annotated[AlertSettings, About("Alerts to admins", "管理员提醒")] = AlertSettings()
     watch_clients: Annotated[
         Switch,
         About(
@@ -399,7 +399,9 @@ class Settings(Section):
             local=True,
         ),
     ] = ()
-    gateway: Annotated[Gateway, About("Gateway", "网关", gateway_only=True, local=True)] = Gateway()
+    gateway: Annotated[GatewaySettings, About("Gateway", "网关", gateway_only=True, local=True)] = (
+        GatewaySettings()
+    )
 
     @property
     def fallback_id(self) -> str | None:

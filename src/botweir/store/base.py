@@ -23,7 +23,7 @@ class Value(NamedTuple):
 
 
 # Old values (None: absent or expired) and the store's time -> new values (None: no change) and a result.
-Step = Callable[[Sequence[str | None], int], tuple[Sequence[Value] | None, R]]
+Update = Callable[[Sequence[str | None], int], tuple[Sequence[Value] | None, R]]
 
 
 class ActivityLine(NamedTuple):
@@ -173,7 +173,7 @@ class Store(Protocol):
     async def grants(self, at: int) -> dict[Meter, int]:
         """The total granted on each meter whose period holds `at`."""
 
-    async def update(self, keys: Sequence[str], step: Step[R]) -> R:
+    async def update(self, keys: Sequence[str], step: Update[R]) -> R:
         """Apply `step` to these keys' values atomically. It must be pure, since it may run again."""
 
     def add_activity(self, lines: Sequence[ActivityLine], names: Sequence[Name] = ()) -> None:

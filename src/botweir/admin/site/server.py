@@ -14,7 +14,7 @@ from ..api.params import MOST_BODY_BYTES, ApiError, Params
 from ..api.routes import AdminApi, Reply, json_reply, refusal
 from .access import SESSION_SECONDS, TOKEN_VARIABLE, SignIn
 
-__all__ = ["MOST_BODY_BYTES", "AdminSite", "Request", "Response"]
+__all__ = ["MOST_BODY_BYTES", "AdminSite", "Response", "SiteRequest"]
 
 _FILES = {
     "index.html": "text/html; charset=utf-8",
@@ -46,7 +46,7 @@ _GIVEN = Text(
 )
 
 
-class Request(NamedTuple):
+class SiteRequest(NamedTuple):
     method: str
     path: str  # below the mount, such as "/" or "/api/usage"
     query: Mapping[str, str]
@@ -82,13 +82,13 @@ class AdminSite:
         path = self._sign_in.token_file
         return _IN_FILE.format(path=path.absolute()) if path else _GIVEN
 
-    def is_admin(self, request: Request) -> bool:
+    def is_admin(self, request: SiteRequest) -> bool:
         """Needs no body. A wrong bearer token counts as a guess, once however often it is asked about."""
         if (token := _bearer_token(request)) is not None:
             return self._sign_in.try_token(self._client(request), token)
         return not _is_cross_site(request) and any(map(self._sign_in.is_session, self._sessions(request)))
 
-    async def handle(self, request: Request) -> Response:
+    async def handle(self, request: SiteRequest) -> Response:
         name = request.path.removeprefix("/") or "index.html"
         try:
             if name.startswith("api/"):
@@ -109,7 +109,7 @@ class AdminSite:
                 response.headers["Retry-After"] = str(error.details["retry_after"])
             return response
 
-    def _session(self, request: Request, *, opens: bool) -> Response:
+    def _session(self, request: SiteRequest, *, opens: bool) -> Response:
         if _is_cross_site(request):
             raise ApiError(_CROSS_SITE, 403)
         if opens:
@@ -126,11 +126,11 @@ class AdminSite:
         response.headers["Set-Cookie"] = f"{cookie}; Secure" if is_secure else cookie
         return response
 
-    def _sessions(self, request: Request) -> list[str]:
+    def _sessions(self, request: SiteRequest) -> list[str]:
         cookies = (cookie.strip().partition("=") for cookie in request.headers.get("cookie", "").split(";"))
         return [value for name, _, value in cookies if name == self._sign_in.cookie_name]
 
-    def _turned_away(self, request: Request, text: Text, *, is_guess: bool) -> ApiError:
+    def _turned_away(self, request: SiteRequest, text: Text, *, is_guess: bool) -> ApiError:
         """A browser that is merely signed out must hear so, even from an address that is locked out."""
         if _is_cross_site(request):
             return ApiError(_CROSS_SITE, 403)
@@ -138,16 +138,16 @@ class AdminSite:
             return ApiError(_LOCKED.format(wait=duration(wait)), 429, retry_after=wait)
         return ApiError(text, 401)
 
-    def _client(self, request: Request) -> str:
+    def _client(self, request: SiteRequest) -> str:
         return self._weir.traffic.proxies.client_key(request.peer, request.forwarded_for)
 
 
-def _bearer_token(request: Request) -> str | None:
+def _bearer_token(request: SiteRequest) -> str | None:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     return token if scheme.lower() == "bearer" else None
 
 
-def _is_cross_site(request: Request) -> bool:
+def _is_cross_site(request: SiteRequest) -> bool:
     """SameSite is not enough: another port or a sibling subdomain counts as the same site."""
     headers = request.headers
     if site := headers.get("sec-fetch-site"):

@@ -88,7 +88,7 @@ class Agents:
         prefix = options["config"].provider_wake_prefix or ""
         is_for_llm = event.get_extra("provider_request") or event.message_str.startswith(prefix)
         account = self._charges.of_agent(turn)
-        if is_for_llm and (refused := await self._weir.admission.precheck(account.caller)):
+        if is_for_llm and (refused := await self._weir.precheck(account.caller)):
             await account.refused(refused)
             return None
         built = await original(**options)
@@ -102,7 +102,7 @@ class Agents:
             purpose = Purpose.CRON if turns.is_scheduled(event) else Purpose.PLUGIN
             turn = turns.begin(event, turns.caller_of(self._context, event), purpose)
         # Left to run, the job would be written into the conversation as done.
-        if event.get_extra("cron_payload") and (refused := await self._weir.admission.precheck(turn.caller)):
+        if event.get_extra("cron_payload") and (refused := await self._weir.precheck(turn.caller)):
             raise refused
         return await original(**options)
 

@@ -17,7 +17,7 @@ from .messages import message_of
 _is_speaking = ContextVar("botweir_is_speaking", default=False)
 
 
-class Chat:
+class OwnReplies:
     def __init__(self, weir: Weir) -> None:
         self._weir = weir
 

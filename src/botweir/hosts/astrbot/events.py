@@ -13,7 +13,7 @@ from ...rate.bucket import Bucket
 from ...rate.commands import CommandLimit, spellings
 from ...weir import Weir
 from . import turns
-from .chat import Chat
+from .chat import OwnReplies
 from .host import AstrBotHost, command_names, every_handler
 from .messages import message_of, note_waking, read
 from .patches import Hook, Patches
@@ -30,7 +30,7 @@ class Events:
         self,
         weir: Weir,
         host: AstrBotHost,
-        chat: Chat,
+        chat: OwnReplies,
         patches: Patches,
         ready: asyncio.Event,
         sweep: Callable[[], None],
@@ -80,7 +80,7 @@ class Events:
             event.stop_event()
             return
         turns.begin(event, message.caller)
-        if self._weir.rules.is_admin(message.caller):
+        if self._weir.is_admin(message.caller):
             self._host.met_admin(event)
         await original(stage, event)
         note_waking(message, event)
@@ -111,7 +111,7 @@ class Events:
             if not await self._chat.obey(event, verdict):
                 handlers.remove(handler)  # listeners, such as moderation plugins, still see the message
         if every_handler is not None:
-            self._weir.cooldowns.review(len(every_handler), self._every_spelling)
+            self._weir.messages.review_commands(len(every_handler), self._every_spelling)
         return True
 
     def _every_spelling(self) -> list[str]:

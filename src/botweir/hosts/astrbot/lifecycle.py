@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ...common.text import Text
-from ...rate.decorator import set_guard
+from ...rate.decorator import set_host_check
 from .patches import Hook
 from .process import lasting
 
@@ -96,7 +96,7 @@ async def _end(drain: float = _DRAIN_SECONDS) -> None:
 def _retire(drain: float = _DRAIN_SECONDS) -> None:
     if _state.guard:
         _state.closing, _state.guard = _state.guard.close(drain), None
-    set_guard(_let_run)
+    set_host_check(_let_run)
 
 
 async def _remove(original: Hook, *args: Any, **kwargs: Any) -> Any:
@@ -113,4 +113,4 @@ async def _let_run(*_: object) -> bool:
 
 # AstrBot imports a disabled plugin too. Other plugins' decorated commands then run without a limit.
 if _state.guard is None:
-    set_guard(_let_run)
+    set_host_check(_let_run)

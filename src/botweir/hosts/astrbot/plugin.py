@@ -10,13 +10,13 @@ from astrbot.api.star import StarTools
 
 from ...common.problems import log
 from ...common.text import Text
-from ...rate.decorator import set_guard
+from ...rate.decorator import set_host_check
 from ...weir import Weir
 from ..clients import Watch, watch_clients
 from .additions import note_additions
 from .agents import Agents
 from .charges import Charges
-from .chat import Chat
+from .chat import OwnReplies
 from .config_file import PLUGIN
 from .events import Events
 from .form import Form
@@ -24,8 +24,8 @@ from .history import keep_history
 from .host import AstrBotHost
 from .patches import Hook, Patches
 from .providers import Providers
-from .refusals import Refusals
-from .sending import Sending
+from .refusals import RefusalFilter
+from .sending import SendHooks
 from .switchover import Switchover
 from .traces import MANAGER, Traces
 from .web import Routes
@@ -56,12 +56,12 @@ class Plugin:
         self.weir: Weir = Weir(settings, data_dir, host=host)
         self._store = settings.store
         self._follow_form()
-        self.chat = Chat(self.weir)
+        self.chat = OwnReplies(self.weir)
         self._ready = asyncio.Event()
         self.patches = Patches(self.weir.problems)
         traces = self._traces = Traces(context, self.patches)
         charges = self._charges = Charges(self.weir, context, traces)
-        self._refusals = Refusals(self.weir, traces, charges, self.patches)
+        self._refusals = RefusalFilter(self.weir, traces, charges, self.patches)
         self._watch: Watch | None = None
         self._providers = Providers(self.weir, host, charges, self.patches, self._ready)
         self._events = Events(self.weir, host, self.chat, self.patches, self._ready, self._providers.sweep)
@@ -73,7 +73,7 @@ class Plugin:
         """Take over at once. Calls wait until the plugin before this one has closed the ledger."""
         for part, loss in (
             (self._events, _NO_EVENTS),
-            (Sending(self.weir, self._refusals, self.patches), _NO_PACING),
+            (SendHooks(self.weir, self._refusals, self.patches), _NO_PACING),
             (self._traces, _NO_CALLERS),
             (self._providers, _NO_METER),
             (self._agents, _NO_CALLERS),
@@ -84,7 +84,7 @@ class Plugin:
         keep_history(self.patches)
         note_additions(self.patches)
         self.patches.report_missing_internals()
-        set_guard(self._events.may_run)
+        set_host_check(self._events.may_run)
         try:
             if after:
                 await asyncio.wait([after])
@@ -108,14 +108,13 @@ class Plugin:
         """AstrBot ends its plugins first, and goes on calling models. Its providers and platforms follow."""
 
         async def end_providers(original: Hook, manager: Any) -> None:
-            for call in self.weir.metering.open_calls.values():
-                call.saw("")  # it is about to fail, but the vendor has it and will bill it
+            self.weir.assume_billed()
             await original(manager)
 
         async def end_platforms(original: Hook, manager: Any) -> None:
             try:
                 if self._ready.is_set():
-                    await self.weir.alerts.finish()  # while QQ can still answer
+                    await self.weir.flush_alerts()  # while QQ can still answer
                 await original(manager)
             finally:
                 await end()

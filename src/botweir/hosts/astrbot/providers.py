@@ -138,7 +138,7 @@ class Providers:
 
     def _has_closed(self) -> bool:
         """A call that was made earlier and begins only now belongs to the next guard, if there is one."""
-        return not self._patches.is_live and self._weir.admission.closed
+        return not (self._patches.is_live or self._weir.is_open)
 
     def _purpose(self, turn: turns.Turn, kwargs: Mapping[str, Any]) -> str:
         if run := kwargs.get("abort_signal"):

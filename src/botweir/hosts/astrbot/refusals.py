@@ -32,7 +32,7 @@ def words_of(chain: Any) -> str:
     return "".join(part.text for part in parts) if all(isinstance(part, Plain) for part in parts) else ""
 
 
-class Refusals:
+class RefusalFilter:
     def __init__(self, weir: Weir, traces: Traces, charges: Charges, patches: Patches) -> None:
         self._complaints = weir.complaints
         self._traces = traces

@@ -15,7 +15,7 @@ from .. import onebot
 from ..nesting import Send
 from . import turns
 from .patches import Hook, Patches
-from .refusals import Refusals, words_of
+from .refusals import RefusalFilter, words_of
 
 _EVENT = "astrbot.core.platform.astr_message_event:AstrMessageEvent"
 _PLATFORM = "astrbot.core.platform.platform:Platform"
@@ -29,8 +29,8 @@ def onebot_accounts(api: Any) -> list[str]:
     return list(api._wsr_api._api_clients)
 
 
-class Sending:
-    def __init__(self, weir: Weir, refusals: Refusals, patches: Patches) -> None:
+class SendHooks:
+    def __init__(self, weir: Weir, refusals: RefusalFilter, patches: Patches) -> None:
         self._weir = weir
         self._refusals = refusals
         self._patches = patches

@@ -43,7 +43,7 @@ class Interceptor:
     async def prepare(self, wire: Wire, found: Route) -> Attempt | None:
         """None: the request is to go untouched."""
         # A client's transport may be another client. A forked child has no part in the ledger.
-        if is_sending() or self.weir.admission.closed or os.getpid() != self._process:
+        if is_sending() or not self.weir.is_open or os.getpid() != self._process:
             return None
         context, data = requester_context(), await wire.body()
         post: Post | None

@@ -2,14 +2,14 @@
 
 from aiohttp import web
 
-from ...admin.site.server import MOST_BODY_BYTES, AdminSite, Request
+from ...admin.site.server import MOST_BODY_BYTES, AdminSite, SiteRequest
 from .bodies import TooLarge, read_request
 
 
-def site_request(request: web.BaseRequest) -> Request:
+def site_request(request: web.BaseRequest) -> SiteRequest:
     """Without its body."""
     forwarded_for = request.headers.getall("X-Forwarded-For", ())
-    return Request(
+    return SiteRequest(
         request.method, request.path, request.query, request.headers, request.remote or "", forwarded_for
     )
 

@@ -100,7 +100,7 @@ class Gateway:
             runner = web.ServerRunner(server, shutdown_timeout=0.2)
             await runner.setup()
             stack.push_async_callback(runner.cleanup)
-            stack.push_async_callback(weir.metering.drain, 0)  # answers those who still wait
+            stack.push_async_callback(weir.drain, 0)  # answers those who still wait
             stack.push_async_callback(self.relay.close, lambda: self.hurry)
             await self._listen(runner)
             self.set_up = SetUp(weir, self.proxy, self.relay, self.access, self.url)

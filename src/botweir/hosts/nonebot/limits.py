@@ -47,7 +47,7 @@ class Limits:
 
     def review_rows(self) -> None:
         # A dialogue's matchers come and go, so their number says nothing about the commands.
-        self._weir.cooldowns.review(
+        self._weir.messages.review_commands(
             0, lambda: (name for matcher in every_matcher() for name in trigger_of(matcher).spellings)
         )
 

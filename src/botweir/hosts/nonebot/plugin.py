@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from ...admin.site.server import AdminSite
 from ...common.problems import log
 from ...common.text import BotweirError, Text
-from ...rate.decorator import set_guard
+from ...rate.decorator import set_host_check
 from ...settings.file import SettingsFile
 from ...weir import Weir
 from ..clients import watch_clients
@@ -65,7 +65,7 @@ class Plugin:
         self._send_hooks = SendHooks(self.weir, self._refusals.replace)
         self._quota = Quota(self.weir, driver.config.command_start)
         self._greeting = self._serve(driver, config) if isinstance(driver, ASGIMixin) else _NO_SERVER
-        set_guard(self.limits.may_run)
+        set_host_check(self.limits.may_run)
         hooks.before_events(self.weir.problems, self._arrive)
         hooks.before_matchers(self.weir.problems, self._screen)
         driver.on_startup(self._open)
@@ -112,7 +112,7 @@ class Plugin:
             await asyncio.sleep(verdict.delay)
         if is_quota:
             self._quota.offer(bot, event, message, text)
-        if bot.type != ONEBOT and not caller.in_group and self.weir.rules.is_admin(caller):
+        if bot.type != ONEBOT and not caller.in_group and self.weir.is_admin(caller):
             self._host.admin_chats[caller.user] = bot, event
         return True
 

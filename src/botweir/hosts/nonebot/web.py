@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, quote
 
 from nonebot import get_adapters
 
-from ...admin.site.server import MOST_BODY_BYTES, AdminSite, Request, Response
+from ...admin.site.server import MOST_BODY_BYTES, AdminSite, Response, SiteRequest
 from ...asgi import App, Receive, Scope, Send, SharedLimitMiddleware
 from ...weir import Weir
 from .config import Config
@@ -47,7 +47,7 @@ class Front:
             app = SharedLimitMiddleware(app, lambda _, hops: self._weir.traffic.admit_http(peer, hops))
         return await app(scope, receive, send)
 
-    async def _serve(self, request: Request, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _serve(self, request: SiteRequest, scope: Scope, receive: Receive, send: Send) -> None:
         if not request.path:
             # Relative, so that it holds behind a proxy that adds a prefix.
             folder = quote(self._mount.split("/")[-2])
@@ -86,11 +86,11 @@ def _header(scope: Scope, wanted: bytes) -> Sequence[str]:
     return [value.decode("latin-1") for name, value in scope["headers"] if name == wanted]
 
 
-def _request(scope: Scope, path: str, peer: str) -> Request:
+def _request(scope: Scope, path: str, peer: str) -> SiteRequest:
     """Without its body."""
     query = dict(parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True))
     headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
-    return Request(scope["method"], path, query, headers, peer, _header(scope, b"x-forwarded-for"))
+    return SiteRequest(scope["method"], path, query, headers, peer, _header(scope, b"x-forwarded-for"))
 
 
 async def _body(receive: Receive) -> bytes | None:

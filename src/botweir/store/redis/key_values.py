@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
-from ..base import Step, Value
+from ..base import Update, Value
 from ..sqlite.key_values import ABSENT, KeyValues
 from ..sqlite.records import to_json
 from .server import Script, Server
@@ -17,7 +17,7 @@ _MOST = 1000  # updates a call
 _LAST_EXPIRY = 2**50
 
 # The future gets the step's result in a tuple, or None in an outage.
-_Update = tuple[Sequence[str], Step[Any], "asyncio.Future[tuple[Any] | None]"]
+_Update = tuple[Sequence[str], Update[Any], "asyncio.Future[tuple[Any] | None]"]
 
 
 class SharedKeyValues:
@@ -42,7 +42,7 @@ class SharedKeyValues:
         if not (self._has_server_time and 0 < self._offset - offset < 5000):
             self._offset, self._has_server_time = offset, True
 
-    def update(self, keys: Sequence[str], step: Step[Any]) -> Awaitable[tuple[Any] | None]:
+    def update(self, keys: Sequence[str], step: Update[Any]) -> Awaitable[tuple[Any] | None]:
         future: asyncio.Future[tuple[Any] | None] = asyncio.Future(loop=self._loop)
         if self._sender is None:
             return self._lead((keys, step, future))

@@ -13,7 +13,7 @@ from ...budget.lots import Lot
 from ...budget.meters import Call, Claim, Level, Meter
 from ...common.problems import Problems, log
 from ...common.text import BotweirError, Text
-from ..base import ActivityLine, Name, R, Reports, Retention, Step
+from ..base import ActivityLine, Name, R, Reports, Retention, Update
 from ..clean import clean_call, clean_meter, clean_text, past
 from ..holds import fits
 from ..sqlite import activity, purge
@@ -174,7 +174,7 @@ class RedisStore:
         await self._ask()
         return await self.local.grants(at)
 
-    async def update(self, keys: Sequence[str], step: Step[R]) -> R:
+    async def update(self, keys: Sequence[str], step: Update[R]) -> R:
         if self._online and keys and (outcome := await self.shared_values.update(keys, step)):
             result: R = outcome[0]
             return result

@@ -17,7 +17,7 @@ from ...budget.meters import Call, Claim, Level, Meter
 from ...budget.periods import DAY_MS
 from ...common.problems import Problems
 from ...common.text import BotweirError
-from ..base import ActivityLine, Name, R, Reports, Retention, Step
+from ..base import ActivityLine, Name, R, Reports, Retention, Update
 from ..clean import MOST, clamp, clean_call, clean_meter, clean_text, past
 from ..holds import Holds, fits
 from . import activity, faults, purge
@@ -194,7 +194,7 @@ class SqliteStore:
             totals[parse_meter(meter)] += int(amount)
         return dict(totals)
 
-    async def update(self, keys: Sequence[str], step: Step[R]) -> R:
+    async def update(self, keys: Sequence[str], step: Update[R]) -> R:
         if self.writer.behind:
             await self.writer.done()
         self.key_values.trim()

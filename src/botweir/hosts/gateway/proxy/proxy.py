@@ -73,7 +73,7 @@ class Proxy:
 
     @property
     def in_flight(self) -> int:
-        return self._handling + len(self._weir.metering.abandoned)
+        return self._handling + self._weir.health().calls_abandoned
 
     async def close(self) -> None:
         for task in self._followers:

@@ -14,7 +14,7 @@ from aiohttp import WSMsgType
 from ....caller import Caller
 from ....common.problems import log
 from ....common.text import Text
-from ....guard.sending import Sending, Turn
+from ....guard.sending import Sending, Ticket
 from .frames import own_echo, with_echo
 from .send_queue import SendQueue
 
@@ -44,7 +44,7 @@ class Backlog:
         self._sending = sending
         self._account = account
         self._send_queues = send_queues
-        self._waiting: dict[Turn, Outgoing] = {}
+        self._waiting: dict[Ticket, Outgoing] = {}
         self._bytes = 0
         self._moved = asyncio.Event()
         self._giving_up: asyncio.TimerHandle | None = None
@@ -87,7 +87,7 @@ class Backlog:
             log.warning("%s", _LOST.format(count=count))
         self._sending.offline.discard(self._account)
 
-    def _leave(self, timer: asyncio.TimerHandle, size: int, turn: Turn) -> None:
+    def _leave(self, timer: asyncio.TimerHandle, size: int, turn: Ticket) -> None:
         timer.cancel()
         message = self._waiting.pop(turn)
         self._bytes -= size

@@ -68,7 +68,7 @@ class Relay:
     def caller(self, group_id: str, user_id: str, text: str = "") -> Caller:
         """The caller with these ids, with the names and the role that were last seen in chat."""
         caller = self._screen.directory.caller(group_id, user_id, text)
-        caller.is_admin = self._weir.rules.is_admin(caller)
+        caller.is_admin = self._weir.is_admin(caller)
         if group_id and not caller.group_name and self._links and self._names_are_due():
             self._screen.run(self._learn_names())
         return caller

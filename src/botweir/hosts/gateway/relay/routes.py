@@ -11,7 +11,7 @@ from yarl import URL
 
 from ....common.problems import Problems, log
 from ....common.text import BotweirError, Text
-from ....settings.gateway import Gateway
+from ....settings.gateway import GatewaySettings
 from ...onebot import identity
 from ..access import KEY_PARAMETER
 
@@ -73,7 +73,7 @@ class Destination(NamedTuple):
         return str(self.url.with_query(None))
 
 
-def find_route(request: web.BaseRequest, gateway: Gateway) -> Destination:
+def find_route(request: web.BaseRequest, gateway: GatewaySettings) -> Destination:
     path = _PATH.fullmatch(request.path)
     if path is None:
         raise Unrouted(404, _NO_PATH)

@@ -112,7 +112,7 @@ class Screen:
 
     def _learn_words(self) -> None:
         self._settings = self.weir.settings
-        self._vocabulary = Vocabulary(self._settings, self.weir.cooldowns.table.names, command.NAMES)
+        self._vocabulary = Vocabulary(self._settings, self.weir.messages.limited_commands, command.NAMES)
 
     def _admit_notice(self, event: Report, account: BotAccount, receiver: str) -> Passage | None:
         caller = self.directory.caller(identity(event.group_id), identity(event.user_id), "")
@@ -187,7 +187,7 @@ class Screen:
             self.run(self._say_if_stopped(account, message))
 
     async def _say_if_stopped(self, account: BotAccount, message: Message) -> None:
-        if refused := await self.weir.admission.precheck(message.caller, record=False):
+        if refused := await self.weir.precheck(message.caller, record=False):
             await self._say_why(account, refused, message)
 
     async def _say_why(self, account: BotAccount, refused: Refused, message: Message) -> None:

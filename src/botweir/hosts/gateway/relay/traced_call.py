@@ -80,4 +80,4 @@ class TracedCall:
         return finding
 
     async def _is_stopped(self, heard: Heard) -> bool:
-        return await self._screen.weir.admission.precheck(heard.message.caller, record=False) is not None
+        return await self._screen.weir.precheck(heard.message.caller, record=False) is not None
