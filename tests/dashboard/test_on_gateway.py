@@ -11,6 +11,7 @@ from playwright.async_api import expect
 
 from tests.support.gateway import ADMIN_TOKEN, Gateway
 from tests.support.llm import MockLLM
+from tests.support.pages import button, is_served, signed_in
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -38,27 +39,9 @@ async def gateway():
 @pytest.fixture
 def visit(gateway, new_page):
     async def visit(view, at=gateway, **options):
-        page = await new_page(**options)
-        await page.goto(f"{at.url}/#token={ADMIN_TOKEN}")
-        await expect(page.locator("footer")).to_be_visible()
-        assert ADMIN_TOKEN not in page.url
-        await page.goto(f"{at.url}/#/{view}")
-        return page
+        return await signed_in(await new_page(**options), f"{at.url}/", view)
 
     return visit
-
-
-async def is_served(gateway, group, user=7, text="hello"):
-    headers = {"X-Botweir-Group": str(group), "X-Botweir-User": str(user), "Authorization": "Bearer mock"}
-    body = {"model": "main", "messages": [{"role": "user", "content": text}]}
-    async with gateway.http.post(
-        f"{gateway.base_url}/chat/completions", json=body, headers=headers
-    ) as answer:
-        return '"total_tokens": 1000' in await answer.text()
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 async def save(page):

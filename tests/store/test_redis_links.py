@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import subprocess
 import sys
 from contextlib import ExitStack, suppress
 
@@ -13,7 +12,7 @@ from botweir.settings.parse import SettingsError, parse
 from botweir.store.redis.server import OutageError, Server
 from tests.support.docs import examples
 from tests.support.nodes import agree, cut_the_log, share_everything
-from tests.support.programs import need
+from tests.support.programs import certificate
 from tests.support.qq import until
 from tests.support.redis import RedisServer, cluster_of
 from tests.support.stores import call
@@ -21,12 +20,7 @@ from tests.support.stores import call
 
 @pytest.fixture(scope="module")
 def pem(tmp_path_factory):
-    """A key and its certificate in one file, which serves as authority, server and client."""
-    path = tmp_path_factory.mktemp("tls") / "redis.pem"
-    subject = "-subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1"
-    request = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes {subject} -keyout -"
-    path.write_bytes(subprocess.check_output([need("openssl"), *request.split()]))
-    return path
+    return certificate(tmp_path_factory.mktemp("tls"))
 
 
 @pytest.fixture(params=["plain", "tls"])

@@ -4,6 +4,7 @@ import itertools
 import os
 import shutil
 import socket
+import subprocess
 from contextlib import suppress
 
 import pytest
@@ -28,6 +29,15 @@ def missing(reason):
 def need(*names):
     """The path of the first of these programs that is installed."""
     return next(filter(None, map(shutil.which, names)), None) or missing(f"{names[0]} is not installed")
+
+
+def certificate(folder):
+    """A key and its certificate in one file, which serves as authority, server and client."""
+    path = folder / "loopback.pem"
+    subject = "-subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1"
+    request = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes {subject} -keyout -"
+    path.write_bytes(subprocess.check_output([need("openssl"), *request.split()]))
+    return path
 
 
 async def launch_chromium(playwright):
