@@ -105,7 +105,13 @@ class Messages:
             if pause := self._loops.hear(rule, who, message.text, message.is_for_bot, is_tap, now):
                 until = core.clock.now() + pause.ms
                 core.activity.add(
-                    "loop", "loop_breaker", caller.account, caller.user, until=until, observed=rule.observe
+                    "loop",
+                    "loop_breaker",
+                    caller.account,
+                    caller.user,
+                    until=until,
+                    observed=rule.observe,
+                    named=caller,
                 )
                 if not rule.observe:
                     return self._announce(pause, message)
@@ -155,7 +161,7 @@ class Messages:
             return True
         row = core.rules.group(caller.account)
         if row and row.only_at_bot_llm:
-            core.activity.add("wake", "only_at_bot_llm", caller.account, caller.user)
+            core.activity.add("wake", "only_at_bot_llm", caller.account, caller.user, named=caller)
             return False
         if not core.settings.over_limit_policy.block_wake_words_after_limit:
             return True
@@ -172,7 +178,10 @@ class Messages:
             )
             if is_limit and reading.state != "normal":
                 rule = "block_wake_words_after_limit"
-                core.activity.add("wake", rule, caller.account, caller.user, until=budget.until)
+                detail = {"budget": budget.rule, "scope": budget.scope, "used": reading.level.used}
+                core.activity.add(
+                    "wake", rule, caller.account, caller.user, until=budget.until, detail=detail, named=caller
+                )
                 return False
         return True
 

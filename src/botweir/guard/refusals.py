@@ -33,6 +33,7 @@ class Refusals:
             until=budget.until,
             observed=budget.mode == "observed",
             detail={**self._figures(caller.account, reading), "model": fallback_model},
+            named=caller,
         )
 
     def record(self, reason: Reason, caller: Caller, reading: Reading, **detail: object) -> Refused:
@@ -44,6 +45,7 @@ class Refusals:
             caller.user,
             until=refused.until,
             detail=self._figures(caller.account, reading) | detail,
+            named=caller,
         )
         if reason == "spent":
             for listener in self.listeners:
