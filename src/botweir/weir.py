@@ -20,7 +20,8 @@ from .guard.cooldowns import Cooldowns
 from .guard.core import Core
 from .guard.grants import Grants
 from .guard.messages import Messages
-from .guard.metering import MeteredCall, Metering
+from .guard.metered_call import MeteredCall
+from .guard.metering import Metering
 from .guard.payers import Payers
 from .guard.pricing import Pricing
 from .guard.refusals import Refusals

@@ -335,7 +335,7 @@ async def test_a_guess_under_a_money_budget_is_reported(start, how):
     weir = await start(budgets=[budget], prices=PRICES, exempt_users=[7] if how == "exempt" else [])
     async with weir.meter(Caller(1, 7), "main" if how == "renamed" else "novel") as call:
         call.model = "novel"
-    assert "priced the model 'novel'" in weir.problems.current["unpriced/novel"].en
+    assert "priced the model 'novel'" in weir.problems.current["guessed/novel"].en
 
 
 async def test_two_resets_at_once_give_one_allowance(start):

@@ -39,7 +39,7 @@ async def guess_then_correct(admin, configure, ask):
     for _ in range(3):
         await ask()
     assert await calls() == [("guess", "0.049")] * 2
-    assert any(key.startswith("unpriced/") for key in await problems())
+    assert any(key.startswith("guessed/") for key in await problems())
 
     rows = [{"model": "*", "per_call": "0.007"}]
     await configure({"budgets": [BUDGET], "prices": rows})
@@ -47,7 +47,7 @@ async def guess_then_correct(admin, configure, ask):
     await ask()
     await configure({"budgets": [BUDGET], "prices": rows, "currency": "USD"})
     await becomes([("row", "0.001")] * 3)
-    assert not any(key.startswith("unpriced/") for key in await problems())
+    assert not any(key.startswith("guessed/") for key in await problems())
 
 
 async def test_in_the_gateway():

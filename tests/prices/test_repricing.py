@@ -50,7 +50,7 @@ async def test_a_guess_keeps_the_bot_answering_until_the_real_price_frees_the_bu
     assert [await spend(weir, tokens=MILLION) for _ in range(7)] == ["main"] * 6 + ["spent"]
     assert await costs(weir) == 210
     assert (await weir.store.reports.totals("model", 0, FOREVER))["main"].guessed == 210 * NANO
-    assert "unpriced/main" in weir.problems.urgent
+    assert "guessed/main" in weir.problems.urgent
 
     weir.configure(CAPPED | {"prices": [row(2)]})
     assert await costs(weir) == 12 and not weir.problems.current

@@ -14,6 +14,7 @@ from ..settings.times import Times
 MINUTE_MS = 60_000
 HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
+FOREVER_MS = 3650 * DAY_MS  # the life of a stored value that is never to expire
 
 
 class Window(NamedTuple):

@@ -19,7 +19,7 @@ Refusal = Literal[
     "spent",
     "busy",
     "no_fallback",
-    "unpriced",
+    "unpriced",  # only in lines that 0.1.0 stored
 ]
 Kind = Refusal | Literal["fallback", "grant", "reset", "revoke", "import"]
 

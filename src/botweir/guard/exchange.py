@@ -15,10 +15,13 @@ from ..llm.api import Api, Post
 from ..llm.failures import Failure, failure_of_error
 from ..llm.outcome import Outcome
 from ..llm.reader import UsageReader
-from .metering import PATIENCE_SECONDS, MeteredCall
+from .metered_call import PATIENCE_SECONDS, MeteredCall
 
 # Many clients hang up once they have the reply, a moment before its usage arrives.
 _USAGE_SECONDS = 1
+# How often, and how many times, to ask after an answer that runs on at the vendor.
+POLL_SECONDS = 1
+MOST_POLLS = 6 * 3600
 _GONE_STATUSES = (401, 403, 404)
 
 

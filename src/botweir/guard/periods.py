@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 from pydantic import TypeAdapter
 
-from ..budget.periods import DAY_MS, Begun, Calendar, Window
+from ..budget.periods import DAY_MS, FOREVER_MS, Begun, Calendar, Window
 from ..common.units import Period
 from ..store.base import Store, Value
 from .clock import DAYS_TO_CORRECT
 
 _KEY = "periods"
-_LIFE_MS = 3650 * DAY_MS
 _REMEMBERED = 8  # of each kind
 _PERIODS: dict[int, Period] = {1: "day", 7: "week"}  # by their days
 _JSON = TypeAdapter(Begun)
@@ -73,7 +72,7 @@ class Periods:
             merged = {period: _merged(stored.get(period, []), ours[period]) for period in ours}
             if merged == stored or not any(merged.values()):
                 return None, merged
-            return [Value(_JSON.dump_json(merged).decode(), now + _LIFE_MS)], merged
+            return [Value(_JSON.dump_json(merged).decode(), now + FOREVER_MS)], merged
 
         merged = await self._store.update([_KEY], step)
         if merged == ours or self._unsaved:  # one that began meanwhile goes with the next exchange

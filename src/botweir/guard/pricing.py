@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Collection, Sequence
 
 from ..budget.lots import GUESS, Lot, Priced
 from ..budget.meters import Call
-from ..budget.periods import DAY_MS, HOUR_MS
+from ..budget.periods import DAY_MS, FOREVER_MS, HOUR_MS
 from ..budget.prices import tables
 from ..budget.prices.corrections import converted, exchange_rate, repriced
 from ..budget.prices.tariffs import Stamp
@@ -17,9 +17,8 @@ from ..store.base import Value
 from .core import Core
 
 _TURN_KEY, _CURRENCY_KEY = "repricing", "currency"
-_UNPRICED = "unpriced/"
+_GUESSED_PROBLEM = "guessed/"
 _TURN_MS = 20_000
-_LIFE_MS = 3650 * DAY_MS
 
 _GUESSED = Text(
     "Nobody has priced the model {model!r}, so its calls are charged at a high guess. Add a row to prices "
@@ -99,8 +98,8 @@ class Pricing:
         core = self._core
         by_model = await core.store.reports.totals("model", start, end) if self._has_budget() else {}
         guessed = [model for model, totals in by_model.items() if totals.guessed > 0]
-        for key in [key for key in core.problems.current if key.startswith(_UNPRICED)]:
-            if key.removeprefix(_UNPRICED) not in guessed:
+        for key in [key for key in core.problems.current if key.startswith(_GUESSED_PROBLEM)]:
+            if key.removeprefix(_GUESSED_PROBLEM) not in guessed:
                 core.problems.clear(key)
         for model in guessed:
             self._ask_for(model)
@@ -125,7 +124,7 @@ class Pricing:
                 await self._book(f"converted/{changes}/{hour}", corrections)
         await self._take_turn()  # a ledger that could not be read has seemed empty
         value = f"{int(changes) + is_change} {' '.join(new)}"
-        await core.store.update([_CURRENCY_KEY], lambda _, now: ([Value(value, now + _LIFE_MS)], None))
+        await core.store.update([_CURRENCY_KEY], lambda _, now: ([Value(value, now + FOREVER_MS)], None))
 
     async def _stretches(
         self, start: int, end: int, only: Collection[Priced] | None
@@ -173,4 +172,4 @@ class Pricing:
         return any(row.unit == "cost" for row in self._core.settings.all_budgets)
 
     def _ask_for(self, model: str) -> None:
-        self._core.problems.report(_UNPRICED + model, _GUESSED.format(model=model), urgent=True)
+        self._core.problems.report(_GUESSED_PROBLEM + model, _GUESSED.format(model=model), urgent=True)

@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ..budget.periods import DAY_MS
+from ..budget.periods import FOREVER_MS
 from ..common.atomic import replace_file
 from ..settings.describe import describe
 from ..store.base import Store, Value
 
 _KEY = "settings/1"  # the number is the format's
-_LIFE_MS = 3650 * DAY_MS
 
 # A setting ("timezone"), a field ("event_limit.rate") or a group's row ("groups.900001"), with the time of
 # its last change and its value as JSON. A row that was removed is null.
@@ -60,7 +59,7 @@ class SharedSettings:
             edits = _read(values[0] or "{}")
             later = {part: edit for part, edit in self._taken.items() if edit > edits.get(part, (0, ""))}
             edits |= later
-            return [Value(json.dumps(edits), now + _LIFE_MS)] if later else None, (edits, now)
+            return [Value(json.dumps(edits), now + FOREVER_MS)] if later else None, (edits, now)
 
         return await self._store.update([_KEY], step)
 

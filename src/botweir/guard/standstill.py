@@ -14,7 +14,8 @@ from ..caller import Caller
 from ..common.coroutines import finish
 from ..store.holds import fits
 from .admission import Admitted
-from .metering import MeteredCall, Metering
+from .metered_call import MeteredCall
+from .metering import Metering
 from .refusals import Refusals
 
 # Leaves work for the loop to do when it runs again. Any thread may call it.

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..budget.meters import Call
-from ..budget.periods import DAY_MS
+from ..budget.periods import DAY_MS, FOREVER_MS
 from ..common.text import BotweirError, Text
 from ..weir import Weir
 from .backfill import Backfill, Tally
@@ -21,7 +21,6 @@ from .statistics import Statistics
 
 # Less than AstrBot takes to start again, so no call of a later run can fall within it.
 _LEASE_MS = 3000
-_KNOWN_FOR_MS = 3650 * DAY_MS
 
 _NO_STORE = Text(
     "Past usage cannot be imported while the store is unavailable.", "存储不可用期间无法导入历史用量。"
@@ -112,7 +111,7 @@ class Takeover:
         ends = await asyncio.to_thread(statistics.ends, self.record.since) if statistics else None
         if not ends:
             return False
-        return not await self._weir.once.first(f"import/{ends[0].id}/{ends[0].ended}", _KNOWN_FOR_MS)
+        return not await self._weir.once.first(f"import/{ends[0].id}/{ends[0].ended}", FOREVER_MS)
 
     def need_store(self) -> None:
         # A store that cannot be read looks empty, and everything would be booked again.

@@ -12,7 +12,7 @@ from ...settings.model import Settings
 from ...settings.prices import USD_RATES, Currency, host_of
 from ..lots import GUESS
 from ..meters import Call
-from ..periods import Calendar
+from ..periods import MINUTE_MS, Calendar
 from . import tables
 from .names import runs_locally
 from .rates import MILLION, Listing, Rate, flat
@@ -31,7 +31,6 @@ _STAND_IN = {
     "searches": 0.01 * MILLION,
 }
 _NAME_LENGTH = 200
-_MINUTE_MS = 60_000
 _FADING = 0.95
 
 
@@ -108,8 +107,8 @@ class Tariff:
 
     def _at(self, at: int) -> list[tuple[int, str, Rate]]:
         """The tiers in force, up to the first that takes any prompt."""
-        if self._minute != at // _MINUTE_MS:
-            self._minute, self._in_force = at // _MINUTE_MS, []
+        if self._minute != at // MINUTE_MS:
+            self._minute, self._in_force = at // MINUTE_MS, []
             for listing in self._listings:
                 for above, rate in listing.tiers(at):
                     if not self._in_force or self._in_force[-1][0]:

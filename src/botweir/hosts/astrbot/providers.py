@@ -12,7 +12,7 @@ from astrbot.api.provider import LLMResponse
 from ...budget.meters import Purpose
 from ...budget.refusal import Refused
 from ...common.text import Text
-from ...guard.metering import MeteredCall
+from ...guard.metered_call import MeteredCall
 from ...llm.failures import failure_of_words
 from ...llm.request import Request
 from ...weir import Weir

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from ...budget.meters import NOT_TALK
 from ...budget.refusal import Refused
 from ...common.text import Text
-from ...guard.exchange import Exchange
-from ...guard.ledger_mark import LEDGER_HEADER
-from ...guard.metering import MeteredCall
+from ...guard.exchange import MOST_POLLS, POLL_SECONDS, Exchange
+from ...guard.ledger_id import LEDGER_HEADER
+from ...guard.metered_call import MeteredCall
 from ...llm.api import Post
 from ...llm.failures import Failure, failure_of_error, failure_of_status
 from ...llm.request import Request
@@ -25,8 +25,6 @@ from .wire import REFUSED, Answer, Wire
 if TYPE_CHECKING:
     from .interceptor import Interceptor
 
-_POLL_SECONDS = 1
-_MOST_POLLS = 6 * 3600
 NOT_ALLOWED = Text("This chat's rules do not allow this call.", "本会话的规则不允许此次调用。")
 
 # Emptied when the sending is over, since a task that a transport starts keeps the context.
@@ -221,16 +219,16 @@ class Attempt:
             }
             self._wire.headers.update({name: id_ for name, id_ in ids.items() if id_ and id_.isascii()})
             with suppress(StandsStill):
-                await self._on_loop(partial(self._interceptor.weir.store.release, call.id))
+                await self._on_loop(call.drop_holds)
 
     async def _leave_to_gateway(self, answer: Answer) -> None:
         """Book nothing if the answer comes from a gateway that books into the same ledger."""
         origin, gateways = self._wire.origin, self._interceptor.gateways
-        own, mark = self._interceptor.weir.metering.ledger_mark, answer.headers.get(LEDGER_HEADER)
-        if mark and not own.known:
+        own, theirs = self._interceptor.weir.metering.ledger_id, answer.headers.get(LEDGER_HEADER)
+        if theirs and not own.known:
             with suppress(StandsStill):
                 await self._on_loop(own.get)
-        if mark and mark == own.known:
+        if theirs and theirs == own.known:
             gateways.add(origin)
         elif answer.status < 400:
             gateways.discard(origin)
@@ -286,13 +284,13 @@ class Attempt:
 
     async def _follow(self) -> None:
         """Ask after a background answer for as long as the client stays open."""
-        for _ in range(_MOST_POLLS):
+        for _ in range(MOST_POLLS):
             if not (self._exchange and (route := self._exchange.result_route)):
                 return
             if self._wire.blocks:
-                time.sleep(_POLL_SECONDS)  # noqa: ASYNC251
+                time.sleep(POLL_SECONDS)  # noqa: ASYNC251
             else:
-                await asyncio.sleep(_POLL_SECONDS)
+                await asyncio.sleep(POLL_SECONDS)
             try:
                 answer, body = await self._wire.send("GET", self._base_path + route, None), b""
                 while packet := await answer.read():
@@ -339,9 +337,9 @@ class Attempt:
 
 class _Sending:
     def __enter__(self) -> None:
-        self._mark = [True]
-        self._token = _sending.set(self._mark)
+        self._flag = [True]
+        self._token = _sending.set(self._flag)
 
     def __exit__(self, *_: object) -> None:
-        self._mark.clear()
+        self._flag.clear()
         _sending.reset(self._token)

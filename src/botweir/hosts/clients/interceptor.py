@@ -8,7 +8,7 @@ from ...budget.meters import NOT_TALK
 from ...caller import Caller
 from ...common.problems import log
 from ...common.text import Text
-from ...guard.metering import enclosing_call
+from ...guard.metered_call import enclosing_call
 from ...guard.standstill import Standstill
 from ...llm.api import BadRequest, Post
 from ...llm.request import Request

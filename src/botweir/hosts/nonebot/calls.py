@@ -9,7 +9,7 @@ from nonebot.exception import FinishedException, MatcherException
 from ...budget.meters import Purpose
 from ...budget.refusal import Refused
 from ...caller import Caller
-from ...guard.metering import MeteredCall
+from ...guard.metered_call import MeteredCall
 from ...guard.payers import Charge
 from ...llm.request import Request
 from ...weir import Weir

@@ -7,8 +7,8 @@ from contextlib import suppress
 from aiohttp import ClientError, ClientResponse, web
 from multidict import CIMultiDict
 
-from ....guard.exchange import Exchange
-from ....guard.ledger_mark import LEDGER_HEADER
+from ....guard.exchange import MOST_POLLS, POLL_SECONDS, Exchange
+from ....guard.ledger_id import LEDGER_HEADER
 from ....llm.failures import Failure
 from ...reading import next_packet
 from ..bodies import MOST_LLM_BYTES, TooLarge
@@ -17,8 +17,6 @@ from .errors import Rejection
 from .upstreams import Upstream
 
 _LINGER_SECONDS = 1
-_POLL_SECONDS = 1
-_MOST_POLLS = 6 * 3600
 
 
 class Forward:
@@ -42,8 +40,8 @@ class Forward:
         return self._exchange.patience() if self._body and self._body.has_left else 0
 
     async def run(self, upstream: Upstream, headers: CIMultiDict[str], query: str) -> web.StreamResponse:
-        if mark := await self._exchange.call.ledger_mark.get():
-            self._own_headers[LEDGER_HEADER] = mark
+        if ledger_id := await self._exchange.call.ledger_id.get():
+            self._own_headers[LEDGER_HEADER] = ledger_id
         while True:
             answer = await self._send(upstream, headers, query)
             try:
@@ -57,8 +55,8 @@ class Forward:
         """Ask after a background response until it ends."""
         exchange = self._exchange
         try:
-            for _ in range(_MOST_POLLS):
-                await asyncio.sleep(_POLL_SECONDS)
+            for _ in range(MOST_POLLS):
+                await asyncio.sleep(POLL_SECONDS)
                 if not (route := exchange.result_route):
                     break
                 try:

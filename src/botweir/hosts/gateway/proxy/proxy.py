@@ -12,7 +12,7 @@ from ....budget.meters import NOT_TALK
 from ....budget.refusal import BUSY, Refused
 from ....common.text import Text
 from ....guard.exchange import Exchange
-from ....guard.metering import MeteredCall
+from ....guard.metered_call import MeteredCall
 from ....llm.api import Api, BadRequest, Post, parse_body
 from ....llm.failures import Failure
 from ....llm.request import Request
