@@ -51,18 +51,23 @@ async def test_a_worker_is_charged_to_whom_it_quotes(weir):
     first = said(weir, 1, 7, "what is a weir")
     said(weir, 1, 8, 'and a "dam"?\nplease')
     said(weir, 2, 9, "what is a weir")
-    assert payer(weir, "what is a weir", woken_by=first) == ("1", "7")
-    assert payer(weir, 'and a "dam"?\nplease', woken_by=first) == ("1", "8")
-    assert payer(weir, 'what is a weir and a "dam"?\nplease', woken_by=first) == ("1", "")
-    assert payer(weir, "sum it up", woken_by=first) == ("1", "")
+    worker = {"woken_by": first, "chat": Caller(1)}
+    assert payer(weir, "what is a weir", **worker) == ("1", "7")
+    assert payer(weir, 'and a "dam"?\nplease', **worker) == ("1", "8")
+    assert payer(weir, 'what is a weir and a "dam"?\nplease', **worker) == ("1", "")
+    assert payer(weir, "sum it up", **worker) == ("1", "")
 
 
 async def test_a_worker_for_all_groups_never_guesses(weir):
     first = said(weir, 1, 7, "hi")
+    assert payer(weir, "a picture", woken_by=first) == ("@unattributed", "")
+    assert payer(weir, "this is another's", woken_by=first) == ("@unattributed", "")
+    assert (
+        weir.payers.charge(Origin("p", woken_by=first), Request("m", "", "hi", typed="hi")).message is first
+    )
     said(weir, 2, 8, "hi there")
     assert payer(weir, "hi there", woken_by=first) == ("2", "8")
-    assert payer(weir, "a picture", woken_by=first) == ("@unattributed", "")
-    said(weir, 5, 9, "hi there")
+    said(weir, 1, 9, "hi there")
     assert payer(weir, "hi there", woken_by=first) == ("@unattributed", "")
 
 

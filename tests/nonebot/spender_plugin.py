@@ -6,7 +6,7 @@ import threading
 from datetime import datetime
 
 import requests
-from nonebot import get_bot, get_driver, on_command, on_message, require
+from nonebot import get_bot, get_driver, logger, on_command, on_message, require
 from nonebot.adapters.onebot.v11 import GroupMessageEvent
 from nonebot.matcher import Matcher
 from openai import AsyncOpenAI
@@ -104,6 +104,75 @@ async def digests(groups):
 @on_command("digests", block=True).handle()
 async def _():
     scheduler.add_job(digests, args=[[41, 42, 43]], next_run_time=datetime.now(), misfire_grace_time=None)
+
+
+async def overview(groups):
+    lines = []
+    for group_id in groups:
+        lines.append(f"news of {group_id}")
+    await ask(" ".join(lines))
+    await get_bot().send_group_msg(group_id=groups[0], message="done")
+
+
+@on_command("overview", block=True).handle()
+async def _():
+    scheduler.add_job(overview, args=[[81, 82]], next_run_time=datetime.now(), misfire_grace_time=None)
+
+
+orders, painters = asyncio.Queue(), []
+
+
+async def paint():
+    while True:
+        done = await orders.get()
+        await ask("a landscape")
+        group_id = await done()  # only now does it learn the group
+        await get_bot().send_group_msg(group_id=group_id, message="painted")
+
+
+@on_command("paint", block=True).handle()
+async def _(event: GroupMessageEvent):
+    """The first handler is still running while its worker serves the second."""
+    orders.put_nowait(lambda: asyncio.sleep(0, event.group_id))
+    if not painters:
+        painters.append(asyncio.create_task(paint()))
+        await is_painted.wait()
+    else:
+        await asyncio.sleep(0.5)
+        is_painted.set()
+
+
+is_painted = asyncio.Event()
+
+
+@on_command("later", block=True).handle()
+async def _():
+    workers_at_start.append(asyncio.create_task(after_a_while()))
+
+
+async def after_a_while():
+    await asyncio.sleep(0.2)
+    await ask("something")
+
+
+def is_to_remember(event: GroupMessageEvent):
+    return event.get_plaintext().strip() == "remember"
+
+
+async def summarise():
+    await ask("all that was said")
+
+
+@on_message(is_to_remember, block=True).handle()
+async def _(matcher: Matcher):
+    await matcher.send(await ask("remember"))
+    await summarise()
+
+
+@on_command("patched", block=True).handle()
+async def _(matcher: Matcher):
+    hooks = [*vars(asyncio.get_running_loop()).values(), logger._core.patcher]
+    await matcher.send(str(sum("botweir" in getattr(hook, "__module__", "") for hook in hooks)))
 
 
 is_due = asyncio.Event()

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import pytest_asyncio
 
+from tests.support.llm import Answer
 from tests.support.nonebot import NoneBot
 from tests.support.qq import until
 
@@ -80,6 +81,31 @@ async def test_work_for_no_chat_is_still_the_plugins(bot):
     assert await until(lambda: payers(bot, "@unattributed")) == [""]
 
 
+async def test_one_call_for_several_groups_is_charged_to_none(bot):
+    await bot.tell(80, 7, "/overview")
+    await until(lambda: bot.qq.heard(81))
+    assert [await payers(bot, group) for group in (80, 81, 82)] == [[], [], []]
+
+
+async def test_a_worker_that_shows_no_chat_is_charged_to_none(bot):
+    for group in (83, 84):
+        await bot.qq.say(group, 7, "/paint")
+        await until(lambda group=group: bot.qq.heard(group))
+    await bot.drain()
+    assert [await payers(bot, group) for group in (83, 84)] == [[], []]
+
+
+async def test_a_task_that_a_command_leaves_behind_is_the_askers(bot):
+    await bot.tell(85, 7, "/later")
+    assert await until(lambda: payers(bot, 85)) == ["7"]
+
+
+async def test_a_summary_is_not_refused_by_the_last_speakers_cap(bot):
+    bot.llm.script = lambda body: Answer(prompt_tokens=5000)
+    assert await bot.tell(86, 7, "remember") == ["ok"]
+    assert await payers(bot, 86) == ["7", ""]
+
+
 async def test_a_stopped_group_does_not_trip_a_breaker_for_the_others(bot):
     assert [await bot.tell(51, user, "/report") for user in range(1, 6)] == [["stopped"], [], [], [], []]
     assert await bot.tell(52, 1, "/report") == ["ok"]
@@ -87,6 +113,7 @@ async def test_a_stopped_group_does_not_trip_a_breaker_for_the_others(bot):
 
 async def test_a_result_that_needs_no_model_still_arrives(bot):
     assert await bot.tell(61, 1, "/weather") == ["stopped", "sunny"]
+    assert await bot.tell(61, 2, "/weather") == ["sunny"]
     assert await bot.tell(61, 2, "a question") == []
 
 
@@ -94,6 +121,8 @@ async def test_a_plugin_has_a_budget_and_the_watch_can_be_switched_off(bot):
     await bot.configure(SETTINGS | {"budgets": [{"scope": "plugin", "limit": 0, "plugins": ["spender"]}]})
     [notice] = await bot.tell(71, 1, "a question")
     assert notice == "This plugin's LLM allowance (spender) is set to zero."
+    assert await bot.tell(71, 1, "/patched") == ["3"]
     await bot.configure(SETTINGS | {"watch_clients": False})
+    assert await bot.tell(71, 1, "/patched") == ["0"]
     assert await bot.tell(71, 1, "a question") == ["ok"]
     assert await payers(bot, 71) == []

@@ -5,6 +5,7 @@ Plugins report each failed call in the chat, so anyone in a stopped group could 
 
 import re
 import time
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -34,6 +35,10 @@ _FAILURE = re.compile(
 _Payer = tuple[str, str, str]  # account, user, plugin
 
 
+# No circuit breaker opens at this many errors in a row.
+MOST_ERRORS = 2
+
+
 class _Noted(NamedTuple):
     at: float
     message: Message | None
@@ -47,6 +52,7 @@ class Complaints:
         self._by_text: Recent[Text, Refused] = Recent(_REFUSALS)
         self._refused: Recent[_Payer, _Noted | None] = Recent(_PAYERS)
         self._answered: Recent[_Payer, float] = Recent(_PAYERS)
+        self._in_a_row: Counter[str] = Counter()
         self._until = 0.0
 
     @property
@@ -61,12 +67,21 @@ class Complaints:
         self._refused.put(_payer(charge.caller), _Noted(now, charge.message, refused))
         if refused:
             self._by_text.put(refused.text, refused)
+            self._in_a_row[charge.caller.plugin] += 1
 
     def answered(self, call: Call, readings: Sequence[Reading]) -> None:
         """Told of each settled call. What its plugin says next may be the answer."""
         self._answered.put(payer := _payer(call), time.monotonic())
         if self._refused.get(payer):
             self._refused.put(payer, None)
+        self._in_a_row.pop(call.plugin, None)
+
+    def was_answered(self, caller: Caller, since: float) -> bool:
+        return (self._answered.get(_payer(caller)) or since) > since
+
+    def in_a_row(self, plugin: str) -> int:
+        """Its refusals since its last answer, in any chat. A circuit breaker counts the same."""
+        return self._in_a_row[plugin]
 
     def quoted(self, text: str) -> Refused | None:
         """The refusal whose words are in a text, as an error has them."""
@@ -91,7 +106,7 @@ class Complaints:
             return False
         # A command may have a result that needs no model, and an earlier call may have given an answer.
         has_result = noted.message is None or bool(noted.message.commands)
-        has_result = has_result or (self._answered.get(_payer(sender.caller)) or since) > since
+        has_result = has_result or self.was_answered(sender.caller, since)
         return not has_result or reports_failure(text)
 
     async def instead(self, sender: Charge, text: str, to: Caller) -> str | None:

@@ -42,7 +42,7 @@ class Origin(NamedTuple):
     plugin: str = ""
     message: Message | None = None  # that it works on, surely
     chat: Caller | None = None  # that it names, as a scheduled job does
-    # The message whose handler started this task and has ended. A worker has others in hand by now.
+    # The message that started a worker, which may have any other in hand by now.
     woken_by: Message | None = None
     is_for_chat: bool = False  # memory, learning or a summary, whoever spoke last
 
@@ -57,7 +57,6 @@ class Payers:
         self._core = core
         self._messages = messages
         self._handed: dict[str, deque[tuple[float, Message]]] = {}
-        self._with_shared_worker: set[str] = set()  # plugins seen to serve one chat in a task of another's
 
     def handed(self, message: Message, plugin: str) -> None:
         """A plugin's handler is given this message, and may leave it to a worker."""
@@ -67,7 +66,7 @@ class Payers:
         """Any thread may ask."""
         message, chat = origin.message, origin.chat
         if message is None and origin.woken_by:
-            message, chat = self._in_hand(origin, origin.woken_by, request)
+            message, chat = self._in_hand(origin, request)
         if message is None:
             caller = chat.without_member() if chat else Caller()
         elif message.is_for_bot and not origin.is_for_chat:
@@ -95,27 +94,17 @@ class Payers:
         if not idle:
             core.problems.clear(_IDLE_PROBLEM)
 
-    def _in_hand(
-        self, origin: Origin, first: Message, request: Request | None
-    ) -> tuple[Message | None, Caller | None]:
-        """The message that a worker's request quotes, or else the chat that it works for, if that is sure."""
-        since = time.monotonic() - AFTERLIFE_SECONDS
+    def _in_hand(self, origin: Origin, request: Request | None) -> tuple[Message | None, Caller | None]:
+        """The message that a worker's request quotes, and its chat. Who woke the worker is no evidence."""
+        since, home = time.monotonic() - AFTERLIFE_SECONDS, origin.chat
         recent = [message for at, message in tuple(self._handed.get(origin.plugin, ())) if at > since]
         quoted = _quoted(recent, request) if request else []
-        home = origin.chat
-        if home is None and origin.plugin not in self._with_shared_worker:
-            home = first.caller
-        at_home = [message for message in quoted if home and message.caller.chat == home.chat]
-        # A word or two from another chat may be in a prompt by chance.
-        elsewhere = [message for message in quoted if len(_words(message)) >= _TELLING]
-        found = at_home if at_home or origin.chat else elsewhere
-        if len({message.caller.chat for message in found}) > 1:
-            return None, None
-        if not found:
-            is_fresh = origin.chat or any(message.number == first.number for message in recent)
-            return None, home if is_fresh else None
-        if not (at_home or origin.chat) and found[-1].caller.chat != first.caller.chat:
-            self._with_shared_worker.add(origin.plugin)
+        if home:
+            found = [message for message in quoted if message.caller.chat == home.chat]
+        else:  # a word or two may be in a prompt by chance
+            found = [message for message in quoted if _is_telling(message, request)]
+        if len({message.caller.chat for message in found}) != 1:
+            return None, home
         is_one_member = len({message.caller.user for message in found}) == 1
         return (found[-1] if is_one_member else None), found[-1].caller
 
@@ -128,6 +117,11 @@ def _quoted(messages: list[Message], request: Request) -> list[Message]:
     said = [(_words(message), message) for message in messages]
     found = [(words, message) for words, message in said if words and words in sent]
     return [one for words, one in found if not any(words != more and words in more for more, _ in found)]
+
+
+def _is_telling(message: Message, request: Request | None) -> bool:
+    words = _words(message)
+    return len(words) >= _TELLING or bool(request and words == _letters(request.typed[:_SEARCHED]))
 
 
 def _words(message: Message) -> str:

@@ -4,7 +4,6 @@ from typing import Any
 
 from ...budget.meters import NOT_TALK, Purpose
 from ...budget.refusal import Refused
-from ...caller import Caller
 from ...common.text import BotweirError
 from ...guard.message import Message
 from ...guard.payers import Charge, Origin
@@ -104,8 +103,4 @@ class Charges:
         if trace.event and message is None:  # one of AstrBot's scheduled jobs, which its creator pays for
             return Charge(turns.caller_of(self._context, trace.event).through(trace.plugin))
         origin = Origin(trace.plugin, message, trace.chat, message_of(trace.woken_by), is_for_chat)
-        charge = self._weir.payers.charge(origin, request)
-        # AstrBot's plugins often keep one worker for all chats, so its first chat is no evidence.
-        if trace.woken_by and not (charge.message or trace.chat):
-            return Charge(Caller(plugin=trace.plugin))
-        return charge
+        return self._weir.payers.charge(origin, request)

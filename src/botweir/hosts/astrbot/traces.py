@@ -3,17 +3,13 @@
 The stack shows it. A task or a thread has a stack of its own, so it is handed what its starter's showed.
 """
 
-import ast
 import asyncio
-import inspect
-import linecache
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
-from tokenize import TokenError
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any, NamedTuple
 
 from astrbot.api.event import AstrMessageEvent
@@ -22,6 +18,7 @@ from ...caller import Caller
 from ...common.text import Text
 from ...host import AFTERLIFE_SECONDS
 from .. import stack
+from ..loops import place_of
 from . import turns
 from .patches import Hook, Patches, internal
 
@@ -41,7 +38,6 @@ _DIALOGUE = "astrbot.core.utils.session_waiter"
 _SCHEDULE = "apscheduler."
 _ENTRIES = (_PIPELINE, _TOOL, _DIALOGUE, _SCHEDULE)
 _LONGEST_SESSION = 200
-_LARGEST_JOB = 20
 
 
 class Trace(NamedTuple):
@@ -58,6 +54,7 @@ class _Lookup(NamedTuple):
     chat: Caller | None
     task: int
     expires: float
+    loops: dict[int, frozenset[int]]  # that it was made in, by the `id` of their frame
 
 
 _looked_up: ContextVar[_Lookup | None] = ContextVar("botweir_lookup", default=None)
@@ -114,9 +111,10 @@ class Traces:
 
     def _look_up(self, original: Hook, manager: Any, provider_type: Any, umo: Any = None) -> Any:
         """Plugins ask for a chat's provider just before they call it."""
-        if _frames()[0]:
+        if frames := _frames()[0]:
             chat = turns.chat_of(self._context, str(umo)) if umo else None
-            _looked_up.set(_Lookup(chat, id(_task()), time.monotonic() + AFTERLIFE_SECONDS))
+            loops = {id(frame): place_of(frame).loops for frame in frames}
+            _looked_up.set(_Lookup(chat, id(stack.task()), time.monotonic() + AFTERLIFE_SECONDS, loops))
         return original(manager, provider_type, umo)
 
     def _on_stack(self) -> Trace | None:
@@ -127,7 +125,7 @@ class Traces:
         plugin, turn = plugin_of(frames[-1].f_globals["__name__"]), turns.current()
         if entry not in ("", _SCHEDULE):
             # One handler may work off a queue that other chats have filled.
-            event, _ = self._in_hand(frames, only_events=True)
+            event = stack.first_in(frames, _event_among)
             if event is None or (turn.event and _same_chat(event, turn.event)):
                 event = turn.event
             is_asked = entry != _PIPELINE or plugin in turns.of(event).commanded
@@ -137,18 +135,13 @@ class Traces:
         return self._in_background(plugin, frames, starter)
 
     def _in_background(self, plugin: str, frames: Sequence[FrameType], starter: Trace) -> Trace:
-        loop = next((at for at in reversed(range(len(frames))) if _is_serving(frames[at])), None)
-        if loop is None:
-            event, chat = self._in_hand(frames)
-        else:
-            event, chat = self._in_hand(frames[:loop])
-            if not (event or chat):
-                event, chat = self._among(_job_of(frames[loop]))
-            if not (event or chat):  # what it was started with is its chat at most
-                first, chat = self._in_hand(frames[loop:])
-                chat = turns.caller_of(self._context, first) if first else chat
+        held, given = stack.in_hand(frames, self._among, _is_plugin)
+        event, chat = held or (None, None)
+        if given:
+            chat = given[1] or turns.caller_of(self._context, given[0])
+        if stack.is_serving(frames):
             starter = Trace(woken_by=starter.event or starter.woken_by)
-        chat = chat or _looked_up_chat() or self._named(frames)
+        chat = chat or _looked_up_chat(frames) or self._named(frames)
         if event is None and starter.event and not turns.of(starter.event).has_expired:
             is_elsewhere = chat and chat.chat != turns.caller_of(self._context, starter.event).chat
             event = None if is_elsewhere else starter.event
@@ -157,22 +150,13 @@ class Traces:
         is_asked = (starter.is_asked and event is starter.event) or plugin in turns.of(event).commanded
         return Trace(plugin, event, is_asked=is_asked, is_background=True)
 
-    def _in_hand(self, frames: Sequence[FrameType], only_events: bool = False) -> tuple[Any, Caller | None]:
-        """The event, or else the chat, that the innermost frame with just one holds."""
-        for frame in frames:
-            event, chat = self._among(list(stack.variables(frame).values()))
-            if event or (chat and not only_events):
-                return event, chat
-        return None, None
-
-    def _among(self, values: Sequence[Any]) -> tuple[Any, Caller | None]:
-        # Not `isinstance`, which would wake lazy proxies.
-        events = {id(value): value for value in values if issubclass(type(value), AstrMessageEvent)}
-        if len(events) == 1:
-            return events.popitem()[1], None
+    def _among(self, values: Sequence[Any]) -> tuple[Any, Caller | None] | None:
+        """The event, or else the chat, if there is just one."""
+        if event := _event_among(values):
+            return event, None
         names = {v for v in values if type(v) is str and len(v) < _LONGEST_SESSION and "Message:" in v}
         chats = {chat.chat: chat for name in names if (chat := turns.chat_of(self._context, name))}
-        return None, chats.popitem()[1] if len(chats) == 1 else None
+        return (None, chats.popitem()[1]) if len(chats) == 1 else None
 
     def _named(self, frames: Sequence[FrameType]) -> Caller | None:
         """A bare group id names a chat only where the bot is on one platform."""
@@ -205,68 +189,25 @@ def _frames() -> tuple[list[FrameType], str]:
 
 def _inherited() -> Trace | None:
     """What this task was handed. A library's worker, like a plugin's own, has other jobs by now."""
-    trace, task = turns.handed.get(), _task()
-    root = getattr(task.get_coro(), "cr_frame", None) if task else None
-    if trace and root and not _is_plugin(root.f_globals.get("__name__", "")) and _is_serving(root):
+    trace = turns.handed.get()
+    root = [frame for frame in stack.task_root() if not _is_plugin(frame.f_globals.get("__name__", ""))]
+    if trace and stack.is_serving(root):
         return Trace(trace.plugin, woken_by=trace.event or trace.woken_by, is_background=True)
     return trace
 
 
-def _task() -> asyncio.Task[Any] | None:
-    try:
-        return asyncio.current_task()
-    except RuntimeError:  # a thread
-        return None
+def _event_among(values: Sequence[Any]) -> Any:
+    return stack.only(values, AstrMessageEvent)
 
 
-def _looked_up_chat() -> Caller | None:
+def _looked_up_chat(frames: Sequence[FrameType]) -> Caller | None:
     lookup = _looked_up.get()
-    return (
-        lookup.chat if lookup and lookup.task == id(_task()) and lookup.expires > time.monotonic() else None
-    )
+    if not (lookup and lookup.task == id(stack.task()) and lookup.expires > time.monotonic()):
+        return None
+    # After a loop over chats, the last of them is no more likely than any other.
+    is_left = any(lookup.loops.get(id(frame), frozenset()) - place_of(frame).loops for frame in frames)
+    return None if is_left else lookup.chat
 
 
 def _same_chat(one: Any, other: Any) -> bool:
     return one is other or turns.sender(one).chat == turns.sender(other).chat
-
-
-def _is_serving(frame: FrameType) -> bool:
-    """Whether it is within a loop that takes one job after another."""
-    return any(frame.f_lineno in lines for lines in _open_loops(frame.f_code))
-
-
-@lru_cache(maxsize=4096)
-def _open_loops(code: CodeType) -> list[range]:
-    """The lines of a function's `while` loops, except those that count tries."""
-    linecache.checkcache(code.co_filename)  # the plugin may have been updated
-    first = code.co_firstlineno
-    try:
-        # Not `inspect.getsource`, which first looks through every module and holds the loop up.
-        source = "".join(inspect.getblock(linecache.getlines(code.co_filename)[first - 1 :]))
-        # A method is indented, so it needs a block around it.
-        tree = ast.parse(f"if 1:\n{source}" if source[:1].isspace() else f"\n{source}")
-    except (SyntaxError, TokenError):
-        return []
-    return [
-        range(first + node.lineno - 2, first + (node.end_lineno or node.lineno) - 1)
-        for node in ast.walk(tree)
-        if isinstance(node, ast.While)
-        and not (isinstance(node.test, ast.Compare) and isinstance(node.test.left, ast.Name))
-    ]
-
-
-def _job_of(frame: FrameType) -> list[Any]:
-    """What a worker's loop has taken up: its variables other than its arguments, and their fields."""
-    code = frame.f_code
-    given = {*code.co_varnames[: code.co_argcount + code.co_kwonlyargcount], *code.co_freevars}
-    values = [value for name, value in stack.variables(frame).items() if name not in given]
-    return [*values, *(field for value in values for field in _fields(value))]
-
-
-def _fields(value: Any) -> list[Any]:
-    kind = type(value)
-    if not issubclass(kind, tuple | dict):
-        value = getattr(value, "__dict__", ()) if _is_plugin(kind.__module__) else ()
-    if len(value) > _LARGEST_JOB:
-        return []
-    return list(value.values() if isinstance(value, dict) else value)

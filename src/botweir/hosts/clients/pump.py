@@ -43,6 +43,10 @@ class Pump:
         except asyncio.CancelledError:
             self.abandon()
             raise
+        finally:
+            # Keep no hold on it: aiohttp hangs up when a response is dropped, which stops the vendor.
+            self._response = self._loop.create_future()
+            self._response.cancel()
 
     def abandon(self) -> None:
         """The client has no more use for the answer."""
@@ -68,6 +72,7 @@ class Pump:
             response, sink = self._respond(self, answer)
             if not self._response.done():
                 self._response.set_result(response)
+            del response
             if isinstance(answer, bytes):
                 sink.feed_data(answer)
             else:

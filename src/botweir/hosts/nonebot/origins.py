@@ -1,10 +1,11 @@
 """Whose code is running, and for which message or chat."""
 
 import asyncio
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -22,11 +23,13 @@ from ...host import AFTERLIFE_SECONDS
 from ...weir import Weir
 from .. import stack
 from .events import ONEBOT, caller_of
-from .jobs import current_job, has_ended, starting_matcher
+from .jobs import current_job, has_ended, running_matcher, starting_matcher
 from .messages import arrived, message_of
 
 _EVENTS = 500
 _CHATS = 5000
+_UPKEEP = re.compile(r"summar|memor|compress|condens|learn", re.IGNORECASE)  # in a function's name
+_STARTS = ("create_task", "run_in_executor")
 
 
 class _Handed(NamedTuple):
@@ -54,6 +57,7 @@ def _owner(matcher: Matcher) -> str:
 class Origins:
     def __init__(self, weir: Weir) -> None:
         self._weir = weir
+        self._unwatch: Callable[[], None] | None = None
         self._handed: Recent[tuple[int, str], _Handed] = Recent(_EVENTS)
         self.events: Recent[Caller, tuple[Bot, Event]] = Recent(_EVENTS)  # by `Message.caller`, to reply to
         self._chats: Recent[tuple[bool, str], Caller] = Recent(_CHATS)  # by the id that the adapter uses
@@ -69,7 +73,18 @@ class Origins:
 
     def watch_starts(self) -> None:
         """Note who starts each task or thread of the running loop, since its own stack may not say."""
-        loop: Any = asyncio.get_running_loop()
+        self._weir.on_configured.append(partial(self._follow_settings, asyncio.get_running_loop()))
+        self._weir.on_configured[-1]()
+
+    def _follow_settings(self, loop: Any) -> None:
+        if self._weir.settings.watch_clients:
+            self._unwatch = self._unwatch or self._watch(loop)
+        elif self._unwatch:
+            self._unwatch()
+            self._unwatch = None
+
+    def _watch(self, loop: Any) -> Callable[[], None]:
+        earlier = {name: vars(loop).get(name) for name in _STARTS}
         create_task, run_in_executor = loop.create_task, loop.run_in_executor
 
         def start_task(*args: Any, **kwargs: Any) -> Any:
@@ -82,7 +97,15 @@ class Origins:
         def start_thread(*args: Any, **kwargs: Any) -> Any:
             return _started(_thread_starter, self.here(), run_in_executor, args, kwargs)
 
+        def undo() -> None:
+            for name, ours in zip(_STARTS, (start_task, start_thread), strict=True):
+                if vars(loop).get(name) is ours:  # else another tool has wrapped ours
+                    delattr(loop, name)
+                    if earlier[name]:
+                        setattr(loop, name, earlier[name])
+
         loop.create_task, loop.run_in_executor = start_task, start_thread
+        return undo
 
     def here(self) -> Origin:
         """Of the code that calls this, in any task or thread."""
@@ -98,14 +121,15 @@ class Origins:
             return starter
         plugin = _plugin([name for name, _ in found], matcher)
         frames = [frame for _, frame in found]
-        event, woken_by = stack.held(frames, Event), None  # type: ignore[type-abstract]
-        if matcher:
-            own = current_event.get()
-            woken_by = message_of(current_bot.get(), own, matcher)
-            if not has_ended(matcher) and (event is None or event is own or _is_own_stack(matcher, frames)):
-                return Origin(plugin, woken_by)
+        event, given = stack.in_hand(frames, _event_among, plugin_of)
+        if matcher and _works_for(matcher, frames, event):
+            return self._of_matcher(plugin, matcher, frames)
         if event is None:
-            return Origin(plugin, chat=self._named_chat(frames), woken_by=woken_by)
+            chat = self._named_chat(frames) or (None if given is None else _sender(given))
+            if matcher and chat is None and _is_errand(matcher, frames):
+                return self._of_matcher(plugin, matcher, frames)
+            woken_by = message_of(current_bot.get(), current_event.get(), matcher) if matcher else None
+            return Origin(plugin, chat=chat, woken_by=woken_by)
         handed, handled = self._handed.get((id(event), plugin)), arrived()
         if matcher is None and current_job.get():
             return Origin(plugin, chat=self._named_chat(frames) or _sender(event))
@@ -115,11 +139,43 @@ class Origins:
         # A rule or a processor, which no matcher runs.
         return Origin(plugin, handled[1] if handled and handled[0] is event else None, _sender(event))
 
+    def _of_matcher(self, plugin: str, matcher: Matcher, frames: Sequence[FrameType]) -> Origin:
+        """Once the member has had an answer, a summary that no command asked for is the chat's."""
+        event = current_event.get()
+        message = message_of(current_bot.get(), event, matcher)
+        if message.commands or not any(_UPKEEP.search(frame.f_code.co_name) for frame in frames):
+            return Origin(plugin, message)
+        handed, asker = self._handed.get((id(event), _owner(matcher))), message.caller.through(plugin)
+        is_answered = handed is not None and self._weir.complaints.was_answered(asker, handed.at)
+        return Origin(plugin, message, is_for_chat=is_answered)
+
     def _named_chat(self, frames: Sequence[FrameType]) -> Caller | None:
         if group := stack.named_group(frames):
             is_qq = group.isdecimal() and any(bot.type == ONEBOT for bot in _bots())
             return self._chats.get((True, group)) or (Caller(group) if is_qq else None)
         return self._chats.get((False, user)) if (user := stack.named_user(frames)) else None
+
+
+def _event_among(values: Sequence[object]) -> Event | None:
+    return stack.only(values, Event)  # type: ignore[type-abstract]
+
+
+def _works_for(matcher: Matcher, frames: Sequence[FrameType], held: Event | None) -> bool:
+    """Whether the matcher still runs, and this is its work."""
+    if has_ended(matcher):
+        return False
+    if held is current_event.get():
+        return True
+    # Other chats may have filled a queue, even one that the handler itself works off.
+    has_queue = stack.takes_jobs([*frames, *stack.task_root()])
+    if _is_own_stack(matcher, frames):
+        return held is None or not has_queue
+    return held is None and not has_queue
+
+
+def _is_errand(matcher: Matcher, frames: Sequence[FrameType]) -> bool:
+    """Whether it is a task that a handler left behind a moment ago, to do one thing."""
+    return running_matcher() is matcher and not stack.is_serving([*frames, *stack.task_root()])
 
 
 def _started(note: ContextVar[Any], starter: object, start: Any, args: Any, kwargs: Any) -> Any:

@@ -1,7 +1,7 @@
 """What the chat and the log see of a refused call."""
 
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 from nonebot import logger
 from nonebot.adapters import Bot, Event
@@ -10,6 +10,7 @@ from nonebot.matcher import Matcher
 from ...budget.refusal import Refused
 from ...caller import Caller
 from ...common.recent import Recent
+from ...guard.complaints import MOST_ERRORS
 from ...guard.message import Message
 from ...guard.payers import Charge
 from ...llm.failures import OWN_ERROR
@@ -23,11 +24,18 @@ _RESTING = 1000
 _LONGEST_CHAIN = 10
 
 
+class _Rest(NamedTuple):
+    until: float
+    plugin: str
+    run: int  # the `id` of the matcher that was refused
+    has_result: bool = False  # it had something to say all the same
+
+
 class Refusals:
     def __init__(self, weir: Weir, origins: Origins) -> None:
         self._weir = weir
         self._origins = origins
-        self._resting: Recent[tuple[type[Matcher], str], tuple[float, str]] = Recent(_RESTING)
+        self._resting: Recent[tuple[type[Matcher], str], _Rest] = Recent(_RESTING)
 
     async def tell(self, charge: Charge, refused: Refused) -> None:
         """Send the stop message where one is due."""
@@ -38,7 +46,7 @@ class Refusals:
         """For a plugin that takes a refusal for the vendor's fault."""
         self._weir.complaints.note(charge, refused)
         if matcher := starting_matcher():
-            rest = time.monotonic() + _REST_SECONDS, charge.caller.plugin
+            rest = _Rest(time.monotonic() + _REST_SECONDS, charge.caller.plugin, id(matcher))
             self._resting.put((type(matcher), charge.caller.chat), rest)
 
     async def spares(self, bot: Bot, event: Event, matcher: Matcher, message: Message) -> bool:
@@ -47,10 +55,13 @@ class Refusals:
         Each failure costs the plugin retries, and may trip a breaker that shuts it off in every group.
         """
         weir = self._weir
-        until, plugin = self._resting.get((type(matcher), message.caller.chat)) or (0, "")
-        if time.monotonic() > until or not message.is_for_bot or weir.rules.is_admin(message.caller):
+        rest = self._resting.get((type(matcher), message.caller.chat))
+        if not (rest and time.monotonic() < rest.until and message.is_for_bot):
             return False
-        refused = await weir.admission.precheck(message.caller.through(plugin))
+        is_useful = rest.has_result and weir.complaints.in_a_row(rest.plugin) < MOST_ERRORS
+        if is_useful or weir.rules.is_admin(message.caller):
+            return False
+        refused = await weir.admission.precheck(message.caller.through(rest.plugin))
         if refused:
             await say(bot, event, await weir.messages.explain(refused, message))
         return refused is not None
@@ -60,12 +71,17 @@ class Refusals:
         complaints = self._weir.complaints
         sender = self._weir.payers.charge(self._origins.here())
         if not complaints.is_complaint(sender, text):
+            if (matcher := starting_matcher()) and (
+                rest := self._resting.get(key := (type(matcher), to.chat))
+            ):
+                self._resting.put(key, rest._replace(has_result=rest.has_result or rest.run == id(matcher)))
             return None
         return await complaints.instead(sender, text, to) or ""
 
     def shorten_tracebacks(self) -> None:
         """A refusal is no fault, so what a plugin logs of it gets one line."""
-        earlier = getattr(getattr(logger, "_core", None), "patcher", None)  # NoneBot has set one
+        core = getattr(logger, "_core", None)
+        earlier = getattr(core, "patcher", None)  # NoneBot has set one
 
         def patch(record: Any) -> None:
             if earlier:
@@ -74,7 +90,12 @@ class Refusals:
             if error and (cause := _refusal_in(error)):
                 record["exception"], record["message"] = None, f"{record['message']} ({cause})"
 
-        logger.configure(patcher=patch)
+        def follow_settings() -> None:
+            if getattr(core, "patcher", None) in (earlier, patch):  # else a plugin has set its own since
+                logger.configure(patcher=patch if self._weir.settings.watch_clients else earlier)
+
+        self._weir.on_configured.append(follow_settings)
+        follow_settings()
 
 
 def _refusal_in(error: BaseException | None) -> str:
