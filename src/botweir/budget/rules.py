@@ -7,7 +7,7 @@ from itertools import count
 
 from ..caller import PRIVATE, UNATTRIBUTED, Caller, is_group, plain_plugin
 from ..common.text import Text
-from ..common.units import Period
+from ..common.units import Period, Purpose
 from ..settings.budgets import GroupRow
 from ..settings.model import Settings
 from .amounts import PURPOSES
@@ -23,7 +23,10 @@ GROUP_RULE = "daily_token_limit"
 MEMBER_RULE = "user_daily_token_limit"
 PRIVATE_RULE = "private_daily_token_limit"
 UNATTRIBUTED_RULE = "unattributed_daily_token_limit"
+MEDIA_RULE = "pictures_and_sound"
 
+# Such calls may report no tokens, so a daily limit allows one of them for this many of its own.
+_TOKENS_A_CALL: dict[str, int] = {Purpose.IMAGE: 10_000, Purpose.SPEECH: 1000, Purpose.TRANSCRIPTION: 1000}
 _NARROWEST_FIRST: tuple[Scope, ...] = (*PERSONAL, "group", "plugin", "unattributed", "global")
 _CONTEXT_SHARE = 200  # 0.5%
 _MOST_REMEMBERED = 4096
@@ -168,7 +171,9 @@ class Rules:
             rows = {id(row): row for key in keys for row in self._rows_for.get(key, ())}
             covering = sorted(row for row in rows.values() if row.covers(caller, model, purpose))
             found += self._from_rows(covering, caller, now)
-            found.sort(key=lambda budget: _NARROWEST_FIRST.index(budget.scope))
+        if purpose in _TOKENS_A_CALL and not any(map(_limits_media, found)):
+            found += [_in_calls(budget, purpose) for budget in daily if budget and budget.limit]
+        found.sort(key=lambda budget: _NARROWEST_FIRST.index(budget.scope))
         if self.is_exempt(caller):
             return [b if b.mode == "off_hours" else b._replace(mode="exempt") for b in found]
         return found
@@ -274,6 +279,16 @@ class Rules:
             pace: Paced = "whole" if row.pace and limit else ""
             budgets.append(Budget(rule, row.scope, row.period, own, limit, hard, mode, changes_at, pace))
         return budgets
+
+
+def _limits_media(budget: Budget) -> bool:
+    return bool(budget.meter.purposes) and budget.meter.unit != "tokens" and budget.mode == "enforced"
+
+
+def _in_calls(daily: Budget, purpose: str) -> Budget:
+    limit = -(-daily.limit // _TOKENS_A_CALL[purpose])
+    meter = daily.meter._replace(unit="calls", purposes=(purpose,))
+    return daily._replace(rule=MEDIA_RULE, meter=meter, limit=limit, hard=limit)
 
 
 def _apart(meter: Meter, twin: int, limit: int) -> Meter:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..budget.amounts import PERIODS, figure, unit_name
 from ..budget.rows import is_unnamed
-from ..budget.rules import GROUP_RULE, MEMBER_RULE, PRIVATE_RULE, UNATTRIBUTED_RULE
+from ..budget.rules import GROUP_RULE, MEDIA_RULE, MEMBER_RULE, PRIVATE_RULE, UNATTRIBUTED_RULE
 from ..common.text import Text
 from ..settings.budgets import MONTHLY_RULE
 from ..store.base import ActivityLine
@@ -20,6 +20,7 @@ _RULES = {
     MEMBER_RULE: Text("the member's daily limit", "成员每日上限"),
     PRIVATE_RULE: Text("the private chat's daily limit", "私聊每日上限"),
     UNATTRIBUTED_RULE: Text("the daily limit on unattributed calls", "未归属调用的每日上限"),
+    MEDIA_RULE: Text("the daily limit on pictures and sound", "图片和语音的每日上限"),
     MONTHLY_RULE: Text("the monthly budget", "每月预算"),
     "only_at_bot_llm": Text("only @bot reaches the LLM in this group", "本群仅通过 @bot 触发 LLM"),
     "block_wake_words_after_limit": Text("the group is over its limit", "本群已超限"),

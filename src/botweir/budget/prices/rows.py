@@ -11,6 +11,9 @@ from ..periods import Calendar
 from .names import spellings
 from .rates import MILLION, Listing, PriceTier, Rate
 
+# Anthropic asks twice the input price to keep a prompt for an hour, and 1.25 times for five minutes.
+_HOUR_OVER_MINUTES = Decimal("1.6")
+
 
 class Rows:
     def __init__(self, rows: Sequence[PriceRow], calendar: Calendar) -> None:
@@ -53,6 +56,7 @@ def _rate(row: PriceRow) -> Rate:
         input=row.input,
         cached=row.cached,
         cache_write=row.cache_write,
+        cache_write_hour=row.cache_write and row.cache_write * _HOUR_OVER_MINUTES,
         output=row.output,
         calls=row.per_call and row.per_call * MILLION,
         pictures=row.per_picture and row.per_picture * MILLION,
