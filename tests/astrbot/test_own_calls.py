@@ -95,7 +95,7 @@ async def test_native_apis_are_booked_and_priced_as_billed(rig, group, model, se
     [usage] = [line.usage for line in rig.other.bill]
     booked = call["input_tokens"], call["cached_tokens"], call["output_tokens"], call["estimated"]
     assert booked == (*usage[:3], False)
-    writes = usage.cache_write / 4
+    writes = usage.cache_write / 4 + usage.cache_write_hour * 3 / 4
     assert float(call["cost"]) == pytest.approx(
         (usage.input + writes + usage.cached / 10 + usage.output * 5) / 1000
     )

@@ -30,7 +30,7 @@ async def test_each_plugin_has_its_own_budget_across_chats(tmp_path):
         assert await spent(weir, "plugin") == {DRAW: 2000, CHAT: 1000, "": 1000}
         assert "This plugin's LLM allowance (draw)" in (await weir.admission.precheck(callers[0])).message
         assert await weir.admission.precheck(Caller(1, 7)) is None
-        assert "budgets[0] (draw): 2/2" in await quota(weir, ADMIN, "why group=2")
+        assert "(draw): 2/2" in await quota(weir, ADMIN, "why group=2")
         await weir.alerts.deliver()
         assert any("(draw), stopped" in told for told in weir.host.told)
 

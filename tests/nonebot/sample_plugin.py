@@ -6,7 +6,6 @@ import asyncio
 import contextvars
 from datetime import datetime
 from typing import Annotated
-from unittest.mock import patch
 
 from nonebot import (
     get_app,
@@ -176,12 +175,11 @@ async def work():
 
 
 @on_command("order", block=True).handle()
-async def _(argument: Argument):
+async def _():
     if not workers:
         workers.append(asyncio.create_task(work()))
     orders.put_nowait(done := asyncio.Future())
-    with patch("botweir.guard.payers.AFTERLIFE_SECONDS", int(str(argument))):
-        await done
+    await done
 
 
 async def digest():

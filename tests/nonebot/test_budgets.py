@@ -73,13 +73,12 @@ async def test_a_scheduled_job_is_not_charged_to_whoever_last_touched_the_schedu
     assert (await used(bot, 14), await used(bot, "@unattributed") - before) == (0, 1000)
 
 
-async def test_a_worker_that_shows_no_asker_is_charged_to_its_first_chat_only_for_a_while(bot):
+async def test_a_worker_that_shows_no_asker_is_charged_to_no_chat(bot):
     await bot.configure(SETTINGS)
     before = await used(bot, "@unattributed")
-    for seconds_of_afterlife in (0, 600, 0):
-        await bot.tell(15, 1, f"/order {seconds_of_afterlife}")
-    assert (await used(bot, 15), await used(bot, "@unattributed") - before) == (2000, 1000)
-    assert {line["user_id"] for line in (await bot.admin("calls", group_id="15"))["calls"]} == {"1", ""}
+    for group in (15, 16):
+        await bot.tell(group, 1, "/order")
+    assert (await used(bot, 15), await used(bot, "@unattributed") - before) == (0, 2000)
 
 
 async def test_only_at_bot(bot):
