@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from botweir import Usage
 from botweir.budget.margins import Margin
-from botweir.llm.size import measure, size_of
+from botweir.llm.parts import Prompt
+from botweir.llm.size import size_of
 
 DATA = "QUJD" * 25_000
 URL = f"data:image/png;base64,{DATA}"
@@ -22,7 +23,7 @@ URL = f"data:image/png;base64,{DATA}"
     ],
 )
 def test_pictures_and_files_are_not_their_bytes(part, pictures, files):
-    size = measure([{"role": "user", "content": [part]}])
+    size = Prompt([{"role": "user", "content": [part]}], None).size
     assert (size.pictures, size.files) == (pictures, files)
     assert len(DATA) <= size.picture_bytes + size.file_bytes <= len(URL)
     assert size.tokens < 4000
@@ -39,7 +40,7 @@ def test_pictures_and_files_are_not_their_bytes(part, pictures, files):
     ],
 )
 def test_text_is_text_whatever_it_looks_like(content):
-    assert measure([{"role": "user", "content": content}]).dense >= len(DATA)
+    assert Prompt([{"role": "user", "content": content}], None).size.dense >= len(DATA)
 
 
 words = st.sampled_from(["type", "image", "file", "text", "data"]) | st.text()
@@ -51,7 +52,7 @@ values = st.recursive(
 @settings(derandomize=True, database=None, deadline=None, max_examples=60)
 @given(values, st.lists(st.integers(0, 10**9), max_size=5), st.integers(0, 3))
 def test_no_history_brings_a_hold_below_a_fair_estimate(sent, bills, ease):
-    size, margin = measure(sent), Margin(64_000)
+    size, margin = Prompt((), sent).size, Margin(64_000)
     for billed in bills:
         margin = margin.after(size, Usage(billed, 0, billed))
     assert size.weight == size_of(sent)

@@ -11,8 +11,8 @@ from botweir import Usage
 from botweir.llm.api import BadRequest, Post
 from botweir.llm.events import ObjectSplitter
 from botweir.llm.failures import Failure
+from botweir.llm.parts import Prompt
 from botweir.llm.routes import recognize
-from botweir.llm.size import measure
 from botweir.llm.trim import trim
 from tests.support.answers import PIXEL, Asked, speaker_of
 from tests.support.examples import EXAMPLES, PNG, Example, wav
@@ -101,7 +101,7 @@ def test_junk_in_a_request_is_read_or_named(example):
             request = api.read(post)
         except BadRequest:
             continue
-        assert measure((request.history, request.rest)).tokens >= 0
+        assert Prompt(request.history, request.rest).size.tokens >= 0
         assert api.read(api.write(post, "other", request.history or None)).model == "other"
 
 
@@ -189,7 +189,7 @@ def test_a_picture_is_not_sized_as_text(name, body):
         example._replace(body=example.body | json.loads(json.dumps(body).replace("@", "A" * 9000)))
     )
     request = api.read(post)
-    size = measure((request.history, request.rest))
+    size = Prompt(request.history, request.rest).size
     assert (size.pictures, size.picture_bytes) == (1, 9000)
     assert size.text < 200
 

@@ -7,13 +7,13 @@ import re
 import httpx
 import pytest
 
-from botweir import Weir
+from botweir import Caller, Weir
 from botweir.asgi import SharedLimitMiddleware
 from tests.support.docs import examples
 from tests.support.llm import MockLLM
 
 PAGE = "docs/library.md"
-LIMITER, PACING, MIDDLEWARE, DECORATOR, WATCHING, METERING, TRAFFIC = examples(PAGE, "python")
+LIMITER, PACING, MIDDLEWARE, DECORATOR, WATCHING, METERING, TRAFFIC, CLOCK = examples(PAGE, "python")
 [REFUSAL] = examples(PAGE, "json")
 
 
@@ -47,6 +47,17 @@ def client_of(app):
 async def test_what_an_example_prints(example, printed, capsys):
     await run(example)
     assert re.fullmatch(printed, capsys.readouterr().out)
+
+
+async def test_the_manual_clock():
+    clock = (await run(CLOCK))["clock"]
+    settings = {"commands": [{"name": "bp", "capacity": 1, "refill_tokens": 1, "refill_period": 600}]}
+    async with Weir(settings, clock=clock) as weir:
+        assert await weir.cooldowns.check(Caller(1, 7), ["bp"]) is None
+        clock.advance(599)
+        assert (await weir.cooldowns.check(Caller(1, 7), ["bp"])).retry_after == 1
+        clock.advance(1)
+        assert await weir.cooldowns.check(Caller(1, 7), ["bp"]) is None
 
 
 async def test_middleware():

@@ -50,15 +50,6 @@ def estimate(weight: int) -> int:
     return (weight + 3) // 4
 
 
-def measure(
-    sent: object, *, known: int = 0, unseen: bool = False, max_output: int | None = None, choices: int = 1
-) -> Size:
-    """Size up text, or messages and tools as JSON values or pydantic models."""
-    text, attached = take_apart(sent)
-    size = size_of_pieces(text.encode(errors="replace"), attached)
-    return size._replace(known=known, unseen=unseen, max_output=max_output, choices=choices)
-
-
 def size_of_pieces(data: bytes, attached: list[tuple[str, int]]) -> Size:
     return Size(len(data), len(data.translate(None, _LOOSE)), *_count(attached))
 
