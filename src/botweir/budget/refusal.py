@@ -4,6 +4,7 @@ from typing import Literal
 
 from ..caller import Caller
 from ..common.text import BotweirError, Text
+from ..common.units import LISTED_PURPOSE, NOT_TALK
 from ..settings.typed import fill
 from .amounts import PERIODS, figure, unit_name
 from .rules import GROUP_RULE, Rules
@@ -83,6 +84,10 @@ class Refused(BotweirError):
                 window_start=rules.calendar.show(reading.budget.meter.start),
                 window_end=rules.calendar.show(end),
             )
+
+    def is_news(self, purpose: str) -> bool:
+        """False: only a call that cannot fall back was stopped, such as an embedding. The chat talks on."""
+        return self.reason != "no_fallback" or purpose not in (*NOT_TALK, LISTED_PURPOSE)
 
 
 def _limit(reason: str, reading: Reading) -> int:

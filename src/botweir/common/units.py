@@ -27,3 +27,4 @@ class Purpose(StrEnum):
 NOT_TALK = frozenset(
     (Purpose.EMBEDDING, Purpose.RERANK, Purpose.IMAGE, Purpose.SPEECH, Purpose.TRANSCRIPTION)
 )
+LISTED_PURPOSE = "other"  # of a call on a route that the operator has listed, which botweir cannot read

@@ -87,9 +87,9 @@ class Agents:
         turn, event = turns.current(), options["event"]
         prefix = options["config"].provider_wake_prefix or ""
         is_for_llm = event.get_extra("provider_request") or event.message_str.startswith(prefix)
-        account = self._charges.of_agent(turn)
-        if is_for_llm and (refused := await self._weir.precheck(account.caller)):
-            await account.refused(refused)
+        payer = self._charges.of_agent(turn)
+        if is_for_llm and (refused := await self._weir.precheck(payer.caller)):
+            await payer.refused(refused)
             return None
         built = await original(**options)
         turn.runner = built and built.agent_runner
@@ -116,10 +116,10 @@ class Agents:
         trace = self._traces.current()
         if not (trace.event or trace.chat):
             trace = trace._replace(event=event)
-        account = self._charges.of_call(trace=trace)
-        if not await account.admit():
+        payer = self._charges.of_call(trace=trace)
+        if not await payer.admit():
             return LLMResponse("assistant", completion_text="")
-        with turns.within(turns.Turn(event, turns.caller_of(context, event), purpose, account.charge)):
+        with turns.within(turns.Turn(event, turns.caller_of(context, event), purpose, payer.charge)):
             return await original(context, **options)
 
     async def _run_third_party(
@@ -128,13 +128,13 @@ class Agents:
         """These services choose their own model and report nothing, so the call is estimated."""
         await self._ready.wait()
         turn, request = turns.current(), runner.req
-        account = self._charges.of_agent(turn)
+        payer = self._charges.of_agent(turn)
         model = type(runner).__name__.removesuffix("AgentRunner").lower()
         pictures = [{"type": "image", "url": url} for url in request.image_urls]
         prompt = (request.system_prompt, request.prompt, pictures)
         try:
             async with (
-                self._weir.meter(account.caller, model, prompt, fallback=False) as call,
+                self._weir.meter(payer.caller, model, prompt, fallback=False) as call,
                 aclosing(original(runner, *args, **kwargs)) as answers,
             ):
                 has_answered = False
@@ -154,6 +154,6 @@ class Agents:
                 if final and final.role != "err" and not has_answered:
                     call.saw(final.completion_text)
         except Refused as refused:
-            await account.refused(refused)
+            await payer.refused(refused)
             if kwargs.get("stream_to_general") or not runner.streaming:
                 raise  # to `_request`, or AstrBot would complain that the runner gave no answer

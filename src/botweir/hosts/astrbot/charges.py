@@ -20,7 +20,7 @@ class NotAllowed(BotweirError):
     """The group's wake rules keep the message from every model."""
 
 
-class Account(Payer):
+class EventPayer(Payer):
     """Whom one call is charged to."""
 
     def __init__(self, weir: Weir, charge: Charge, event: Any, *, is_told: bool = True) -> None:
@@ -64,13 +64,13 @@ class Charges:
         self._context = context
         self._traces = traces
 
-    def of_agent(self, turn: turns.Turn) -> Account:
+    def of_agent(self, turn: turns.Turn) -> EventPayer:
         """For the steps of the turn's agent."""
         if turn.charge:
-            return Account(self._weir, turn.charge, turn.event)
-        return Account(self._weir, self._charge(Trace(turn.plugin, turn.event)), turn.event)
+            return EventPayer(self._weir, turn.charge, turn.event)
+        return EventPayer(self._weir, self._charge(Trace(turn.plugin, turn.event)), turn.event)
 
-    def of_call(self, request: Request | None = None, trace: Trace | None = None) -> Account:
+    def of_call(self, request: Request | None = None, trace: Trace | None = None) -> EventPayer:
         """For any other call, by the code that is making it. Any thread may ask."""
         trace = trace or self._traces.current()
         purpose = request.purpose if request else Purpose.PLUGIN
@@ -82,21 +82,21 @@ class Charges:
         is_upkeep = bool(trace.event) and not trace.is_asked and (trace.is_background or turn.has_answered)
         charge = self._charge(trace, request, is_for_chat=is_upkeep or turn.has_expired)
         is_told = trace.is_asked or purpose not in NOT_TALK
-        account = Account(self._weir, charge, trace.event, is_told=is_told)
-        account.is_upkeep = is_upkeep
-        account.must_wake = None if trace.is_asked else message or charge.message
-        return account
+        payer = EventPayer(self._weir, charge, trace.event, is_told=is_told)
+        payer.is_upkeep = is_upkeep
+        payer.must_wake = None if trace.is_asked else message or charge.message
+        return payer
 
-    def _of_errand(self, turn: turns.Turn, purpose: str) -> Account:
+    def _of_errand(self, turn: turns.Turn, purpose: str) -> EventPayer:
         """AstrBot's own calls prepare a reply or adorn it. Only the reply's refusal is news."""
-        account = self.of_agent(turn)
-        account.is_upkeep = True
-        account.is_told = purpose in (Purpose.CHAT, Purpose.PLUGIN)
+        payer = self.of_agent(turn)
+        payer.is_upkeep = True
+        payer.is_told = purpose in (Purpose.CHAT, Purpose.PLUGIN)
         if purpose == Purpose.COMPRESSION:
-            account.caller = account.caller.without_member()
+            payer.caller = payer.caller.without_member()
         elif not (turn.runner or turn.charge):
-            account.must_wake = account.charge.message
-        return account
+            payer.must_wake = payer.charge.message
+        return payer
 
     def _charge(self, trace: Trace, request: Request | None = None, *, is_for_chat: bool = False) -> Charge:
         message = message_of(trace.event)

@@ -56,10 +56,10 @@ class Media:
         if turns.inside.get() is not None or not self._patches.is_live:
             return await original(provider, *args, **kwargs)
         request = _request(purpose, provider, [*args, *kwargs.values()])
-        account = self._charges.of_call(request)
+        payer = self._charges.of_call(request)
         await self._ready.wait()
-        await account.need_admission()
-        call = self._weir.meter_request(account.caller, request, False)
+        await payer.need_admission()
+        call = self._weir.meter_request(payer.caller, request, False)
 
         async def answer() -> Any:
             turns.inside.set([])  # one of a provider's methods may call another
@@ -72,8 +72,8 @@ class Media:
         try:
             return await call.outlast(answer())
         except Refused as refused:
-            account.is_told &= refused.reason != "no_fallback"  # the group can still chat
-            await account.refused(refused)
+            payer.is_told &= refused.is_news(purpose)
+            await payer.refused(refused)
             raise
 
 

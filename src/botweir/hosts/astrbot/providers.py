@@ -17,7 +17,7 @@ from ...llm.failures import failure_of_words
 from ...llm.request import Request
 from ...weir import Weir
 from . import payloads, purposes, turns
-from .charges import Account, Charges, NotAllowed
+from .charges import Charges, EventPayer, NotAllowed
 from .host import AstrBotHost
 from .media import Media
 from .patches import Hook, Patches
@@ -73,11 +73,11 @@ class Providers:
         if self._has_closed():
             return await provider.text_chat(*args, **kwargs)
         turn = turns.current()
-        call, account = await self._meter(turn, provider, args, kwargs)
+        call, payer = await self._meter(turn, provider, args, kwargs)
 
         async def answer() -> Any:
             inner: list[Any] = []
-            await account.need_admission()
+            await payer.need_admission()
             async with call:
                 asking = self._ask(call, "text_chat", original, provider, args, kwargs)
                 response = await _run(call, asking, inner)
@@ -87,8 +87,8 @@ class Providers:
         try:
             return await call.outlast(answer())
         except Exception as error:
-            if refused := _refusal(error, turn, call, account, kwargs):
-                return await self._refuse(account, refused, kwargs)
+            if refused := _refusal(error, turn, call, payer, kwargs):
+                return await self._refuse(payer, refused, kwargs)
             raise
 
     async def _stream(self, original: Hook, provider: Any, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
@@ -106,9 +106,9 @@ class Providers:
             return
         inner = []
         turn = turns.current()
-        call, account = await self._meter(turn, provider, args, kwargs)
+        call, payer = await self._meter(turn, provider, args, kwargs)
         try:
-            await account.need_admission()
+            await payer.need_admission()
             async with call:
                 responses = self._ask(call, "text_chat_stream", original, provider, args, kwargs)
                 text, last, has_ended = "", None, False
@@ -132,12 +132,12 @@ class Providers:
                     await call.settle()
                     yield response
         except Exception as error:
-            if not (refused := _refusal(error, turn, call, account, kwargs)):
+            if not (refused := _refusal(error, turn, call, payer, kwargs)):
                 raise
-            yield await self._refuse(account, refused, kwargs)
+            yield await self._refuse(payer, refused, kwargs)
 
     def _has_closed(self) -> bool:
-        """A call that was made earlier and begins only now belongs to the next guard, if there is one."""
+        """A call that was made earlier and begins only now belongs to the next Plugin, if there is one."""
         return not (self._patches.is_live or self._weir.is_open)
 
     def _purpose(self, turn: turns.Turn, kwargs: Mapping[str, Any]) -> str:
@@ -164,7 +164,7 @@ class Providers:
 
     async def _meter(
         self, turn: turns.Turn, provider: Any, args: object, kwargs: Mapping[str, Any]
-    ) -> tuple[MeteredCall, Account]:
+    ) -> tuple[MeteredCall, EventPayer]:
         await self._ready.wait()
         turn.is_metered = True
         is_step, purpose = kwargs.get("abort_signal") is not None, self._purpose(turn, kwargs)
@@ -178,13 +178,13 @@ class Providers:
             seller=payloads.seller(provider),
             additions=turn.additions if is_step else (),
         )
-        account = self._charges.of_agent(turn) if is_step else self._charges.of_call(request)
+        payer = self._charges.of_agent(turn) if is_step else self._charges.of_call(request)
         cheaper = self._host.fallback_provider() if purpose == Purpose.CAPTION else None
         can_move = cheaper is None or payloads.supports(cheaper, "image")
-        call = self._weir.meter_request(account.caller, request, can_move)
+        call = self._weir.meter_request(payer.caller, request, can_move)
         if is_step:
             turn.left_out = call.trimmed
-        return call, account
+        return call, payer
 
     def _read(
         self,
@@ -210,12 +210,12 @@ class Providers:
             else:
                 turn.has_answered = True
 
-    async def _refuse(self, account: Account, error: Refused | NotAllowed, kwargs: Mapping[str, Any]) -> Any:
+    async def _refuse(self, payer: EventPayer, error: Refused | NotAllowed, kwargs: Mapping[str, Any]) -> Any:
         if isinstance(error, Refused):
-            await account.refused(error)
+            await payer.refused(error)
         run = kwargs.get("abort_signal")
         if run is None:
-            if self._is_error_due(account, error):
+            if self._is_error_due(payer, error):
                 raise error
             return LLMResponse("err", completion_text="")
         # An error would send the agent down AstrBot's list of other providers. An empty answer ends it
@@ -224,27 +224,27 @@ class Providers:
             run.set()
         return LLMResponse("assistant", completion_text="")
 
-    def _is_error_due(self, account: Account, error: Refused | NotAllowed) -> bool:
+    def _is_error_due(self, payer: EventPayer, error: Refused | NotAllowed) -> bool:
         """False: one more error might make the plugin give up on the provider in every chat."""
-        plugin = account.caller.plugin
+        plugin = payer.caller.plugin
         is_for_all = isinstance(error, Refused) and not (
             error.reading and error.reading.budget.scope not in ("global", "plugin")
         )
         # Any answer might pass for a caption, or for the summary that replaces what a chat has said.
-        if not plugin or is_for_all or account.is_upkeep:
+        if not plugin or is_for_all or payer.is_upkeep:
             return True
         self._errors_in_a_row[plugin] = (self._errors_in_a_row[plugin] + 1) % (_MOST_ERRORS + 1)
         return self._errors_in_a_row[plugin] > 0
 
 
 def _refusal(
-    error: Exception, turn: turns.Turn, call: MeteredCall, account: Account, kwargs: Mapping[str, Any]
+    error: Exception, turn: turns.Turn, call: MeteredCall, payer: EventPayer, kwargs: Mapping[str, Any]
 ) -> Refused | NotAllowed | None:
     """Our own refusal; or the vendor's, where AstrBot would post it in the chat."""
     if isinstance(error, Refused | NotAllowed):
         return error
     if kwargs.get("abort_signal") is None:
-        message = account.charge.message
+        message = payer.charge.message
         return call.vendor_refusal if message and message.is_for_bot else None
     # An agent first tries AstrBot's list of other providers.
     others = getattr(turn.runner, "fallback_providers", None)

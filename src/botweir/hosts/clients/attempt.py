@@ -323,9 +323,7 @@ class Attempt:
 
     async def _tell(self, refused: Refused) -> None:
         payer = self._asked.payer
-        # A group that may not have its embeddings can still chat, with the fallback model.
-        is_news = refused.reason != "no_fallback" or self._asked.request.purpose not in NOT_TALK
-        if payer and is_news and not self._has_told:
+        if payer and refused.is_news(self._asked.request.purpose) and not self._has_told:
             self._has_told = True
             try:
                 await self._on_loop(partial(payer.refused, refused))

@@ -16,7 +16,7 @@ from ...weir import Weir
 from ..clients import Payer
 from .jobs import has_ended, starting_matcher
 from .origins import Origins
-from .refusals import Refusals
+from .refusals import RefusalFilter
 
 
 class _Finished(Refused, FinishedException):
@@ -31,7 +31,7 @@ class _Finished(Refused, FinishedException):
 
 
 class _Payer(Payer):
-    def __init__(self, weir: Weir, refusals: Refusals, charge: Charge) -> None:
+    def __init__(self, weir: Weir, refusals: RefusalFilter, charge: Charge) -> None:
         super().__init__(charge.caller)
         self._weir = weir
         self._refusals = refusals
@@ -48,7 +48,7 @@ class _Payer(Payer):
 
 
 class Calls:
-    def __init__(self, weir: Weir, origins: Origins, refusals: Refusals) -> None:
+    def __init__(self, weir: Weir, origins: Origins, refusals: RefusalFilter) -> None:
         self._weir = weir
         self._origins = origins
         self._refusals = refusals

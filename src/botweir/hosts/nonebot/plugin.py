@@ -28,7 +28,7 @@ from .limits import Limits
 from .messages import message_of, read
 from .origins import Origins
 from .quota import Quota
-from .refusals import Refusals
+from .refusals import RefusalFilter
 from .sending import SendHooks, say
 
 _DRAIN_SECONDS = 10
@@ -59,7 +59,7 @@ class Plugin:
         self._host = NoneBotHost(self._file)
         self.weir: Weir = Weir(self._file.start(), config.botweir_data_dir, host=self._host)
         self._origins = Origins(self.weir)
-        self._refusals = Refusals(self.weir, self._origins)
+        self._refusals = RefusalFilter(self.weir, self._origins)
         self.calls = Calls(self.weir, self._origins, self._refusals)
         self.limits = Limits(self.weir)
         self._send_hooks = SendHooks(self.weir, self._refusals.replace)

@@ -31,7 +31,7 @@ class _Rest(NamedTuple):
     has_result: bool = False  # it had something to say all the same
 
 
-class Refusals:
+class RefusalFilter:
     def __init__(self, weir: Weir, origins: Origins) -> None:
         self._weir = weir
         self._origins = origins
@@ -59,9 +59,9 @@ class Refusals:
         if not (rest and time.monotonic() < rest.until and message.is_for_bot):
             return False
         is_useful = rest.has_result and weir.complaints.in_a_row(rest.plugin) < MOST_ERRORS
-        if is_useful or weir.rules.is_admin(message.caller):
+        if is_useful or weir.is_admin(message.caller):
             return False
-        refused = await weir.admission.precheck(message.caller.through(rest.plugin))
+        refused = await weir.precheck(message.caller.through(rest.plugin))
         if refused:
             await say(bot, event, await weir.messages.explain(refused, message))
         return refused is not None

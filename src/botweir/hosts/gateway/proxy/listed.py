@@ -3,13 +3,12 @@
 from contextlib import suppress
 from typing import Any
 
+from ....common.units import LISTED_PURPOSE
 from ....llm.api import BadRequest, FormApi, Post, model_of
 from ....llm.reader import UsageReader
 from ....llm.request import Request
 from ....llm.usage import Usage
 from ....llm.values import Json
-
-LISTED_PURPOSE = "other"
 
 
 class _AnyAnswer(UsageReader):

@@ -8,9 +8,9 @@ from contextlib import suppress
 from aiohttp import web
 from pydantic_core import to_json
 
-from ....budget.meters import NOT_TALK
 from ....budget.refusal import BUSY, Refused
 from ....common.text import Text
+from ....common.units import LISTED_PURPOSE
 from ....guard.exchange import Exchange
 from ....guard.metered_call import MeteredCall
 from ....llm.api import Api, BadRequest, Post, parse_body
@@ -24,7 +24,7 @@ from .callers import take_caller, take_user_field
 from .client import Body, Client, passed_on, read_answer
 from .errors import Rejection, busy, from_refusal, invalid
 from .forward import Forward
-from .listed import LISTED_PURPOSE, Listed
+from .listed import Listed
 from .paths import Target
 from .room import Room, Share
 from .upstreams import Upstream, Upstreams
@@ -146,8 +146,7 @@ class Proxy:
                 self._run(request, home, exchange, forward, share), forward.patience
             )
         except Refused as refused:
-            # A group that may not have its embeddings or pictures can still chat, with the fallback model.
-            if call.request.purpose not in (*NOT_TALK, LISTED_PURPOSE) or refused.reason != "no_fallback":
+            if refused.is_news(call.request.purpose):
                 await traced.refuse(refused)
             raise from_refusal(refused) from None
         if call.vendor_refusal and self._relay.accounts:
