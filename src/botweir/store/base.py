@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from ..budget.lots import Lot, Priced
-from ..budget.meters import Call, Claim, Level, Meter
+from ..budget.meters import Call, Claim, Level, Meter, PromptSum
 
 R = TypeVar("R")
 Label = Literal["model", "purpose", "plugin"]
@@ -83,6 +83,9 @@ class Reports(Protocol):
 
     async def series(self, by: Label, edges: Sequence[int], account: str = "") -> list[dict[str, Totals]]:
         """Spend between each pair of neighbouring edges, which are whole hours or starts of days."""
+
+    async def prompts(self, start: int, end: int, account: str = "") -> list[PromptSum]:
+        """For a range of whole hours lately, or of whole days."""
 
     async def calls(
         self,

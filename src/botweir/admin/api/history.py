@@ -28,7 +28,7 @@ async def history(weir: Weir, params: Params, *, top: int = 10) -> Json:
     by = params.choice("by", _SPLITS, "model")
     others = [split for split in _SPLITS if split != by]
     unit: Unit = params.choice("unit", get_args(Unit), "tokens")
-    step, edges = await _edges(weir, params)
+    step, edges = await edges_of(weir, params)
     bars, other_totals, accounts, names = await asyncio.gather(
         reports.series(by, edges, account),
         asyncio.gather(*(reports.totals(other, edges[0], edges[-1], account) for other in others)),
@@ -69,7 +69,7 @@ def _split(totals: Mapping[str, Totals], unit: Unit) -> list[Json]:
     return [{"name": name, **shapes.spend(amounts)} for name, amounts in ranked]
 
 
-async def _edges(weir: Weir, params: Params) -> tuple[Period, list[int]]:
+async def edges_of(weir: Weir, params: Params) -> tuple[Period, list[int]]:
     calendar, now = weir.rules.calendar, weir.clock.now()
     if params.text("from") or params.text("to"):
         first, last = params.day("from"), params.day("to")

@@ -10,12 +10,12 @@ from typing import Any, Literal, TypeVar
 from pydantic_core import from_json
 
 from ...budget.lots import Lot, Priced
-from ...budget.meters import Call
+from ...budget.meters import Call, PromptSum
 from ...budget.periods import HOUR_MS
 from ...common.problems import log
 from ..base import ActivityLine, Label, Order, Totals
 from ..clean import clamp, clean_text
-from . import faults, lots, queries, rollups, schema
+from . import faults, lots, prompts, queries, rollups, schema
 from .records import COLUMNS, DETAIL, FIELDS, to_json
 
 T = TypeVar("T")
@@ -39,6 +39,11 @@ class LedgerReports:
 
     async def series(self, by: Label, edges: Sequence[int], account: str = "") -> list[dict[str, Totals]]:
         return await self._bars(by, edges, account) if len(edges) > 1 else []
+
+    async def prompts(self, start: int, end: int, account: str = "") -> list[PromptSum]:
+        return await self._read(
+            lambda db: prompts.read(db, clamp(start), clamp(end), clean_text(account)), []
+        )
 
     async def calls(
         self,

@@ -1,0 +1,1 @@
+from tests.core.conftest import clock, start  # noqa: F401
