@@ -45,10 +45,14 @@ async def test_the_story_and_the_dashboard(tmp_path):
         assert token != own["BOTWEIR_ADMIN_TOKEN"]
 
         async with aiohttp.ClientSession(url, headers={"Authorization": f"Bearer {token}"}) as http:
-            routes = ("usage", "history?range=30d", "status")
-            usage, history, status = [await (await http.get(f"/api/{route}")).json() for route in routes]
+            routes = ("usage", "history?range=30d", "status", "advice", "breakdown")
+            usage, history, status, advice, where = [
+                await (await http.get(f"/api/{route}")).json() for route in routes
+            ]
         assert {group["state"] for group in usage["groups"]} == {"normal", "fallback", "stopped"}
         assert history["total_tokens"] > 50_000_000
+        assert {finding["kind"] for finding in advice["findings"]} == {"cap", "cache", "unasked"}
+        assert all(where["prompt"].values()) and where["added"] and where["cache_breaks"]
         assert not status["problems"]
         demo.terminate()
         await asyncio.to_thread(demo.wait, 60)

@@ -144,6 +144,36 @@ export interface Verdict {
   stale: string[];
 }
 
+export type Cause = "system" | "tools" | "history";
+export type PromptPart = Cause | "turn" | "media";
+
+export interface CacheBreak {
+  cause: Cause;
+  plugin: string | null;
+  calls: number;
+  tokens: number;
+  cost: string;
+  guessed: boolean;
+}
+
+/** The request that takes a piece of advice. */
+export interface Change {
+  route: string;
+  body: object;
+}
+
+export type Finding = {
+  group: Label | null;
+  calls: number;
+  saving: string;
+  guessed: boolean;
+  change: Change | null;
+} & (
+  | { kind: "cap"; share: number; cap: number; tokens: number }
+  | ({ kind: "cache" } & CacheBreak)
+  | { kind: "unasked"; plugin: string; cost: string; replies: string; limit: string }
+);
+
 export interface Answers {
   status: {
     enabled: boolean;
@@ -185,6 +215,13 @@ export interface Answers {
     plugins: Part[];
     top_groups: (Label & Spend)[];
   };
+  breakdown: {
+    total: FullSpend & { inferred_calls: number };
+    prompt: Record<PromptPart, number>;
+    added: { part: PromptPart; plugin: string; tokens: number }[];
+    cache_breaks: CacheBreak[];
+  };
+  advice: { days: number; spent: string; findings: Finding[] };
   activity: { counts: Record<string, number>; notes: Note[]; more: boolean };
   settings: { fields: Field[]; values: Values };
   group: { fields: Field[]; values: Values; global_limit: number; context_cap: number | null };

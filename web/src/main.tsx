@@ -4,6 +4,7 @@ import { followHost } from "./appearance";
 import "./styles/base.css";
 import "./styles/parts.css";
 import "./styles/views.css";
+import "./styles/breakdown.css";
 import "./styles/form.css";
 
 // A sign-in link carries the token after the #. It must not stay in the address or the history.

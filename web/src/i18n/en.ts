@@ -1,7 +1,9 @@
 import type { Period, Unit } from "../api";
+import * as breakdown from "./breakdown";
 import { words } from "./words";
 
 export const en = {
+  ...breakdown.en,
   locale: "en",
   otherLanguage: "中文",
   switchTheme: "Switch between light and dark",

@@ -1,7 +1,9 @@
+import * as breakdown from "./breakdown";
 import type { en } from "./en";
 import { words } from "./words";
 
 export const zh: typeof en = {
+  ...breakdown.zh,
   locale: "zh-CN",
   otherLanguage: "English",
   switchTheme: "切换浅色 / 深色",

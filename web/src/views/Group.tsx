@@ -14,6 +14,8 @@ import {
 } from "../format";
 import { t } from "../i18n";
 import { LIVE, useLoad } from "../load";
+import { Advice } from "../parts/Advice";
+import { Breakdown } from "../parts/Breakdown";
 import { Budgets } from "../parts/Budgets";
 import { Card, CostStat, Stat } from "../parts/Card";
 import { Dialog, Export, LongList, Segmented, useKeptSearch } from "../parts/Controls";
@@ -49,6 +51,7 @@ export function Group({ id }: { id: string }) {
         ) : (
           <>
             <Overview usage={usage} members={members.data} />
+            <Advice groupId={id} />
             <Await loaded={members}>
               {(data) => (
                 <Card title={t.members} tools={tools}>
@@ -62,6 +65,7 @@ export function Group({ id }: { id: string }) {
                 </Card>
               )}
             </Await>
+            <Breakdown query={{ ...query, range: "7d" }} period={t.where.week} />
             {activity && activity.notes.length > 0 && (
               <Card title={t.recentActivity} tools={<Export table="activity" query={query} />}>
                 <Notes activity={activity} now={usage.now} inGroup />

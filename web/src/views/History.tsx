@@ -3,6 +3,7 @@ import { cachedShare, compact, groupDetail, groupTitle, isoDay, pluginTitle, who
 import type { Query } from "../host";
 import { t } from "../i18n";
 import { SLOW, useLoad } from "../load";
+import { Breakdown } from "../parts/Breakdown";
 import { Card, CostStat, Stat } from "../parts/Card";
 import { Chart, MOST_SERIES, toneOf } from "../parts/Chart";
 import { Export, LongList, Segmented } from "../parts/Controls";
@@ -24,12 +25,8 @@ export function History({ query, now }: { query: Query; now: number }) {
   const [split, setSplit] = useChoice("by", t.splits, "model");
   const [range] = useChoice("range", t.ranges, "7d");
   const { group = "", from = isoDay(now - WEEK), to = isoDay(now) } = query;
-  const asked = {
-    group_id: group,
-    by: split,
-    unit,
-    ...(range === "dates" ? { from, to } : { range }),
-  } as Query;
+  const spanned = { group_id: group, ...(range === "dates" ? { from, to } : { range }) } as Query;
+  const asked = { ...spanned, by: split, unit };
   const loaded = useLoad("history", asked, SLOW);
   const narrow = (change: Query) => go("history", { ...query, ...change });
   const dateInput = (key: string, value: string, label: string) => (
@@ -102,6 +99,7 @@ export function History({ query, now }: { query: Query; now: number }) {
                   <Parts parts={history.plugins} split="plugin" isLegend={split === "plugin"} unit={unit} />
                 </Card>
               )}
+              <Breakdown query={spanned} />
               {!group && (
                 <Card title={t.topGroups} tools={<Export table="top_groups" query={asked} />}>
                   <ul class="ranking">

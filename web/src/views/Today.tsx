@@ -14,6 +14,7 @@ import {
 } from "../format";
 import { t } from "../i18n";
 import { LIVE, SLOW, useLoad } from "../load";
+import { Advice } from "../parts/Advice";
 import { Budgets } from "../parts/Budgets";
 import { Card, CostStat, Stat } from "../parts/Card";
 import { Chart } from "../parts/Chart";
@@ -70,6 +71,7 @@ export function Today({ host }: { host: string }) {
             </Card>
           )}
           {usage.pools.some((pool) => pool.pace) && <Pace />}
+          <Advice />
           {usage.known > 0 ? (
             <Card title={t.groups} tools={tools}>
               <ul class="groups">

@@ -27,7 +27,7 @@ _LEAST_SHARE = 0.03  # of what was spent
 _LEAST_SAVING = NANO // 100
 _LEAST_CALLS = 10
 _FRESH_MS = 2 * DAY_MS  # what has not happened for this long has been mended
-_GROUPS_SEARCHED = 5
+_GROUPS_SEARCHED = 6
 _MOSTLY = 0.7
 
 
@@ -54,7 +54,11 @@ async def advice(weir: Weir, params: Params) -> Json:
         reports.prompts(edges[0], edges[-1], account), reports.totals("model", edges[0], edges[-1], account)
     )
     week, spent = _Week(account, edges, sums, now - _FRESH_MS), shapes.added(models.values()).cost
-    found = [*_breaks(weir, week, models), *await _cap(weir, week), *await _unasked(weir, week)]
+    groups = [] if account else await _dearest_groups(weir, week)
+    unasked = await _unasked(weir, week)
+    for group in () if unasked else groups:
+        unasked += await _unasked(weir, group)
+    found = [*_breaks(weir, week, models), *_cap(weir, week, groups), *unasked]
     least = max(_LEAST_SAVING, spent * _LEAST_SHARE)
     best = heapq.nlargest(_MOST, (each for each in found if least <= each.saving.cost), lambda f: f.saving)
     names = await group_names(weir) if any(each.account for each in best) else {}
@@ -82,23 +86,27 @@ def _breaks(weir: Weir, week: _Week, models: dict[str, Totals]) -> Iterator[Find
             yield Finding("cache", found.worth, week.account, break_row(found))
 
 
-async def _cap(weir: Weir, week: _Week) -> list[Finding]:
-    """For the one group that most of the saving is in, or else for every chat."""
+async def _dearest_groups(weir: Weir, week: _Week) -> list[_Week]:
     reports, (start, *_, end) = weir.store.reports, week.edges
+    is_worth_a_look = any(each.kind in (CAP, CAP_WRITTEN, UNASKED) for each in week.sums)
+    spenders = await reports.totals("account", start, end) if is_worth_a_look else {}
+    groups = heapq.nlargest(_GROUPS_SEARCHED, filter(is_group, spenders), lambda name: spenders[name].cost)
+    return [week._replace(account=group, sums=await reports.prompts(start, end, group)) for group in groups]
+
+
+def _cap(weir: Weir, week: _Week, groups: list[_Week]) -> list[Finding]:
+    """For the one group that most of the saving is in, or else for every chat."""
     if weir.settings.context_cap or not weir.settings.enabled or not _shortened(week.sums):
         return []
     if week.account:
         return [] if _has_own_cap(weir, week.account) else _cap_for(weir, week, _shortened(week.sums))
-    spenders = await reports.totals("account", start, end)
-    groups = heapq.nlargest(_GROUPS_SEARCHED, filter(is_group, spenders), lambda name: spenders[name].cost)
-    of_groups = await asyncio.gather(*(reports.prompts(start, end, group) for group in groups))
     everywhere, alone = _shortened(week.sums), []
-    for group, sums in zip(groups, of_groups, strict=True):
-        own = _shortened(sums)
-        if _has_own_cap(weir, group):  # since some day of this week
+    for group in groups:
+        own = _shortened(group.sums)
+        if _has_own_cap(weir, group.account):  # since some day of this week
             everywhere += (s._replace(input=-s.input, cached=-s.cached, calls=-s.calls) for s in own)
         else:
-            alone += _cap_for(weir, week._replace(account=group, sums=sums), own)
+            alone += _cap_for(weir, group, own)
     general = _cap_for(weir, week, everywhere)
     best = max(alone, key=lambda finding: finding.saving, default=None)
     return (

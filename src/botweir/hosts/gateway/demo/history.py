@@ -9,7 +9,7 @@ from ....budget.meters import Call, Purpose
 from ....budget.periods import HOUR_MS
 from ....budget.rules import Rules
 from ....llm.usage import Usage
-from . import cast
+from . import cast, prompts
 
 DAYS = 30
 
@@ -63,8 +63,10 @@ def _drafts(random: Random, group: cast.Group, demand: float) -> Iterator[Call]:
         has_history, trimmed = purpose in (Purpose.CHAT, Purpose.TOOL), 0
         if has_history and group is cast.CAPPED and random.random() < 0.4:
             prompt, trimmed = min(prompt, group.limit // 200), random.randrange(2000, 12_000)
+        if has_history and group is prompts.LONG_WINDED:
+            prompt *= 6
         cached = int(prompt * random.uniform(0.4, 0.9)) if has_history and random.random() < 0.8 else 0
-        yield Call(
+        call = Call(
             id="",
             at=0,
             day_start=0,
@@ -83,4 +85,11 @@ def _drafts(random: Random, group: cast.Group, demand: float) -> Iterator[Call]:
             group_name=group.name,
             inferred=True,
         )
+        if purpose == Purpose.PLUGIN:
+            call = call._replace(plugin=prompts.MEMORY)
+        if group is prompts.LISTENED_TO and model == cast.MAIN and random.random() < 0.85:
+            call = call._replace(
+                plugin=prompts.LISTENER, purpose=Purpose.PLUGIN, user="", nickname="", excerpt=""
+            )
+        yield prompts.with_prompt(random, group, call)
         used += prompt + output
