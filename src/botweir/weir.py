@@ -91,7 +91,6 @@ class Weir(Core):
     def _connect(self) -> None:
         """Say which services hear of each booked call, and of each stopped one."""
         self.metering.listeners += (
-            self.histories.booked,
             self.refusals.observe,
             self.alerts.watch,
             self.messages.watch,
@@ -206,8 +205,6 @@ class Weir(Core):
             trimmed = fit_window(request.history, request.window, size_of(request.rest))
         elif request.history and request.purpose not in (Purpose.COMPRESSION, Purpose.CAPTION):
             trimmed = self.trim(caller, request.history, request.rest)
-            if trimmed is None:
-                self.histories.note(caller, request.history)
         self.roles.note(caller)
         return self.metering.call(caller, request, trimmed, fallback)
 

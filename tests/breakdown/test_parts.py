@@ -9,7 +9,7 @@ from botweir.llm.api import Post
 from botweir.llm.parts import Prompt
 from botweir.llm.request import Addition
 from botweir.llm.routes import recognize
-from botweir.llm.size import measure
+from botweir.llm.size import size_of
 from tests.breakdown.talk import OPEN, PERSONA, Talk, get
 
 SYSTEM, TOOL, OLD, NEW = "s" * 4000, "t" * 3000, "h" * 1000, "u" * 1000
@@ -71,17 +71,17 @@ def test_each_api_gives_the_same_parts_and_the_size_that_holds_use(path):
     prompt = Prompt(request.history, request.rest)
     expected = {"system": 4000, "tools": 3000, "history": 2000, "turn": 1000, "media": 4000}
     assert prompt.parts == pytest.approx(expected, abs=120)
-    assert prompt.size == measure((request.history, request.rest))
+    assert prompt.size.weight == size_of((request.history, request.rest))
 
 
 @pytest.mark.parametrize(
     "sent",
     [None, "text", [], [1, 2], [{"role": "user"}], {"messages": "x", "prompt": [1]}, ({"tools": 3}, None, 5)],
 )
-def test_whatever_a_program_passes_is_sized_as_before(sent):
+def test_whatever_a_program_passes_is_weighed_whole(sent):
     for history in ((), ["odd", None, {"role": "system"}]):
         prompt = Prompt(history, sent)
-        assert prompt.size == measure((history, sent)) and sum(prompt.parts.values()) == prompt.size.weight
+        assert prompt.size.weight == size_of((history, sent)) == sum(prompt.parts.values())
 
 
 async def test_the_parts_add_up_to_the_bill_for_each_group_and_outlast_a_restart(start, clock):

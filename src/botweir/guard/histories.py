@@ -1,7 +1,7 @@
 """Notices a group whose day goes on sending its old turns again, which the context cap would end."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from ..budget.meters import Call
 from ..budget.rules import Rules
@@ -9,12 +9,9 @@ from ..budget.verdict import Budget
 from ..caller import Caller
 from ..common.recent import Recent
 from ..common.text import Text
-from ..llm.size import estimate, size_of
-from ..llm.trim import KEPT_TURNS, role_of
 
 ADVISED_CAP = 16_000
 _GROUPS = 2000
-_ALWAYS_SENT = 2 * KEPT_TURNS + 1  # messages
 
 _ADVICE = Text(
     "Most of today's tokens went on sending old turns again: about {tokens:,} a call by now, and growing. "
@@ -34,7 +31,6 @@ class _Day:
     spent: int = 0  # tokens, by every call
     old: int = 0  # the part of them that was old turns
     latest: int = 0  # of one call
-    asked: dict[str, int] = field(default_factory=dict)  # by each member's call that has yet to be booked
 
 
 class Histories:
@@ -45,18 +41,12 @@ class Histories:
         self._rules = rules
         self._days: Recent[str, _Day] = Recent(_GROUPS)
 
-    def note(self, caller: Caller, messages: Sequence[object]) -> None:
-        """Told of each conversation that is about to be sent with no cap."""
-        if caller.in_group and len(messages) > _ALWAYS_SENT:
-            old = [message for message in messages[:-_ALWAYS_SENT] if role_of(message) != "system"]
-            self._today(caller.account).asked[caller.user] = estimate(size_of(old))
-
-    def booked(self, call: Call, _: object) -> None:
+    def note(self, call: Call, history: int) -> None:
+        """Told of each call, with the tokens of its prompt that were history."""
         day = self._today(call.account)
         day.spent += call.tokens
-        if old := min(day.asked.pop(call.user, 0), call.input + call.cached):
-            day.old += old
-            day.latest = old
+        day.old += history
+        day.latest = history or day.latest
 
     def to_blame(self, account: str, budget: Budget) -> int:
         """The tokens of old turns in each call, if they are most of why this budget ran out. Otherwise 0."""

@@ -36,11 +36,18 @@ class Prompts:
         self._conversations = Conversations()
 
     def describe(self, call: Call, demand: Demand, prompt: Prompt, additions: Sequence[Addition]) -> Call:
+        sums = self._sums(call, demand, prompt, additions)
+        self._core.histories.note(call, sum(each.input for each in sums if each.kind == "history"))
+        return with_sums(call, sums)
+
+    def _sums(
+        self, call: Call, demand: Demand, prompt: Prompt, additions: Sequence[Addition]
+    ) -> list[PromptSum]:
         """Weights become tokens in proportion, so the parts add up to what the vendor billed."""
         sums = [PromptSum(UNASKED, call.plugin, call.tokens)] if call.plugin and not call.user else []
         billed, stored = call.input + call.cached, 4 * demand.size.known
         if call.purpose in NOT_TALK or not billed or not prompt.size.weight:
-            return with_sums(call, sums)
+            return sums
         weights = prompt.parts | {"history": prompt.parts["history"] + stored}
         scale = billed / sum(weights.values())
         sums += _parts(weights, additions, scale)
@@ -56,7 +63,7 @@ class Prompts:
 
         if estimate(prompt.size.weight) > ADVISED_CAP and not self._core.rules.context_cap(demand.caller):
             sums += _under_cap(call, prompt, scale)
-        return with_sums(call, sums)
+        return sums
 
 
 def _parts(weights: dict[str, int], additions: Sequence[Addition], scale: float) -> Iterator[PromptSum]:

@@ -9,7 +9,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from ...common.text import BotweirError, Language, Text
 from ...settings.typed import Unreadable
 from ...weir import Weir
-from . import adjusting, editing, feed, history, month, usage
+from . import adjusting, advice, breakdown, editing, feed, history, month, usage
 from .export import export
 from .params import ApiError, Params
 from .shapes import Json
@@ -25,6 +25,8 @@ _VIEWS: dict[tuple[str, str], Callable[[Weir, Params], Awaitable[Json]]] = {
     ("GET", "members"): usage.members,
     ("GET", "calls"): usage.calls,
     ("GET", "history"): history.history,
+    ("GET", "breakdown"): breakdown.breakdown,
+    ("GET", "advice"): advice.advice,
     ("GET", "activity"): feed.activity,
     ("GET", "settings"): editing.settings,
     ("GET", "group"): editing.group,
