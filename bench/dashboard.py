@@ -49,16 +49,18 @@ SETTINGS = {
 }
 VIEWS = [
     ("Today", "usage", {"limit": "30"}),
-    ("Today, searched and sorted", "usage", {"limit": "30", "search": "备注 7", "sort": "fullness"}),
+    ("Today, searched and sorted", "usage", {"limit": "30", "search": "备注 7", "sort": "time_left"}),
+    ("Today, the month", "month", {}),
     ("Today, all 1,000 rows", "usage", {}),
     ("Status", "status", {}),
     *((f"History, {span}", "history", {"range": span}) for span in ("24h", "7d", "30d", "all")),
     ("History, all, busiest group", "history", {"range": "all", "group_id": BUSIEST}),
     ("Busiest group", "usage", {"group_id": BUSIEST}),
     ("Its members", "members", {"group_id": BUSIEST}),
-    ("Its calls, by tokens", "calls", {"group_id": BUSIEST, "order": "tokens"}),
-    ("Activity", "activity", {"limit": "300"}),
-    ("Activity, searched", "activity", {"limit": "300", "search": "备注 7000001", "show": "refusals"}),
+    ("Its calls, by cost", "calls", {"group_id": BUSIEST, "order": "cost"}),
+    ("Activity", "activity", {"limit": "30"}),
+    ("Activity, 330 lines", "activity", {"limit": "330"}),
+    ("Activity, searched", "activity", {"limit": "30", "search": "备注 7000001", "show": "refusals"}),
     ("Settings", "settings", {}),
     ("Pickers", "choices", {}),
     ("Export groups, CSV", "export", {"table": "groups"}),
@@ -91,8 +93,11 @@ async def book_a_million(folder):
             day = TODAY - ago * DAY_MS
             await weir.store.book(str(day), list(day_of_calls(day)))
             await weir.purge()
-        for group in GROUPS:
-            weir.activity.add("spent", "daily_token_limit", group, "10000", detail={"used": 1, "limit": 1})
+        for n, group in enumerate(GROUPS * 2):  # as many stops as a ledger keeps, no two alike
+            detail = {"scope": "group", "period": "day", "unit": "tokens", "used": 10**6 + n, "limit": 10**6}
+            weir.activity.add(
+                "spent", "daily_token_limit", group, str(10_000 + n), until=TODAY + DAY_MS, detail=detail
+            )
             weir.activity.flush()
 
 
