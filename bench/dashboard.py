@@ -32,6 +32,7 @@ from .report import table
 CACHE = Path(__file__).parents[1] / ".bench_cache" / f"{crc32(str(MIGRATIONS).encode(), rollups.TOP):08x}"
 GROUPS = [str(700_000_000 + n) for n in range(1000)]
 BUSIEST = GROUPS[0]
+MODELS = ("large", "small", "vision")
 CALLS_A_DAY = 25_000
 TODAY = 20_900 * DAY_MS
 NOW = TODAY + DAY_MS - 60_000
@@ -42,6 +43,7 @@ SETTINGS = {
     "timezone": "UTC",
     "user_daily_token_limit": "100k",
     "groups": [{"group_id": group, "remark": f"备注 {group}"} for group in GROUPS],
+    "prices": [{"model": model, "input": 2, "output": 2} for model in MODELS],
     "budgets": [
         {"scope": "global", "period": "month", "unit": "cost", "limit": 20_000},
         {"scope": "group", "period": "week", "limit": "5M"},
@@ -76,7 +78,7 @@ def day_of_calls(day):
     weights = list(accumulate(1 / (rank + 3) for rank in range(len(GROUPS))))
     for n, group in enumerate(rng.choices(GROUPS, cum_weights=weights, k=CALLS_A_DAY)):
         at, user = day + n * (NOW - TODAY) // CALLS_A_DAY, str(10_000 + int(rng.random() ** 3 * 500))
-        model = rng.choice(("large", "large", "large", "small", "vision"))
+        model = rng.choices(MODELS, (3, 1, 1))[0]
         purpose = rng.choice(("chat", "chat", "chat", "tool", "caption"))
         tokens = rng.randrange(4000), rng.randrange(4000), rng.randrange(600)
         names = {"excerpt": "今天吃什么", "nickname": f"成员 {user}", "group_name": f"群 {group}"}
@@ -160,6 +162,7 @@ def row(title, runs):
 
 async def measure(folder):
     async with open_weir(folder) as weir:
+        await weir.pricing.keep_up()  # the first run prices the month's calls, which is no view's work
         api = AdminApi(weir)
         everything = json.loads((await api.handle("GET", "history", {"range": "all"})).body)
         rows = [

@@ -95,6 +95,14 @@ async def test_a_stop_that_is_lifted_is_shown_as_ended(start, route, body):
     assert (stop["until"], stop["ended"]) == (None, True)
 
 
+async def test_a_stop_for_want_of_a_fallback_ends_once_there_is_one(start):
+    admin = await start(daily_token_limit=1000, over_limit_policy=LADDER | {"fallback_provider_id": "gone"})
+    assert [await spend(admin.weir), await spend(admin.weir)] == ["main", "no_fallback"]
+    assert not (await lines(admin, "no_fallback"))[0]["ended"]
+    await admin.post("settings", set={"over_limit_policy": LADDER})
+    assert (await lines(admin, "no_fallback"))[0]["ended"]
+
+
 async def test_a_line_ends_with_its_time_and_a_grant_with_being_taken_back(start):
     admin = await start(daily_token_limit=1000)
     await admin.post("grant", group_id="1", amount="100")

@@ -52,6 +52,9 @@ async def test_a_limit_set_on_the_page_binds_the_bot(rig, new_page):
     assert form["over_limit_policy"]["fallback_provider_id"] == "cheap"
     await frame.get_by_role("link", name="Activity").click()
     await expect(frame.locator(".notes")).to_contain_text("Stopped by the group's daily limit")
+    await expect(frame.locator(".stats")).not_to_contain_text("HTTP limit")  # AstrBot gives it no say
+    await frame.get_by_label("Search").fill("no such words")
+    await expect(frame.get_by_text("Nothing matches")).to_be_visible()
 
 
 async def test_it_follows_the_host_and_exports_through_the_bridge(rig, new_page):

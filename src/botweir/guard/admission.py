@@ -149,7 +149,7 @@ class Admission:
         else:
             return None
         return (
-            self._refusals.record(reason, caller, deciding)
+            self._refusals.record(reason, caller, deciding, missing=reason == "no_fallback")
             if record
             else Refused(reason, caller, deciding, self._core.rules)
         )
@@ -259,7 +259,9 @@ class Admission:
     def _fallback_for(self, demand: Demand, moved_by: Reading) -> str:
         model = self.fallback_model() if demand.fallback is True else demand.fallback
         if not isinstance(model, str):
-            raise self._refusals.record("no_fallback", demand.caller, moved_by)
+            raise self._refusals.record(
+                "no_fallback", demand.caller, moved_by, missing=demand.fallback is True
+            )
         return model
 
 

@@ -37,7 +37,8 @@ async def lifted(weir: Weir, notes: Sequence[ActivityLine]) -> list[bool]:
             for budget in budgets
             if budget.mode == mode
         }
-        if kind == "spent":
+        # A stop for want of a fallback ends once there is one, unless the call itself could use none.
+        if kind == "spent" or (detail.get("missing") and weir.admission.fallback_model() is not None):
             return "stopped" not in states
         return states <= {"normal"}
 
