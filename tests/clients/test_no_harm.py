@@ -69,7 +69,8 @@ async def test_other_requests_are_not_read_or_stopped(weir, watch, vendor, post)
     assert not weir.problems.current
 
 
-async def test_an_upload_to_another_service_stays_a_stream(watch, vendor):
+@pytest.mark.parametrize("path", ["upload", "api/generate"])
+async def test_an_upload_to_another_service_stays_a_stream(watch, vendor, path):
     async def pieces():
         yield b"first"
         await until(lambda: started)
@@ -81,7 +82,12 @@ async def test_an_upload_to_another_service_stays_a_stream(watch, vendor):
         started.append(name) if "send_request_body" in name else None
 
     async with httpx2.AsyncClient(verify=False) as client:
-        await client.post(f"{vendor.origin}/upload", content=pieces(), extensions={"trace": trace})
+        await client.post(
+            f"{vendor.origin}/{path}",
+            content=pieces(),
+            headers={"Content-Type": "video/mp4"},
+            extensions={"trace": trace},
+        )
     assert vendor.requests[0][3] == b"firstsecond"
 
 
@@ -177,6 +183,15 @@ async def test_a_client_that_hangs_up_midway_stops_the_vendor(weir, watch, vendo
     await post(url(vendor), chat(stream=True), each=lambda _: True)
     await until(lambda: raw.hung_up and not weir.metering.open_calls)
     assert [call.estimated for call in await booked(weir, NOBODY)] == [True]
+
+
+async def test_dropping_an_aiohttp_stream_stops_the_vendor(weir, watch, vendor):
+    vendor.raw = [raw := Raw([WORD, asyncio.Event()])]
+    async with aiohttp.ClientSession() as session:
+        response = await session.post(url(vendor), json=chat(stream=True))
+        await response.content.readline()
+        del response
+        await until(lambda: raw.hung_up and not weir.metering.open_calls)
 
 
 async def test_a_broken_answer_raises_the_clients_own_error_and_is_not_free(weir, watch, vendor, post):

@@ -71,7 +71,7 @@ events, texts, workers = asyncio.Queue(), asyncio.Queue(), []
 async def work_on_events():
     while True:
         event = await events.get()
-        await get_bot().send(event, await ask("something"))
+        await get_bot().send(event, await asyncio.create_task(ask("something")))
 
 
 async def work_on_texts():
@@ -126,6 +126,8 @@ async def paint():
     while True:
         done = await orders.get()
         await ask("a landscape")
+        await asyncio.create_task(ask("its title"))
+        await asyncio.to_thread(lambda: requests.post(URL, json=body("its frame")))
         group_id = await done()  # only now does it learn the group
         await get_bot().send_group_msg(group_id=group_id, message="painted")
 
@@ -172,7 +174,9 @@ async def _(matcher: Matcher):
 @on_command("patched", block=True).handle()
 async def _(matcher: Matcher):
     hooks = [*vars(asyncio.get_running_loop()).values(), logger._core.patcher]
-    await matcher.send(str(sum("botweir" in getattr(hook, "__module__", "") for hook in hooks)))
+    await matcher.send(
+        str(sum("botweir" in getattr(getattr(hook, "func", hook), "__module__", "") for hook in hooks))
+    )
 
 
 is_due = asyncio.Event()

@@ -18,7 +18,7 @@ _BUFFER_BYTES = 1 << 16
 
 
 def hooks(aiohttp: ModuleType, interceptor: Interceptor) -> dict[str, Hook]:
-    if "stream_writer" not in inspect.signature(aiohttp.ClientResponse).parameters:
+    if not hasattr(aiohttp.ClientRequest, "update_body"):  # since 3.12
         raise ImportError(f"aiohttp {aiohttp.__version__} is too old")
 
     def middleware(request: Any, handler: Send) -> Awaitable[Any]:
@@ -91,6 +91,7 @@ class _Wire:
                 del headers["Content-Length"]
                 response._cache, response._headers = {}, CIMultiDictProxy(headers)
         else:
+            has_writer = "stream_writer" in inspect.signature(self._aiohttp.ClientResponse).parameters  # 3.14
             response = request.response_class(
                 "POST",
                 request.original_url,
@@ -101,7 +102,7 @@ class _Wire:
                 traces=[],
                 loop=request.loop,
                 session=request.session,
-                stream_writer=connection,
+                **({"stream_writer": connection} if has_writer else {}),
             )
             response.version, response.status, response.reason = request.version, REFUSED, REFUSED_REASON
             response._headers, response._raw_headers = CIMultiDictProxy(CIMultiDict(REFUSED_HEADERS)), ()
@@ -131,6 +132,7 @@ class _Connection:
     protocol = transport = None
     connected = True
     output_size = 0
+    _reading_paused = False  # read before 3.14
 
     def __init__(self, pump: Pump) -> None:
         self._pump = pump

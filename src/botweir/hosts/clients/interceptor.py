@@ -10,7 +10,7 @@ from ...common.problems import log
 from ...common.text import Text
 from ...guard.metered_call import enclosing_call
 from ...guard.standstill import Standstill
-from ...llm.api import BadRequest, Post
+from ...llm.api import BadRequest, FormApi, Post
 from ...llm.request import Request
 from ...llm.routes import Route
 from ...weir import Weir
@@ -22,6 +22,7 @@ from .threads import requester_context
 from .wire import Wire
 
 _MODEL = re.compile(rb'"model"\s*:\s*"([^"\\]{1,200})"')
+_UPLOADS = ("multipart/", "image/", "audio/", "video/")
 _UNREAD = Text(
     "botweir failed to read a call to {origin} (the log has the cause). "
     "Such calls go through as they are, and are booked as estimates. Please update botweir.",
@@ -45,6 +46,8 @@ class Interceptor:
         # A client's transport may be another client. A forked child has no part in the ledger.
         if is_sending() or not self.weir.is_open or os.getpid() != self._process:
             return None
+        if wire.headers.get("content-type", "").startswith(_UPLOADS) and not isinstance(found.api, FormApi):
+            return None  # a file for another service, which has a vendor's path
         context, data = requester_context(), await wire.body()
         post: Post | None
         try:

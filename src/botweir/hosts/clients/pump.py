@@ -82,7 +82,7 @@ class Pump:
             sink.feed_eof()
         except BaseException as error:
             if sink:
-                sink.set_exception(error)
+                sink.set_exception(error if isinstance(error, Exception) else ConnectionAbortedError())
             elif not isinstance(error, Exception):
                 self._response.cancel()
             elif not self._response.done():

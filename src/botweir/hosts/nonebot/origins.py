@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import lru_cache, partial
+from operator import is_
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -38,9 +39,14 @@ class _Handed(NamedTuple):
     at: float
 
 
-# What the code that started this task or thread showed, for one that runs only a library's code.
-_task_starter: ContextVar[str] = ContextVar("botweir_task_starter", default="")
-_thread_starter: ContextVar[Origin | None] = ContextVar("botweir_thread_starter", default=None)
+class _Starter(NamedTuple):
+    """What the code that started this task or thread showed."""
+
+    origin: Origin
+    scene: tuple[object, ...]  # it says nothing of an event, matcher or job that begins later
+
+
+_starter: ContextVar[_Starter | None] = ContextVar("botweir_starter", default=None)
 
 
 @lru_cache(maxsize=4096)
@@ -85,27 +91,31 @@ class Origins:
 
     def _watch(self, loop: Any) -> Callable[[], None]:
         earlier = {name: vars(loop).get(name) for name in _STARTS}
-        create_task, run_in_executor = loop.create_task, loop.run_in_executor
-
-        def start_task(*args: Any, **kwargs: Any) -> Any:
-            # NoneBot starts many for each event, and those have a matcher or a plugin's frames.
-            if arrived() or not (frames := stack.plugin_frames(plugin_of)):
-                return create_task(*args, **kwargs)
-            # No chat: tasks are often started together, after the loop that named their groups.
-            return _started(_task_starter, frames[-1][0], create_task, args, kwargs)
-
-        def start_thread(*args: Any, **kwargs: Any) -> Any:
-            return _started(_thread_starter, self.here(), run_in_executor, args, kwargs)
+        ours = {name: partial(self._start, getattr(loop, name)) for name in _STARTS}
 
         def undo() -> None:
-            for name, ours in zip(_STARTS, (start_task, start_thread), strict=True):
-                if vars(loop).get(name) is ours:  # else another tool has wrapped ours
+            for name in _STARTS:
+                if vars(loop).get(name) is ours[name]:  # else another tool has wrapped ours
                     delattr(loop, name)
                     if earlier[name]:
                         setattr(loop, name, earlier[name])
 
-        loop.create_task, loop.run_in_executor = start_task, start_thread
+        vars(loop).update(ours)
         return undo
+
+    def _start(self, start: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        scene = matcher, job, event = _scene()
+        if event and not (matcher or job):  # NoneBot starts many for each event
+            return start(*args, **kwargs)
+        frames = [frame for _, frame in stack.plugin_frames(plugin_of)]
+        # A matcher speaks for its tasks, except those of a worker that it woke.
+        if not (stack.is_serving([*frames, *stack.task_root()]) if matcher else frames):
+            return start(*args, **kwargs)
+        token = _starter.set(_Starter(self.here(), scene))
+        try:
+            return start(*args, **kwargs)
+        finally:
+            _starter.reset(token)
 
     def here(self) -> Origin:
         """Of the code that calls this, in any task or thread."""
@@ -116,23 +126,27 @@ class Origins:
             return Origin()
 
     def _here(self) -> Origin:
-        found, matcher, starter = stack.plugin_frames(plugin_of), starting_matcher(), _thread_starter.get()
-        if starter and not found:
-            return starter
-        plugin = _plugin([name for name, _ in found], matcher)
+        found, matcher, note = stack.plugin_frames(plugin_of), starting_matcher(), _starter.get()
+        starter = note.origin if note and all(map(is_, note.scene, _scene())) else None
+        plugin = _plugin([name for name, _ in found], matcher, starter)
         frames = [frame for _, frame in found]
         event, given = stack.in_hand(frames, _event_among, plugin_of)
+        chat = self._named_chat(frames) or (None if given is None else _sender(given))
+        if starter and event is None:
+            is_elsewhere = chat and not (starter.message and starter.message.caller.chat == chat.chat)
+            if is_elsewhere or stack.is_serving([*frames, *stack.task_root()]):
+                return Origin(plugin, chat=chat, woken_by=starter.message or starter.woken_by)
+            return starter._replace(plugin=plugin)
         if matcher and _works_for(matcher, frames, event):
             return self._of_matcher(plugin, matcher, frames)
         if event is None:
-            chat = self._named_chat(frames) or (None if given is None else _sender(given))
             if matcher and chat is None and _is_errand(matcher, frames):
                 return self._of_matcher(plugin, matcher, frames)
             woken_by = message_of(current_bot.get(), current_event.get(), matcher) if matcher else None
             return Origin(plugin, chat=chat, woken_by=woken_by)
         handed, handled = self._handed.get((id(event), plugin)), arrived()
         if matcher is None and current_job.get():
-            return Origin(plugin, chat=self._named_chat(frames) or _sender(event))
+            return Origin(plugin, chat=chat or _sender(event))
         if handed:
             is_recent = time.monotonic() - handed.at < AFTERLIFE_SECONDS
             return Origin(plugin, handed.message if is_recent else None, handed.message.caller)
@@ -178,18 +192,15 @@ def _is_errand(matcher: Matcher, frames: Sequence[FrameType]) -> bool:
     return running_matcher() is matcher and not stack.is_serving([*frames, *stack.task_root()])
 
 
-def _started(note: ContextVar[Any], starter: object, start: Any, args: Any, kwargs: Any) -> Any:
-    token = note.set(starter)
-    try:
-        return start(*args, **kwargs)
-    finally:
-        note.reset(token)
+def _scene() -> tuple[object, object, object]:
+    return starting_matcher(), current_job.get(), arrived()
 
 
-def _plugin(on_stack: Sequence[str], matcher: Matcher | None) -> str:
+def _plugin(on_stack: Sequence[str], matcher: Matcher | None, starter: Origin | None) -> str:
     """The plugin that wants the call, rather than one that it calls on for help."""
     job = current_job.get()
-    first = _owner(matcher) if matcher else plugin_of(job.module) if job else _task_starter.get()
+    first = _owner(matcher) if matcher else plugin_of(job.module) if job else ""
+    first = starter.plugin if starter else first
     if first in on_stack:
         return first
     # Another plugin's hook or processor may run in a matcher's context.
