@@ -79,6 +79,13 @@ class Host:
     async def save_settings(self, changed: Mapping[str, Any]) -> None:
         """Keep these top-level keys (JSON values) in the host's own settings, or raise BotweirError."""
 
+    def typed_settings(self) -> Mapping[str, Any] | None:
+        """What the host's own form holds, mistakes and all. None: it has no form."""
+        return None
+
+    def retype_settings(self, values: Mapping[str, Any]) -> None:
+        """Put these in the place of `typed_settings`, or raise BotweirError."""
+
     def admins(self) -> Sequence[str]:
         """The bot's own admins, as `Caller.user` spells them. Those in the settings are added to these."""
         return ()

@@ -58,11 +58,12 @@ async def test_a_groups_own_limit_and_its_context_cap(start):
     assert (await admin.group("2"))["remark"] == "kept"
 
 
-async def test_the_form_has_every_setting(start):
+async def test_the_form_has_every_setting_that_the_host_uses(start):
     admin = await start()
     assert "gateway" not in (await admin.get("settings"))["values"]
     admin.weir.host.uses_gateway_settings = True
-    assert [field["key"] for field in (await admin.get("settings"))["fields"]] == list(Settings.model_fields)
+    shown = [field["key"] for field in (await admin.get("settings"))["fields"]]
+    assert shown == [key for key in Settings.model_fields if key != "watch_clients"]
 
 
 @pytest.mark.parametrize(

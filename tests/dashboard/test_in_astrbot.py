@@ -19,6 +19,7 @@ OUTWARD = re.compile(r"/api/.*(update|market|release|announce|notice)")
 @pytest_asyncio.fixture(scope="module", loop_scope="module", params=[NEWEST, OLDEST])
 async def rig(request, browser):
     async with Rig({BOTWEIR: None, PROBE: None}, version=request.param) as rig:
+        await rig.admin("welcome", {"language": "en"})
         yield rig
 
 

@@ -110,6 +110,7 @@ async def test_the_context_cap_is_live_and_an_error_outranks_its_warning(gateway
     await button(page, "Use the global limit").click()
     await expect(cap).to_contain_text("5,000 tokens")
     await page.keyboard.press("Escape")
+    await button(page, "Discard").click()
     await expect(button(page, "Group settings")).to_be_focused()
 
 
@@ -117,6 +118,7 @@ async def test_a_budget_row_is_added_mended_and_obeyed(gateway, visit):
     page = await visit("settings?page=budgets")
     await button(page.get_by_role("region", name="More budgets"), "Add").click()
     await page.get_by_label("Unit").select_option("calls")
+    await button(page, "More options").click()
     await page.get_by_label("Only these groups").press_sequentially("30\n31")
     await page.get_by_role("link", name="General").click()
     await expect(page.get_by_label("Store", exact=True)).to_be_disabled()
@@ -184,6 +186,7 @@ async def test_every_view_fits_a_phone_in_chinese_and_dark(gateway, visit):
 async def test_empty_then_two_thousand_groups_then_gone(visit):
     async with Gateway({}) as gateway:
         page = await visit("today", at=gateway)
+        await button(page, "Skip").click()
         await expect(page.get_by_text("Once the gateway is set up")).to_be_visible()
         rows = [{"group_id": str(n), "remark": f"群 {n} 号"} for n in range(2000)]
         await gateway.post_admin("settings", {"set": {"groups": rows}})

@@ -13,6 +13,7 @@ async def test_a_guess_is_marked_and_each_call_names_its_price(new_page):
     async with proxy.running() as rig:
         for model in ("mystery", "gpt-5-mini", "qwen3:8b"):
             await rig.ask(model=model)
+        await rig.gateway.post_admin("welcome", {})
         page = await new_page()
         await page.goto(f"{rig.gateway.url}/#token={ADMIN_TOKEN}")
         await expect(page.get_by_role("link", name="¥0.05 is a guess")).to_be_visible()

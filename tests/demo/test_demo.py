@@ -83,4 +83,5 @@ def test_the_history_obeys_the_limits_that_it_is_shown_with(zone):
         assert rules.calendar.window("day", call.at).start == call.day_start <= call.at < now
         used[day] += call.tokens
     assert len({call.day_start for call in calls}) == DAYS + 1
-    assert sum(call.cost for call in calls) < rules.settings.budgets[0].limit * 10**9
+    month = rules.calendar.window("month", now)
+    assert sum(call.cost for call in calls if call.at >= month.start) < rules.settings.monthly_budget * 10**9

@@ -47,6 +47,7 @@ async def test_a_saved_limit_is_obeyed_and_comments_stay(bot):
 
 async def test_the_dashboard_in_a_browser(bot, tmp_path):
     await bot.tell(3, 1, "hello")
+    await bot.post_admin("welcome", {})
     async with async_playwright() as playwright:
         browser = await launch_chromium(playwright)
         page = await browser.new_page(locale="en-US")

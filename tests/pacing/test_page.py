@@ -21,7 +21,7 @@ async def test_today_shows_the_pace_and_who_is_slowed(new_page):
                 await rig.ask()
         page = await new_page()
         await page.goto(f"{rig.gateway.url}/#token={ADMIN_TOKEN}")
-        await expect(page.get_by_role("region", name="Monthly budget: pace")).to_contain_text("¥0.13")
+        await expect(page.get_by_role("region", name="This month")).to_contain_text("¥0.13")
         slowed = page.get_by_role("region", name="Being slowed").get_by_role("link")
         await expect(slowed).to_contain_text("Stopped")
         await slowed.click()

@@ -1,6 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
 import type { Answers } from "./api";
 import { useLanguage } from "./appearance";
+import { Unsaved } from "./form/Unsaved";
 import { adoptConventions } from "./format";
 import { type Query, SignedOut } from "./host";
 import { LIVE, useLoad } from "./load";
@@ -15,6 +16,7 @@ import { History } from "./views/History";
 import { Settings } from "./views/Settings";
 import { SignIn } from "./views/SignIn";
 import { Today } from "./views/Today";
+import { Welcome } from "./views/Welcome";
 
 export function App({ linkedToken }: { linkedToken: string }) {
   useLanguage();
@@ -56,6 +58,7 @@ function Dashboard({ onSignedOut, onSignOut }: { onSignedOut: () => void; onSign
           {(data) => (
             <>
               <Banners status={data} />
+              <Unsaved />
               <View view={view} query={query} status={data} />
             </>
           )}
@@ -71,10 +74,20 @@ function View({ view, query, status }: { view: string; query: Query; status: Ans
   if (view === "activity") return <Activity now={status.now} limitsHttp={status.limits_http} />;
   if (view === "settings") return <Settings page={query.page} />;
   if (view === "group" && query.id) return <Group key={query.id} id={query.id} />;
+  return <Home status={status} isAskedToWelcome={view === "welcome"} />;
+}
+
+function Home({ status, isAskedToWelcome }: { status: Answers["status"]; isAskedToWelcome: boolean }) {
+  const { data, pending } = useLoad("welcome");
+  // The questions stay until they are answered, whatever else is saved or reloaded meanwhile.
+  const [isFirst, setFirst] = useState<boolean>();
+  if (isFirst === undefined && data) setFirst(data.due);
+  if (isFirst === undefined && (pending || data)) return null;
+  if (isFirst || isAskedToWelcome) return <Welcome isFirst={!!isFirst} onDone={() => setFirst(false)} />;
   return (
     <>
       <SetUp steps={status.set_up} />
-      <Today host={status.host} />
+      <Today host={status.host} isInMoney={status.has_monthly_budget} />
     </>
   );
 }

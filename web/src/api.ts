@@ -45,6 +45,7 @@ export interface Budget {
 }
 
 export interface LastingBudget extends Budget {
+  is_whole_month: boolean;
   forecast: number | string;
   /** What an even pace would have spent by now. */
   on_pace: number | string;
@@ -142,6 +143,8 @@ export interface Choice {
 export interface Verdict {
   mistakes: Record<string, string>;
   stale: string[];
+  /** The settings are already as the change would leave them. */
+  in_force: boolean;
 }
 
 export type Cause = "system" | "tools" | "history";
@@ -186,6 +189,7 @@ export interface Answers {
     progress: { key: string; message: string; done: number; total: number }[];
     host: string;
     limits_http: boolean;
+    has_monthly_budget: boolean;
   };
   usage: {
     now: number;
@@ -201,6 +205,9 @@ export interface Answers {
   };
   month: {
     now: number;
+    start: number;
+    end: number;
+    days: { end: number; total: string }[];
     budgets: LastingBudget[];
     slowed: (Label & { user_id: string; nickname: string; plugin: string; share: Budget })[];
   };
@@ -223,8 +230,30 @@ export interface Answers {
   };
   advice: { days: number; spent: string; findings: Finding[] };
   activity: { counts: Record<string, number>; notes: Note[]; more: boolean };
-  settings: { fields: Field[]; values: Values };
-  group: { fields: Field[]; values: Values; global_limit: number; context_cap: number | null };
+  settings: {
+    fields: Field[];
+    values: Values;
+    /** What a mistake in the host's own form holds back, as it was typed there. */
+    typed: Values;
+    mistakes: Verdict["mistakes"];
+    has_admins: boolean;
+  };
+  welcome: { due: boolean };
+  estimate: {
+    a_day: string | null;
+    prompt: number;
+    output: number;
+    replies_lately: number | null;
+    models: { provider: string; model: string; cost: string; guessed: boolean; replies: number | null }[];
+  };
+  group: {
+    fields: Field[];
+    values: Values;
+    global_limit: number;
+    is_listed: boolean;
+    has_wake_words: boolean;
+    context_cap: number | null;
+  };
   choices: {
     providers_complete: boolean;
     provider: Choice[];

@@ -4,10 +4,10 @@ import type { Answers, Budget, FullSpend, Group, Label, Spend, Unit } from "./ap
 import { language, t } from "./i18n";
 
 let timeZone: string | undefined;
-let currency = "";
+let botCurrency = "";
 
 export function adoptConventions(status: Answers["status"]) {
-  currency = status.currency;
+  botCurrency = status.currency;
   timeZone = status.timezone;
   try {
     times({});
@@ -43,7 +43,7 @@ export const precise = (value: number) => (Number(value.toPrecision(3)) === valu
 export const percent = (share: number) =>
   numbers({ style: "percent" }).format(share < 1 ? Math.min(share, 0.99) : share || 0);
 
-export function money(value: number | string, isFine = false) {
+export function money(value: number | string, isFine = false, currency = botCurrency) {
   const sum = Number(value);
   const digits = {
     minimumFractionDigits: isFine ? 4 : 2,

@@ -6,6 +6,8 @@ import "./styles/parts.css";
 import "./styles/views.css";
 import "./styles/breakdown.css";
 import "./styles/form.css";
+import "./styles/month.css";
+import "./styles/welcome.css";
 
 // A sign-in link carries the token after the #. It must not stay in the address or the history.
 const tokenInAddress = () => new URLSearchParams(location.hash.slice(1)).get("token") ?? "";

@@ -408,7 +408,9 @@ class Settings(Section):
         """The provider that calls are to move to. None: no budget has a fallback."""
         policy = self.over_limit_policy
         is_used = policy.action == "fallback_provider" or any(row.fallback for row in self.budgets)
-        return policy.fallback_provider_id if is_used else None
+        # Pacing uses one that is named, and does without otherwise.
+        is_paced = policy.fallback_provider_id and any(row.pace for row in self.all_budgets)
+        return policy.fallback_provider_id if is_used or is_paced else None
 
     @property
     def all_budgets(self) -> tuple[BudgetRow, ...]:

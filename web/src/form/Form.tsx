@@ -8,6 +8,7 @@ import type { Draft } from "./draft";
 interface Shared {
   draft: Draft;
   choices?: Answers["choices"];
+  idle?: Props["idle"];
 }
 
 const FormContext = createContext<Shared | null>(null);
@@ -18,15 +19,17 @@ interface Props {
   class: string;
   draft: Draft;
   page?: string;
+  /** By path, why a setting does nothing. */
+  idle?: Record<string, string | false>;
   onSaved?: () => void;
   children: ComponentChildren;
 }
 
-export function Form({ draft, page, onSaved, children, ...rest }: Props) {
+export function Form({ draft, page, idle, onSaved, children, ...rest }: Props) {
   const form = useRef<HTMLFormElement>(null);
   const choices = useLoad("choices").data;
   useEffect(() => {
-    form.current?.querySelector<HTMLElement>("[aria-invalid=true]")?.focus();
+    form.current?.querySelector<HTMLElement>("[aria-invalid=true], .mistake[tabindex]")?.focus();
   }, [draft.refusals, page]);
   const suggestions = useMemo(
     () =>
@@ -47,26 +50,37 @@ export function Form({ draft, page, onSaved, children, ...rest }: Props) {
 
   return (
     <form ref={form} class={rest.class} noValidate onSubmit={submit}>
-      <FormContext.Provider value={{ draft, choices }}>{children}</FormContext.Provider>
+      <FormContext.Provider value={{ draft, choices, idle }}>{children}</FormContext.Provider>
       {suggestions}
+      <datalist id="known-limit">
+        <option value={t.noLimit} />
+      </datalist>
     </form>
   );
 }
 
-export function SaveBar({ draft, isAlwaysShown }: { draft: Draft; isAlwaysShown?: boolean }) {
+interface BarProps {
+  draft: Draft;
+  isAlwaysShown?: boolean;
+  /** Given when the operator has asked to leave the form: the bar then asks what becomes of the edits. */
+  onLeave?: () => void;
+}
+
+export function SaveBar({ draft, isAlwaysShown, onLeave }: BarProps) {
   const { phase, isDirty } = draft;
   const isSaving = phase === "saving";
-  const news = isSaving ? t.saving : draft.error || (isDirty ? t.unsaved : phase === "saved" ? t.saved : "");
+  const warning = draft.error || (isDirty && onLeave && t.saveOrDiscard);
+  const news = isSaving ? t.saving : warning || (isDirty ? t.unsaved : phase === "saved" ? t.saved : "");
   return (
-    <div class={`save-bar ${phase}`} hidden={!news && !isAlwaysShown}>
-      <p role={draft.error ? "alert" : "status"}>{news}</p>
+    <div class={`save-bar ${warning ? "refused" : phase}`} hidden={!news && !isAlwaysShown}>
+      <p role={warning ? "alert" : "status"}>{news}</p>
       {draft.stale.length > 0 && (
         <button type="button" onClick={draft.takeNewer}>
           {t.loadNewer}
         </button>
       )}
       {isDirty && (
-        <button type="button" class="quiet" disabled={isSaving} onClick={draft.discard}>
+        <button type="button" class="quiet" disabled={isSaving} onClick={() => draft.discard().then(onLeave)}>
           {t.discard}
         </button>
       )}

@@ -1,34 +1,63 @@
+import { useEffect, useState } from "preact/hooks";
 import type { Answers, Field, Label, Value, Values } from "../api";
 import { groupTitle, whole } from "../format";
 import { t } from "../i18n";
 import { useLoad } from "../load";
 import { Dialog } from "../parts/Controls";
 import { Await } from "../parts/States";
-import { useDraft } from "./draft";
+import { link } from "../route";
+import { unsaved, useDraft } from "./draft";
 import { Form, SaveBar, useForm } from "./Form";
-import { asTyped, Setting } from "./Setting";
+import { Setting } from "./Setting";
+import { asTyped } from "./sentences";
 
 const SMALL_CAP = 15_000;
 const LARGE_CAP = 200_000;
 
 export function GroupDialog({ group, onClose }: { group: Label; onClose: () => void }) {
   const loaded = useLoad("group", { group_id: group.group_id });
+  const [isLeaving, setLeaving] = useState(false);
+  const home = link("group", { id: group.group_id });
+
+  function leave(event?: Event) {
+    // A dialog that the browser has closed can ask nothing. Its edits are kept for the next time.
+    if (!unsaved().includes(home) || event?.type === "close") return onClose();
+    event?.preventDefault();
+    setLeaving(true);
+  }
+
+  useEffect(() => {
+    const onKey = (event: KeyboardEvent) => event.key === "Escape" && !event.isComposing && leave(event);
+    addEventListener("keydown", onKey);
+    return () => removeEventListener("keydown", onKey);
+  });
+
   return (
-    <Dialog title={groupTitle(group)} detail={t.groupSettings} onClose={onClose}>
+    <Dialog title={groupTitle(group)} detail={t.groupSettings} onClose={leave}>
       <Await loaded={loaded}>
-        {(stored) => <Editor id={group.group_id} stored={stored} onSaved={onClose} />}
+        {(stored) => (
+          <Editor id={group.group_id} home={home} stored={stored} isLeaving={isLeaving} onClose={onClose} />
+        )}
       </Await>
     </Dialog>
   );
 }
 
-function Editor({ id, stored, onSaved }: { id: string; stored: Answers["group"]; onSaved: () => void }) {
-  const draft = useDraft("group", { group_id: id }, stored.values);
+interface EditorProps {
+  id: string;
+  home: string;
+  stored: Answers["group"];
+  isLeaving: boolean;
+  onClose: () => void;
+}
+
+function Editor({ id, home, stored, isLeaving, onClose }: EditorProps) {
+  const draft = useDraft({ route: "group", target: { group_id: id }, stored: stored.values, home });
   const fields = stored.fields.filter(({ key }) => key !== "group_id");
   return (
-    <Form class="group-form" draft={draft} onSaved={onSaved}>
+    <Form class="group-form" draft={draft} onSaved={onClose}>
       <GroupFields fields={fields} path="" row={draft.values} onChange={draft.set} />
-      <SaveBar draft={draft} isAlwaysShown />
+      <SaveBar draft={draft} isAlwaysShown onLeave={isLeaving ? onClose : undefined} />
     </Form>
   );
 }
@@ -47,8 +76,13 @@ export function GroupFields({ fields, path, row, onChange }: Props) {
     group_id: String(row.group_id).trim() || "0",
     daily_token_limit: limit,
   }).data;
-  const inherited =
-    preview && (preview.global_limit < 0 ? t.noLimit : asTyped(preview.global_limit, "amount"));
+  const isListed = preview?.is_listed ?? true;
+  const inherited = isListed ? preview && t.globalLimit(asTyped(preview.global_limit, "amount")) : t.noLimit;
+  const idle: Record<string, string | false> = {
+    daily_token_limit: !isListed && !limit && t.idle.notListed,
+    only_at_bot_llm: preview?.has_wake_words === false && t.idle.noWakeWords,
+    context_limit_05: !!row.context_cap && t.idle.ownCap,
+  };
   return fields.map((field) => {
     const { key } = field;
     const isLimit = key === "daily_token_limit";
@@ -58,12 +92,13 @@ export function GroupFields({ fields, path, row, onChange }: Props) {
         field={field}
         path={path + key}
         value={row[key] ?? null}
-        placeholder={isLimit && inherited ? t.globalLimit(inherited) : undefined}
+        placeholder={isLimit ? inherited : undefined}
+        idle={idle[key]}
         onChange={(value) => onChange(key, value)}
       >
         {isLimit && limit && (
           <button type="button" class="link" onClick={() => onChange(key, null)}>
-            {t.useGlobal}
+            {isListed ? t.useGlobal : t.removeLimit}
           </button>
         )}
         {key === "context_limit_05" && preview && <ContextCap cap={preview.context_cap} isOn={!!row[key]} />}

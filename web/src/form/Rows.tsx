@@ -4,9 +4,11 @@ import { t } from "../i18n";
 import { Card } from "../parts/Card";
 import { LongList, useSearch } from "../parts/Controls";
 import { Icon, IconButton } from "../parts/Icon";
+import { EXAMPLES, NEW_ROWS } from "./common";
+import { Fields } from "./Fields";
 import { useForm } from "./Form";
 import { GroupFields } from "./GroupForm";
-import { asTyped, choiceTitle, Setting } from "./Setting";
+import { summary } from "./sentences";
 
 const SEARCHED_FROM = 10;
 
@@ -18,7 +20,7 @@ export function Rows({
 }: {
   field: Field;
   rows: Values[];
-  onChange: (rows: Values[]) => void;
+  onChange: (rows: Values[], path?: string) => void;
 }) {
   const { draft } = useForm();
   const [searchBox, matches] = useSearch(t.search);
@@ -40,12 +42,12 @@ export function Rows({
     (find("[aria-invalid=true]") ?? find("input, select"))?.focus();
   }, [raised]);
 
-  function add() {
+  function add(start = NEW_ROWS[field.key]) {
     const blank = field.fields.map((inner) => [
       inner.key,
       inner.required ? (inner.choices[0] ?? "") : inner.default,
     ]);
-    onChange([...rows, Object.fromEntries(blank)]);
+    onChange([...rows, { ...Object.fromEntries(blank), ...start }], `${field.key}[${rows.length}]`);
     setOpen(rows.length);
     setRaised([rows.length, ...raised]);
   }
@@ -62,11 +64,12 @@ export function Rows({
   );
   const shown = [...new Set(isLong ? [...raised, ...found] : found)];
   const mistake = draft.mistakes[field.key];
+  const examples = EXAMPLES[field.key];
   const tools = (
     <>
       {isLong && searchBox}
       {!field.local && (
-        <button type="button" onClick={add}>
+        <button type="button" onClick={() => add()}>
           <Icon name="add" />
           {t.add}
         </button>
@@ -79,15 +82,36 @@ export function Rows({
       <p class="help lead">
         {[field.help, field.local && t.localOnly, !rows.length && t.noRows].filter(Boolean).join(" ")}
       </p>
-      {mistake && <p class="mistake lead">{mistake}</p>}
+      {mistake && (
+        <p class="mistake lead" tabIndex={-1}>
+          {mistake}
+        </p>
+      )}
+      {examples && (
+        <div class="examples lead">
+          {examples.map(([name, row]) => (
+            <button key={name} type="button" onClick={() => add(row)}>
+              <Icon name="add" />
+              {t.examples[name]}
+            </button>
+          ))}
+        </div>
+      )}
       <LongList class="rows" items={shown}>
         {(index) => {
           const row = rows[index];
           if (!row) return null;
-          const path = `${field.key}[${index}].`;
+          const path = `${field.key}[${index}]`;
           const set = (key: string, value: Value) =>
-            onChange(rows.map((old) => (old === row ? { ...row, [key]: value } : old)));
-          const [title = t.newRow, ...facts] = summary(field.fields, row);
+            onChange(
+              rows.map((old) => (old === row ? { ...row, [key]: value } : old)),
+              `${path}.${key}`,
+            );
+          const [title = t.newRow, ...facts] = summary(field, row);
+          // Those of the row as a whole, and of keys that it should not have.
+          const own = Object.entries(draft.mistakes).filter(
+            ([at]) => at.startsWith(path) && !field.fields.some(({ key }) => at.startsWith(`${path}.${key}`)),
+          );
           return (
             <li key={index} class={refused.includes(index) ? "refused" : undefined}>
               <div class="line">
@@ -98,8 +122,9 @@ export function Rows({
                   onClick={() => setOpen(index === open ? -1 : index)}
                 >
                   <Icon name="open" />
-                  <b>{title}</b>
-                  <small>{facts.join(" · ")}</small>
+                  <span>
+                    <b>{title}</b> <small>{facts.join(" · ")}</small>
+                  </span>
                 </button>
                 {!field.local && (
                   <IconButton name="close" label={`${t.remove} ${title}`} onClick={() => remove(index)} />
@@ -107,18 +132,15 @@ export function Rows({
               </div>
               {index === open && (
                 <fieldset ref={editor} disabled={field.local}>
+                  {own.map(([at, reason]) => (
+                    <p key={at} class="mistake own" role="alert">
+                      {at === path ? reason : t.fact(at.slice(path.length + 1), reason)}
+                    </p>
+                  ))}
                   {field.key === "groups" ? (
-                    <GroupFields fields={field.fields} path={path} row={row} onChange={set} />
+                    <GroupFields fields={field.fields} path={`${path}.`} row={row} onChange={set} />
                   ) : (
-                    field.fields.map((inner) => (
-                      <Setting
-                        key={inner.key}
-                        field={inner}
-                        path={path + inner.key}
-                        value={row[inner.key] ?? null}
-                        onChange={(value) => set(inner.key, value)}
-                      />
-                    ))
+                    <Fields of={field} path={`${path}.`} values={row} onChange={set} />
                   )}
                 </fieldset>
               )}
@@ -128,15 +150,4 @@ export function Rows({
       </LongList>
     </Card>
   );
-}
-
-/** What a row sets, in a few words for each field. */
-function summary(fields: Field[], row: Values) {
-  return fields.flatMap(({ key, kind, title }) => {
-    const value = row[key] ?? null;
-    const text = Array.isArray(value) ? value.join(", ") : asTyped(value, kind);
-    if (!text || value === false) return [];
-    if (kind === "switch") return [title];
-    return [kind === "choice" ? choiceTitle(text) : kind === "text" ? text : `${title} ${text}`];
-  });
 }

@@ -1,9 +1,11 @@
 import type { ComponentChildren } from "preact";
-import { useId, useState } from "preact/hooks";
+import { useEffect, useId, useState } from "preact/hooks";
 import type { Field, Value } from "../api";
 import { t } from "../i18n";
 import { IconButton } from "../parts/Icon";
+import { isSame } from "./draft";
 import { useForm } from "./Form";
+import { asTyped, choiceTitle, listOf } from "./sentences";
 
 interface Props {
   field: Field;
@@ -12,6 +14,10 @@ interface Props {
   value: Value;
   onChange: (value: Value) => void;
   placeholder?: string;
+  /** Where the field's kind does not tell it. */
+  unit?: string;
+  /** Why it does nothing as things stand. */
+  idle?: string | false;
   children?: ComponentChildren;
 }
 
@@ -24,26 +30,24 @@ interface Wiring {
 
 type InputProps = Props & { wiring: Wiring };
 
-export const choiceTitle = (choice: string) => t.choices[choice] ?? choice;
-
-/** 2000000 as "2M", when nothing is lost. */
-export function asTyped(value: Value, kind: string) {
-  const isNumber = kind === "amount" && typeof value === "number" && value > 0;
-  const found =
-    isNumber && Object.entries(t.multiples).find(([, size]) => value >= size && value % (size / 10) === 0);
-  return found ? `${Number(value) / found[1]}${found[0]}` : String(value ?? "");
-}
-
 /** One setting: its label and help, the control that its kind calls for, and its mistake. */
 export function Setting(props: Props) {
   const { field } = props;
   const id = useId();
-  const mistake = useForm().draft.mistakeAt(props.path);
+  const form = useForm();
+  const mistake = form.draft.mistakeAt(props.path);
+  const idle = props.idle || form.idle?.[props.path];
+  const units: Record<string, string> = {
+    amount: t.inUnit.tokens,
+    money: String(form.draft.values.currency),
+  };
+  const isUnlimited = field.kind === "amount" && asTyped(props.value, field.kind) === t.noLimit;
+  const unit = !isUnlimited && (props.unit ?? units[field.kind]);
   const wiring = {
     id,
     disabled: field.local,
     "aria-invalid": !!mistake,
-    "aria-describedby": `${id}-mistake ${id}-help`,
+    "aria-describedby": `${id}-mistake ${id}-unit ${id}-help`,
   };
   // Help that only spells out the raw choices is for people who edit the file.
   const isRedundant =
@@ -54,10 +58,16 @@ export function Setting(props: Props) {
         <label for={id}>{field.title}</label>
         <p class="help" id={`${id}-help`}>
           {field.local ? t.localOnly : !isRedundant && field.help}
+          {idle && <span class={isSame(props.value, field.default) ? "idle" : "idle set"}>{idle}</span>}
         </p>
       </div>
       <div class="control">
         <Input {...props} wiring={wiring} />
+        {unit && (
+          <span class="unit" id={`${id}-unit`}>
+            {unit}
+          </span>
+        )}
       </div>
       {mistake && (
         <p class="mistake" id={`${id}-mistake`}>
@@ -84,7 +94,7 @@ function Input(props: InputProps) {
   if (field.kind === "message")
     return <textarea {...wiring} rows={3} value={String(value)} onInput={onInput} />;
   if (field.kind === "choice" || (field.source === "provider" && providers.length)) {
-    const options = new Map(field.choices.map((choice) => [choice, choiceTitle(choice)]));
+    const options = new Map(field.choices.map((choice) => [choice, choiceTitle(field, choice)]));
     if (field.source) options.set("", t.none);
     for (const { id, label } of field.source ? providers : [])
       options.set(id, label && label !== id ? `${id} · ${label}` : id);
@@ -104,7 +114,13 @@ function Input(props: InputProps) {
       {...wiring}
       autocomplete="off"
       spellcheck={false}
-      list={field.source ? `known-${field.source}` : undefined}
+      list={
+        field.source
+          ? `known-${field.source}`
+          : field.kind === "amount" && field.key !== "above"
+            ? "known-limit"
+            : undefined
+      }
       placeholder={props.placeholder}
       value={asTyped(value, field.kind)}
       onInput={onInput}
@@ -113,15 +129,15 @@ function Input(props: InputProps) {
 }
 
 function Ticks({ field, value, onChange, wiring }: InputProps) {
-  const ticked = value as string[];
+  const ticked = listOf(value);
   const toggle = (choice: string) =>
     onChange(field.choices.filter((other) => ticked.includes(other) !== (other === choice)));
   return (
-    <fieldset {...wiring} class="ticks" aria-label={field.title}>
+    <fieldset {...wiring} class="ticks" tabIndex={-1} aria-label={field.title}>
       {field.choices.map((choice) => (
         <label key={choice}>
           <input type="checkbox" checked={ticked.includes(choice)} onChange={() => toggle(choice)} />
-          {choiceTitle(choice)}
+          {choiceTitle(field, choice)}
         </label>
       ))}
     </fieldset>
@@ -130,14 +146,19 @@ function Ticks({ field, value, onChange, wiring }: InputProps) {
 
 /** A list of words. One that is still being typed is already the last item, so Save never loses it. */
 function Chips({ field, value, onChange, wiring }: InputProps) {
-  const items = value as string[];
+  const items = listOf(value).map(String);
   const [typed, setTyped] = useState("");
+  const isSaving = useForm().draft.phase === "saving";
+  // What was saved is whole: the next word must not be added to its end.
+  useEffect(() => {
+    if (isSaving) setTyped("");
+  }, [isSaving]);
   const isTyping = typed !== "" && items.at(-1) === typed;
   const done = isTyping ? items.slice(0, -1) : items;
   return (
     <div class="chips">
       {done.map((item, index) => (
-        <span key={item}>
+        <span key={index}>
           {item || "“”"}
           <IconButton
             name="close"

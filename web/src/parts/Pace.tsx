@@ -5,15 +5,29 @@ import { LIVE, useLoad } from "../load";
 import { link } from "../route";
 import { Card, Stat } from "./Card";
 import { Badge, Meter } from "./Meter";
+import { PaceLine } from "./PaceLine";
 
 /** How the bot's paced budgets are lasting, and whom their shares hold back. */
 export function Pace() {
   const month = useLoad("month", {}, LIVE).data;
-  if (!month) return null;
+  if (!month) return <div class="skeleton" />;
+  // Only a budget for all that the bot spends can be drawn against the month's total.
+  const whole = month.budgets
+    .filter((budget) => budget.is_whole_month)
+    .sort((a, b) => Number(a.limit) - Number(b.limit))[0];
   return (
     <>
+      {whole && (
+        <Card
+          title={t.thisMonth}
+          tools={whole.pace && !month.slowed.length && <small>{t.nobodySlowed}</small>}
+        >
+          <Figures budget={whole} />
+          <PaceLine month={month} budget={whole} />
+        </Card>
+      )}
       {month.budgets
-        .filter((budget) => budget.pace)
+        .filter((budget) => budget.pace && budget !== whole)
         .map((budget) => (
           <Card key={budget.rule} title={t.paceOf(budgetTitle(budget))}>
             <Figures budget={budget} />

@@ -1,4 +1,4 @@
-import type { Answers, Budget, Group } from "../api";
+import type { Answers, Budget, Group, Unit } from "../api";
 import {
   cachedShare,
   compact,
@@ -22,13 +22,13 @@ import { Export, FIRST_ROWS, More, Segmented, Select, useKeptSearch } from "../p
 import { Badge, Meter } from "../parts/Meter";
 import { Pace } from "../parts/Pace";
 import { Await, Empty } from "../parts/States";
-import { keep, link, useChoice, useCount, useRoute } from "../route";
+import { keep, link, useChoice, useCount } from "../route";
 
 type Usage = Answers["usage"];
 
-export function Today({ host }: { host: string }) {
+export function Today({ host, isInMoney }: { host: string; isInMoney: boolean }) {
   const [searchBox, search] = useKeptSearch(t.searchGroups);
-  const [unit] = useChoice("unit", t.units, "tokens");
+  const [unit] = useChoice("unit", t.units, isInMoney ? "cost" : "tokens");
   const [sort, setSort] = useChoice("sort", t.sorts, unit);
   const [state, setState] = useChoice("state", t.stateFilters, "all");
   const [limit, setLimit] = useCount("rows", FIRST_ROWS);
@@ -47,6 +47,7 @@ export function Today({ host }: { host: string }) {
     <Await loaded={loaded}>
       {(usage) => (
         <>
+          {isInMoney && <Pace />}
           <section class="card" aria-label={t.views.today}>
             <Summary usage={usage} />
             <Callers usage={usage} />
@@ -70,13 +71,13 @@ export function Today({ host }: { host: string }) {
               <Budgets budgets={usage.pools} target={{}} title={t.pools} now={usage.now} />
             </Card>
           )}
-          {usage.pools.some((pool) => pool.pace) && <Pace />}
+          {!isInMoney && usage.pools.some((pool) => pool.pace) && <Pace />}
           <Advice />
           {usage.known > 0 ? (
             <Card title={t.groups} tools={tools}>
               <ul class="groups">
                 {usage.groups.map((group) => (
-                  <Row key={group.group_id} group={group} usage={usage} />
+                  <Row key={group.group_id} group={group} usage={usage} unit={unit} />
                 ))}
               </ul>
               <More shown={usage.groups.length} total={usage.found} onMore={setLimit} />
@@ -89,7 +90,7 @@ export function Today({ host }: { host: string }) {
             <Card title={t.outsideGroups}>
               <ul class="groups">
                 {usage.others.map((group) => (
-                  <Row key={group.group_id} group={group} usage={usage} />
+                  <Row key={group.group_id} group={group} usage={usage} unit={unit} />
                 ))}
               </ul>
             </Card>
@@ -152,9 +153,8 @@ function endOf({ mode, state, runs_out_at }: Budget) {
   return state === "normal" ? (runs_out_at ?? Number.MAX_SAFE_INTEGER) : 0;
 }
 
-function Row({ group, usage: { now, pools } }: { group: Group; usage: Usage }) {
+function Row({ group, usage: { now, pools }, unit }: { group: Group; usage: Usage; unit: Unit }) {
   const daily = group.budgets.find((budget) => t.rules[budget.rule]);
-  const { unit = "" } = useRoute().query;
   // Of its other budgets, only one that is nearer to its end than the daily limit earns a line here.
   const [tightest] = group.budgets
     .filter((budget) => budget !== daily)
@@ -170,7 +170,7 @@ function Row({ group, usage: { now, pools } }: { group: Group; usage: Usage }) {
     group.state === "stopped" && !group.budgets.some(({ rule }) => rule === group.state_rule);
   return (
     <li>
-      <a href={link("group", { id: group.group_id, unit })}>
+      <a href={link("group", { id: group.group_id, unit: unit === "tokens" ? "" : unit })}>
         <div class="who">
           <bdi>{groupTitle(group)}</bdi>
           <small>{groupDetail(group)}</small>

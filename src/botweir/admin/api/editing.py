@@ -1,20 +1,26 @@
 """Settings as a form, and an operator's changes to them."""
 
 import asyncio
+import copy
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...budget.periods import DAY_MS
+from ...budget.rows import bare
 from ...budget.rules import Rules
 from ...caller import is_group
 from ...common.text import Language, Text
 from ...host import Choice
 from ...settings.budgets import GroupRow
 from ...settings.describe import Described, describe
+from ...settings.last_good import without_mistakes
+from ...settings.merge import Clash, merged
+from ...settings.model import Settings
 from ...settings.parse import Mistake, SettingsError, dump, parse
 from ...weir import Weir
 from .budget_status import caller_of
+from .checks import check
 from .names import ask_for_groups, group_names
 from .params import ApiError, Params
 from .shapes import Json
@@ -34,14 +40,41 @@ async def settings(weir: Weir, params: Params) -> Json:
     fields = [
         field for field in describe() if weir.host.uses_gateway_settings or not field.about.gateway_only
     ]
-    values = dump(weir.settings)
+    host, values = weir.host, dump(weir.settings)
+    is_used = {
+        "http_limit": host.limits_http,
+        "qq_platform_names": host.knows_platforms,
+        "watch_clients": not host.uses_gateway_settings,
+    }
+    typed, mistakes = _not_in_force(weir)
     return {
-        "fields": [_field(field, params.language) for field in fields],
+        "fields": [_field(field, params.language) for field in fields if is_used.get(field.key, True)],
+        "typed": typed,
+        "mistakes": {mistake.key: mistake.reason.pick(params.language) for mistake in mistakes},
+        "has_admins": bool(host.admins()),
         "values": {
             field.key: _without_secrets(values[field.key]) if field.about.local else values[field.key]
             for field in fields
         },
     }
+
+
+def _not_in_force(weir: Weir) -> tuple[Json, Sequence[Mistake]]:
+    """By key, what a mistake in the host's own form holds back, as it was typed there. Then the mistakes."""
+    typed = weir.host.typed_settings()
+    try:
+        parse(typed)
+    except SettingsError as error:
+        typed, mistakes = dict(typed or {}), error.mistakes
+    else:
+        return {}, ()
+    meant, in_force = _flat(dump(without_mistakes(typed))), _flat(dump(weir.settings))
+    mistaken = {mistake.key.partition("[")[0] for mistake in mistakes}
+    return {
+        key: value
+        for key, value in _flat(typed).items()
+        if key in meant and not _is_local(key) and (key in mistaken or meant[key] != in_force[key])
+    }, mistakes
 
 
 async def _known_models(weir: Weir) -> list[Choice]:
@@ -74,29 +107,37 @@ async def choices(weir: Weir, params: Params) -> Json:
 
 
 async def change_settings(weir: Weir, params: Params) -> Json:
-    """Keys are `daily_token_limit` or `event_limit.rate`; a list is replaced whole."""
-    params.only("set", "expect", "dry_run")
+    """Keys are `daily_token_limit` or `event_limit.rate`. A list is replaced whole, unless it is merged."""
+    params.only("set", "expect", "merge", "dry_run")
     changes, expected = _flat(params.mapping("set")), _flat(params.mapping("expect"))
-    local = {field.key for field in describe() if field.about.local}
+    # Whoever expects what was typed in the host's form has seen it, and so may write over it.
+    typed, _ = _not_in_force(weir)
+    retyped = [key for key in changes if key in typed and key in expected and expected[key] == typed[key]]
 
     def edit(values: Json) -> None:
         # Not in `expect` either, or a password could be guessed at.
-        if refused := [key for key in changes | expected if key.partition(".")[0] in local]:
+        if refused := [key for key in changes | expected if _is_local(key)]:
             raise SettingsError([Mistake((key,), _LOCAL) for key in refused])
-        _check_fresh(_flat(values), expected)
-        for key, value in changes.items():
-            section, dot, name = key.partition(".")
-            if dot and isinstance(values.get(section), dict):
-                values[section][name] = value
-            else:
-                values[key] = value
+        current, seen = _flat(values), {key: old for key, old in expected.items() if key not in retyped}
+        _put(values, changes)
+        if params.switch("merge"):
+            mine = parse(values)
+            check(weir, mine)  # while the rows are numbered as the sender has them
+            _put(values, _merge(seen, _flat(dump(mine)), current))
+        else:
+            _check_fresh(current, seen)
 
-    return await _save(weir, params, edit, lambda mistake: mistake.key)
+    def retype(new: Settings) -> None:
+        form, values = copy.deepcopy(dict(weir.host.typed_settings() or {})), _flat(dump(new))
+        _put(form, {key: values[key] for key in retyped})
+        weir.host.retype_settings(form)
+
+    return await _save(weir, params, edit, lambda mistake: mistake.key, retype if retyped else None)
 
 
 async def group(weir: Weir, params: Params) -> Json:
     """One group's own settings. Given `daily_token_limit`, the cap that `context_limit_05` would give."""
-    account = params.text("group_id", required=True)
+    account, settings = params.text("group_id", required=True), weir.settings
     values = _group_values(weir, account)
     trial = dict(values)
     if params.has("daily_token_limit"):
@@ -111,50 +152,66 @@ async def group(weir: Weir, params: Params) -> Json:
     return {
         "fields": [_field(field, params.language) for field in describe(GroupRow)],
         "values": values,
-        "global_limit": weir.settings.daily_token_limit,
+        "global_limit": settings.daily_token_limit,
+        "is_listed": not settings.limited_groups
+        or bool({account, bare(account)} & {*settings.limited_groups}),
+        "has_wake_words": bool(settings.wake_words) or not weir.host.uses_gateway_settings,
         "context_cap": cap,
     }
 
 
 async def change_group(weir: Weir, params: Params) -> Json:
-    params.only("group_id", "set", "expect", "dry_run")
-    account = params.text("group_id", required=True)
+    params.only("group_id", "set", "expect", "merge", "dry_run")
+    account, expected = params.text("group_id", required=True), params.mapping("expect")
 
     def edit(values: Json) -> None:
         row = _group_values(weir, account)
-        _check_fresh(row, params.mapping("expect"))
         rows, group_id = values["groups"], row["group_id"]
+        mine = row | params.mapping("set") | {"group_id": group_id}
+        if params.switch("merge"):
+            (mine,) = dump(parse({"groups": [mine]}))["groups"]
+            mine |= _merge(expected, mine, row)
+        else:
+            _check_fresh(row, expected)
         index = next((i for i, old in enumerate(rows) if old["group_id"] == group_id), len(rows))
-        rows[index : index + 1] = [row | params.mapping("set") | {"group_id": group_id}]
+        rows[index : index + 1] = [mine]
 
     return await _save(weir, params, edit, lambda mistake: str(mistake.path[-1]))
 
 
 async def _save(
-    weir: Weir, params: Params, edit: Callable[[Json], None], key_of: Callable[[Mistake], str]
+    weir: Weir,
+    params: Params,
+    edit: Callable[[Json], None],
+    key_of: Callable[[Mistake], str],
+    retype: Callable[[Settings], None] | None = None,
 ) -> Json:
     """A dry run answers 200 whatever it finds: AstrBot's bridge drops the body of any other answer."""
+    dry_run = params.switch("dry_run")
 
     def checked(values: Json) -> None:
         edit(values)
-        weir.admission.check_fallback(parse(values))
+        check(weir, new := parse(values))
+        if retype and not dry_run:
+            retype(new)
 
-    dry_run = params.switch("dry_run")
     try:
         if dry_run:
-            checked(dump(weir.settings))
+            checked(values := dump(weir.settings))
+            in_force = parse(values) == weir.settings and not retype
         else:
             await weir.change_settings(checked)
+            in_force = True
     except SettingsError as error:
         mistakes = {key_of(mistake): mistake.reason.pick(params.language) for mistake in error.mistakes}
         refusal = ApiError(_MISTAKEN.format(mistakes=error.text), mistakes=mistakes, stale=[])
     except _Stale as error:
         refusal = ApiError(_STALE.format(keys=", ".join(error.args)), 409, mistakes={}, stale=error.args)
     else:
-        return {"saved": not dry_run, "mistakes": {}, "stale": []}
+        return {"saved": not dry_run, "in_force": in_force, "mistakes": {}, "stale": []}
     if not dry_run:
         raise refusal
-    return {"saved": False, **refusal.details}
+    return {"saved": False, "in_force": False, **refusal.details}
 
 
 class _Stale(Exception):
@@ -164,6 +221,31 @@ class _Stale(Exception):
 def _check_fresh(current: Json, expected: Json) -> None:
     if stale := [key for key, value in expected.items() if current.get(key) != value]:
         raise _Stale(*stale)
+
+
+def _merge(expected: Json, mine: Json, current: Json) -> Json:
+    values, stale = {}, []
+    for key in expected.keys() & mine.keys():
+        try:
+            values[key] = merged(key, expected[key], mine[key], current[key])
+        except Clash:
+            stale.append(key)
+    if stale:
+        raise _Stale(*sorted(stale))
+    return values
+
+
+def _is_local(key: str) -> bool:
+    return any(field.about.local and field.key == key.partition(".")[0] for field in describe())
+
+
+def _put(values: Json, flat: Json) -> None:
+    for key, value in flat.items():
+        section, dot, name = key.partition(".")
+        if dot and isinstance(values.get(section), dict):
+            values[section][name] = value
+        else:
+            values[key] = value
 
 
 def _flat(values: Json) -> Json:

@@ -9,6 +9,7 @@ from ...store.base import ActivityLine
 from ...weir import Weir
 from . import shapes
 from .lifted import lifted
+from .month import is_whole_month
 from .names import group_names
 from .params import Params
 from .shapes import Json
@@ -23,6 +24,7 @@ async def status(weir: Weir, params: Params) -> Json:
     return {
         "host": weir.host.name,
         "limits_http": weir.host.limits_http,
+        "has_monthly_budget": any(map(is_whole_month, weir.rules.pools(weir.clock.now()))),
         "enabled": weir.settings.enabled,
         "now": weir.clock.now(),
         "timezone": str(weir.rules.calendar.zone),

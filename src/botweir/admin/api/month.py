@@ -3,7 +3,7 @@
 from itertools import accumulate
 
 from ...budget.pacing import step_budget
-from ...budget.verdict import Reading
+from ...budget.verdict import Budget, Reading
 from ...guard.forecast import forecast, lasting_pools, month_in_money
 from ...guard.slowed import slowed
 from ...weir import Weir
@@ -28,6 +28,13 @@ async def month(weir: Weir, params: Params) -> Json:
     }
 
 
+def is_whole_month(budget: Budget) -> bool:
+    """Whether it limits all the money that the bot spends in a month."""
+    meter = budget.meter
+    is_narrow = meter.is_partial or meter.accounts or meter.users
+    return (budget.period, meter.unit) == ("month", "cost") and budget.limit > 0 and not is_narrow
+
+
 async def _days(weir: Weir, start: int, end: int, now: int) -> list[Json]:
     """Each day so far, with the month's running total at its end."""
     calendar, edges = weir.rules.calendar.copy(), [start]
@@ -46,6 +53,7 @@ async def _budget(weir: Weir, pool: Reading, now: int) -> Json:
     row = shapes.budget_row(pool, now) | {
         "forecast": amount((await forecast(weir, pool)).total),
         "on_pace": amount(pool.limit * (now - meter.start) // (meter.end - meter.start)),
+        "is_whole_month": is_whole_month(pool.budget),
         "step": None,
     }
     if pace := await weir.admission.pacing.pace(pool.budget, now):

@@ -9,7 +9,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from ...common.text import BotweirError, Language, Text
 from ...settings.typed import Unreadable
 from ...weir import Weir
-from . import adjusting, advice, breakdown, editing, feed, history, month, usage
+from . import adjusting, advice, breakdown, editing, feed, history, month, usage, welcome
 from .export import export
 from .params import ApiError, Params
 from .shapes import Json
@@ -31,6 +31,9 @@ _VIEWS: dict[tuple[str, str], Callable[[Weir, Params], Awaitable[Json]]] = {
     ("GET", "settings"): editing.settings,
     ("GET", "group"): editing.group,
     ("GET", "choices"): editing.choices,
+    ("GET", "welcome"): welcome.welcome,
+    ("GET", "estimate"): welcome.estimate,
+    ("POST", "welcome"): welcome.end_welcome,
     ("POST", "settings"): editing.change_settings,
     ("POST", "group"): editing.change_group,
     ("POST", "grant"): adjusting.grant,

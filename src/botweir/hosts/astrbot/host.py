@@ -115,6 +115,12 @@ class AstrBotHost(Host):
     async def save_settings(self, changed: Mapping[str, Any]) -> None:
         self._form.save(changed, self._settings())
 
+    def typed_settings(self) -> Mapping[str, Any]:
+        return dict(self._form.config)
+
+    def retype_settings(self, values: Mapping[str, Any]) -> None:
+        self._form.write(values)
+
     def met_admin(self, event: Any) -> None:
         """AstrBot's list of admins does not say on which platform each one is."""
         if (platform := event.get_platform_name()) != "webchat":

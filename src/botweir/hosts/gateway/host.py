@@ -43,7 +43,7 @@ class GatewayHost(Host):
         self.upstreams.configure(self.weir.settings)
         # A missing provider is reported now, and not when the first group reaches its limit.
         if self.weir.settings.fallback_id is not None:
-            self.weir.admission.fallback_model()
+            self.weir.fallback_model()
 
     def fallback_model(self, provider_id: str) -> str | None:
         upstream = self.upstreams.fallback(provider_id)

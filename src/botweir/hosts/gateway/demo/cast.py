@@ -65,9 +65,7 @@ def settings(reset_hour: int) -> dict[str, Any]:
         },
         "providers": [{"id": "cheap", "model": CHEAP}],
         "groups": list(rows.values()),
-        "budgets": [
-            {"name": "月预算 Monthly", "scope": "global", "period": "month", "unit": "cost", "limit": 500}
-        ],
+        "monthly_budget": 500,
         "prices": [
             {"model": MAIN, "input": 4, "cached": 0.8, "output": 12},
             {"model": CHEAP, "input": 0.5, "cached": 0.1, "output": 2},
