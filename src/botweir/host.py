@@ -22,7 +22,7 @@ class Choice(NamedTuple):
     aliases: tuple[str, ...] = ()
 
 
-class Step(NamedTuple):
+class SetUpStep(NamedTuple):
     """One thing that the operator must set up. The text says what is there, or else what to do."""
 
     key: str
@@ -47,7 +47,7 @@ class Host:
     # Shown once calls arrive that name no caller.
     unattributed_hint: Text | None = None
 
-    def set_up(self) -> Sequence[Step]:
+    def set_up(self) -> Sequence[SetUpStep]:
         """What group budgets need, where installing is not enough."""
         return ()
 

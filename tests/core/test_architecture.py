@@ -1,13 +1,21 @@
-"""How the package imports. Its layers are checked by `lint-imports`."""
+"""How the package imports, and what hosts may touch. Its layers are checked by `lint-imports`."""
 
 import ast
+import re
 import subprocess
 import sys
 from importlib.util import resolve_name
 
+from botweir import Weir
 from tests.support.docs import ROOT
 
 SOURCE = ROOT / "src"
+HOSTS = SOURCE / "botweir/hosts"
+# What a host may use of a Weir, besides the methods in weir.py. docs/architecture.md says what each is for.
+OPEN_TO_HOSTS = {
+    *("messages", "payers", "complaints", "sending", "traffic"),
+    *("settings", "problems", "data_dir", "host", "on_configured", "on_closed"),
+}
 
 
 def imports(path):
@@ -35,3 +43,32 @@ def test_the_limiter_needs_only_the_standard_library():
     program = "from botweir import Limiter, rate_limit; import botweir.asgi; print(Limiter(1, 1, 1).allow(1))"
     result = subprocess.run([sys.executable, "-S", "-c", program], cwd=SOURCE, capture_output=True, text=True)
     assert result.stdout.strip() == "True", result.stderr
+
+
+def used_of_the_weir(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Attribute) and re.search(r"(^|[._])weir$", ast.unparse(node.value)):
+            yield node.attr
+
+
+def test_hosts_leave_the_inner_services_alone():
+    allowed = OPEN_TO_HOSTS | {name for name in vars(Weir) if not name.startswith("_")}
+    reached = {
+        (path.parent.relative_to(HOSTS).as_posix(), name)
+        for path in HOSTS.rglob("*.py")
+        for name in used_of_the_weir(path)
+        # The demo makes up a history, which no real host may.
+        if name not in allowed and path.parent.name != "demo"
+    }
+    # The hooks that hosts share must also meter off the loop.
+    assert reached == {("clients", "metering"), ("gateway/relay", "rules")}
+
+
+def test_the_core_never_asks_which_host_it_is_in():
+    asking = [
+        path.name
+        for path in (SOURCE / "botweir").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Compare) and "host.name" in ast.unparse(node)
+    ]
+    assert asking == []

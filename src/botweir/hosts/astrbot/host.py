@@ -12,7 +12,7 @@ from ...caller import Caller, qualified
 from ...common.text import Text
 from ...host import Choice, Host, Tell
 from ...settings.model import Settings
-from ..onebot import uncancelled
+from ..onebot import plain, uncancelled
 from . import payloads, turns
 from .chat import say
 from .form import Form
@@ -157,6 +157,6 @@ class AstrBotHost(Host):
 
 
 async def _tell_on_qq(api: Any, account: str, admin: str, text: str) -> bool:
-    message = [{"type": "text", "data": {"text": text}}]
+    message = plain(text)
     await uncancelled(api.send_private_msg(self_id=account, user_id=int(admin), message=message))
     return True

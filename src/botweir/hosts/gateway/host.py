@@ -6,7 +6,7 @@ from typing import Any
 
 from ...caller import Caller
 from ...common.text import Text
-from ...host import Choice, Host, Step, Tell
+from ...host import Choice, Host, SetUpStep, Tell
 from ...settings.file import SettingsFile
 from ...settings.model import Settings
 from ...weir import Weir
@@ -34,9 +34,9 @@ class GatewayHost(Host):
         self.weir = Weir(settings, data_dir, host=self)
         self.upstreams = Upstreams(settings, self.weir.problems)
         self.relay = Relay(self.weir)
-        self.steps: Callable[[], Sequence[Step]] = tuple  # until the gateway listens
+        self.steps: Callable[[], Sequence[SetUpStep]] = tuple  # until the gateway listens
 
-    def set_up(self) -> Sequence[Step]:
+    def set_up(self) -> Sequence[SetUpStep]:
         return self.steps()
 
     def configured(self) -> None:

@@ -7,7 +7,7 @@ from ...budget.meters import Call
 from ...caller import UNATTRIBUTED
 from ...common.problems import log
 from ...common.text import Text
-from ...host import Step
+from ...host import SetUpStep
 from ...weir import Weir
 from .access import Access
 from .proxy.proxy import Proxy
@@ -73,39 +73,39 @@ class SetUp:
         is_keyed = self._access.listens_beyond_loopback  # a program on this machine needs no key here
         return f"ws{self._url.removeprefix('http')}{_KEY * is_keyed}/ws"
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[SetUpStep]:
         return [self._vendor(), self._calls(), self._chats(), self._callers()]
 
-    def _vendor(self) -> Step:
+    def _vendor(self) -> SetUpStep:
         settings = self._weir.settings
         addresses = (settings.gateway.llm, *(row.base_url for row in settings.providers))
         hosts = ", ".join(dict.fromkeys(urlsplit(address).netloc for address in addresses if address))
-        return Step("vendor", bool(hosts), _VENDOR.format(vendors=hosts) if hosts else _NO_VENDOR)
+        return SetUpStep("vendor", bool(hosts), _VENDOR.format(vendors=hosts) if hosts else _NO_VENDOR)
 
-    def _calls(self) -> Step:
+    def _calls(self) -> SetUpStep:
         if self._proxy.has_call:
-            return Step("calls", True, _CALLS)
+            return SetUpStep("calls", True, _CALLS)
         if why := self._proxy.turned_away:
-            return Step("calls", False, _TURNED_AWAY.format(why=why))
+            return SetUpStep("calls", False, _TURNED_AWAY.format(why=why))
         settings = self._weir.settings
         first = settings.providers[0].id if settings.providers and not settings.gateway.llm else None
         key = _WHICH_KEY.format(source=self._access.key_source) if self._access.key_required else ""
-        return Step("calls", False, _NO_CALLS.format(url=self.base_url(first), key=key))
+        return SetUpStep("calls", False, _NO_CALLS.format(url=self.base_url(first), key=key))
 
-    def _chats(self) -> Step:
+    def _chats(self) -> SetUpStep:
         gateway = self._weir.settings.gateway
         if accounts := self._relay.accounts:
-            return Step("relay", True, _RELAY.format(accounts=", ".join(accounts)))
+            return SetUpStep("relay", True, _RELAY.format(accounts=", ".join(accounts)))
         if gateway.bot or gateway.qq:
-            return Step(
+            return SetUpStep(
                 "relay", False, (_NO_QQ if gateway.bot else _NO_FORWARD).format(url=self.socket_url())
             )
-        return Step("relay", True, _NAMED) if any(self._told) else Step("relay", False, _NO_BOT)
+        return SetUpStep("relay", True, _NAMED) if any(self._told) else SetUpStep("relay", False, _NO_BOT)
 
-    def _callers(self) -> Step:
+    def _callers(self) -> SetUpStep:
         if any(self._told):
-            return Step("callers", True, _TOLD)
-        return Step("callers", False, _NOT_TOLD if self._told and self._relay.accounts else _NOT_YET)
+            return SetUpStep("callers", True, _TOLD)
+        return SetUpStep("callers", False, _NOT_TOLD if self._told and self._relay.accounts else _NOT_YET)
 
     def _booked(self, call: Call) -> None:
         is_told = call.account != UNATTRIBUTED

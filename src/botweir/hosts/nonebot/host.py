@@ -14,7 +14,7 @@ from ...caller import Caller
 from ...common.text import Text
 from ...host import Choice, Host, Tell
 from ...settings.file import SettingsFile
-from ..onebot import uncancelled
+from ..onebot import plain, uncancelled
 from .commands import every_matcher, trigger_of
 from .events import ONEBOT, caller_of, short_name
 from .messages import current_message
@@ -92,6 +92,6 @@ async def _groups(bot: Bot) -> list[Choice]:
 
 
 async def _tell(bot: Bot, user: int, text: str) -> bool:
-    message = [{"type": "text", "data": {"text": text}}]
+    message = plain(text)
     await uncancelled(bot.call_api("send_private_msg", user_id=user, message=message))
     return True
