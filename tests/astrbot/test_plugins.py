@@ -194,6 +194,14 @@ async def test_a_schedule_is_charged_to_each_chat_and_a_stopped_one_harms_no_oth
     assert len(rig.llm.calls) == 6 and not rig.qq.heard(halted)
 
 
+async def test_one_call_for_several_groups_is_charged_to_none(rig, group):
+    await rig.configure()
+    (asker, *others), before = three(group), len(await rig.ledger("@unattributed"))
+    await rig.tell(asker, 1, f"/overview {others[0]},{others[1]}", at=False)
+    await finish(rig)
+    assert (await payers(rig, "@unattributed"))[before:] == [("", NAME)]
+
+
 async def test_refusals_do_not_trip_a_plugins_circuit_breaker(rig, group):
     await rig.configure(groups=stopped(group), **CALM)
     assert [await rig.tell(group, user, "/analyse", at=False) for user in range(1, 4)] == [["stop"], [], []]

@@ -172,6 +172,19 @@ class Spender(Star):
             await asyncio.gather(*(self.analyse(f"{chat}/") for _ in range(3)))
         self.tasks.discard("report")
 
+    @filter.command("overview")
+    async def overview(self, event: AstrMessageEvent, groups: str):
+        self.scheduler.add_job(self.sum_up, args=[groups.split(",")])
+        self.tasks.add("overview")
+        event.should_call_llm(True)
+
+    async def sum_up(self, chats):
+        for group_id in chats:
+            session = f"qq:GroupMessage:{group_id}"
+            await self.context.get_current_chat_provider_id(session)
+        await self.ask("all groups")
+        self.tasks.discard("overview")
+
     async def analyse(self, prompt):
         """With retries, behind a circuit breaker."""
         for _ in range(2):

@@ -12,6 +12,7 @@ from astrbot.api.provider import LLMResponse
 from ...budget.meters import Purpose
 from ...budget.refusal import Refused
 from ...common.text import Text
+from ...guard.complaints import MOST_ERRORS
 from ...guard.metered_call import MeteredCall
 from ...llm.failures import failure_of_words
 from ...llm.request import Request
@@ -22,9 +23,6 @@ from .host import AstrBotHost
 from .media import Media
 from .patches import Hook, Patches
 from .traces import MANAGER
-
-# A plugin's circuit breaker counts errors in a row, whichever chats they were in. None opens at two.
-_MOST_ERRORS = 2
 
 _NOT_METERED = Text("its calls are neither metered nor limited", "它的调用既不会被计量，也不受限制")
 _UNREAD = Text("calls are booked as estimates", "调用只能按估算记账")
@@ -233,7 +231,7 @@ class Providers:
         # Any answer might pass for a caption, or for the summary that replaces what a chat has said.
         if not plugin or is_for_all or payer.is_upkeep:
             return True
-        self._errors_in_a_row[plugin] = (self._errors_in_a_row[plugin] + 1) % (_MOST_ERRORS + 1)
+        self._errors_in_a_row[plugin] = (self._errors_in_a_row[plugin] + 1) % (MOST_ERRORS + 1)
         return self._errors_in_a_row[plugin] > 0
 
 
