@@ -45,8 +45,8 @@ async def test_the_story_and_the_dashboard(tmp_path):
         assert token != own["BOTWEIR_ADMIN_TOKEN"]
 
         async with aiohttp.ClientSession(url, headers={"Authorization": f"Bearer {token}"}) as http:
-            routes = ("usage", "history?range=30d", "status", "advice", "breakdown")
-            usage, history, status, advice, where = [
+            routes = ("usage", "history?range=30d", "status", "advice", "breakdown", "month")
+            usage, history, status, advice, where, month = [
                 await (await http.get(f"/api/{route}")).json() for route in routes
             ]
         assert {group["state"] for group in usage["groups"]} == {"normal", "fallback", "stopped"}
@@ -54,6 +54,8 @@ async def test_the_story_and_the_dashboard(tmp_path):
         assert {finding["kind"] for finding in advice["findings"]} == {"cap", "cache", "unasked"}
         assert all(where["prompt"].values()) and where["added"] and where["cache_breaks"]
         assert not status["problems"]
+        assert status["has_monthly_budget"]
+        assert [one["nickname"] for one in month["slowed"]] == [cast.member_name(8)]
         demo.terminate()
         await asyncio.to_thread(demo.wait, 60)
     finally:

@@ -15,6 +15,8 @@ once, except for `store`. A mistake is reported with its key, and the last good 
 | Kind | May be written as |
 | --- | --- |
 | Amounts and numbers | `1000000`, `1,000,000`, `1M`, `1.5k`, `50万`, `50w`, `1e6` |
+| No token limit | `-1`, `no limit`, `不限` |
+| A number with its unit | `80%`, `20s`, `5 min`, `7天`, `30/min`, `5x`, `5 CNY` |
 | Times of day | `04:30`, `4:30`, `04：30`, `4:30 PM`, `4点30分` |
 | Lists | a list, or one line such as `10001，10002` |
 | Switches | `true`, `false`, `yes`, `no`, `on`, `off`, `是`, `否` |

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 MAIN, CHEAP, VISION, EMBEDDING = "demo-large", "demo-small", "demo-vision", "demo-embed"
+PAINTER = "demo-draw"
 BOT_ID = 10000
 FALLBACK_TOKENS = 200_000
 
@@ -65,12 +66,13 @@ def settings(reset_hour: int) -> dict[str, Any]:
         },
         "providers": [{"id": "cheap", "model": CHEAP}],
         "groups": list(rows.values()),
-        "monthly_budget": 500,
+        "monthly_budget": 420,
         "prices": [
             {"model": MAIN, "input": 4, "cached": 0.8, "output": 12},
             {"model": CHEAP, "input": 0.5, "cached": 0.1, "output": 2},
             {"model": VISION, "input": 3, "output": 9},
             {"model": EMBEDDING, "input": 0.5, "output": 0},
+            {"model": PAINTER, "per_call": 0.5},
         ],
         "commands": [
             {"name": "draw", "aliases": ["画图"], "capacity": 2, "refill_period": 30, "scope": "user"}

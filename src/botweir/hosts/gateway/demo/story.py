@@ -1,13 +1,18 @@
 """What happens in the demo's group. Every figure and reply on the screen is one that really came back."""
 
 import asyncio
+from contextlib import suppress
 from random import Random
 from textwrap import indent
 
 from rich.console import Console
 
+from ....budget.refusal import Refused
+from ....caller import Caller
 from ....common.text import Text
+from ....common.units import Purpose
 from ....guard.reasons import reason
+from ....llm.usage import Usage
 from ....weir import Weir
 from . import cast
 from .simulated import LONG_JOB, QQ, Bot
@@ -22,6 +27,13 @@ _FALLING_BACK = Text(
 )
 _STOPPING = Text("With the fallback spent too, the LLM stops", "回退额度也用完，停止调用 LLM")
 _STILL_WORKING = Text("Commands still work", "普通指令照常可用")
+_PACING = Text(
+    "The month's money lasts: only the heaviest user is slowed", "每月预算匀速使用：只有用得最多的人被限制"
+)
+_DREW = Text(
+    "{name} drew {count} pictures, which is all of one person's share for today",
+    "{name} 画了 {count} 张图，用完了一个人今天的份额",
+)
 _FLOODED = Text(
     "{sent} messages at once: {passed} reached the bot, {dropped} were dropped",
     "瞬间发送 {sent} 条：机器人收到 {passed} 条，丢弃 {dropped} 条",
@@ -58,6 +70,11 @@ class Story:
         self._title(5, _STILL_WORKING)
         await self._exchange(7, "/draw")
 
+        self._title(6, _PACING)
+        await self._draw_all_day(cast.GROUPS[-1], 8)
+        for member in (8, 9):
+            await self._exchange(member, cast.QUESTIONS[0], at=True, group=cast.GROUPS[-1])
+
     async def murmur(self) -> None:
         """Keep the other groups talking, so that the dashboard moves."""
         random = Random()
@@ -77,9 +94,29 @@ class Story:
         self._result(_FLOODED.format(sent=_FLOOD, passed=self._bot.heard[_SPAM], dropped=counts["event"]))
         await asyncio.sleep(3 * _BEAT_SECONDS)  # the group's bucket refills
 
-    async def _exchange(self, member: int, text: str, *, at: bool = False, speaker: str = "bot") -> None:
+    async def _draw_all_day(self, group: cast.Group, member: int) -> None:
+        user, count = cast.member_id(group, member), 0
+        caller = Caller(str(group.id), str(user))
+        with suppress(Refused):
+            while True:
+                async with self._weir.meter(
+                    caller, cast.PAINTER, purpose=Purpose.IMAGE, fallback=False
+                ) as call:
+                    call.report(Usage(pictures=1))
+                count += 1
+        self._result(_DREW.format(name=cast.member_name(user), count=count))
+
+    async def _exchange(
+        self,
+        member: int,
+        text: str,
+        *,
+        at: bool = False,
+        speaker: str = "bot",
+        group: cast.Group = cast.STAGE,
+    ) -> None:
         self._line(f"{cast.member_name(member)}: {'@bot ' * at}{text}", "dim")
-        reply = await self._qq.ask(cast.STAGE, member, text, at=at)
+        reply = await self._qq.ask(group, member, text, at=at)
         self._line(f"  {speaker}: {reply}", "" if speaker == "bot" else "yellow")
         await asyncio.sleep(_BEAT_SECONDS)
 
