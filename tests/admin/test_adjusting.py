@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from botweir import Caller
+from botweir.admin.quota.command import quota
 from tests.support.weirs import LADDER, spend
 
 PRICES = [{"model": "main", "input": 1000, "output": 1000}]  # 1 for a call of 1,000 tokens
@@ -93,6 +94,7 @@ async def test_a_stop_that_is_lifted_is_shown_as_ended(start, route, body):
     await admin.post(route, **body)
     [stop] = await lines(admin, "spent")
     assert (stop["until"], stop["ended"]) == (None, True)
+    assert (await quota(admin.weir, Caller(1, 9, is_admin=True), "why")).endswith("现已解除。")
 
 
 async def test_a_stop_for_want_of_a_fallback_ends_once_there_is_one(start):

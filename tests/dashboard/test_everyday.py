@@ -26,7 +26,10 @@ SETTINGS = {
         {"group_id": "15", "daily_token_limit": -1},
         *({"group_id": str(n), "remark": f"room {n}"} for n in range(500, 560)),
     ],
-    "budgets": [{"scope": "group", "groups": ["16"], "period": "month", "unit": "cost", "limit": 20}],
+    "budgets": [
+        {"scope": "group", "groups": ["16"], "period": "month", "unit": "cost", "limit": 20},
+        {"scope": "global", "groups": ["17", "18"], "unit": "calls", "limit": 9},
+    ],
 }
 
 
@@ -48,16 +51,27 @@ async def test_the_dearest_member_call_and_model_come_first(gateway, visit):
     for user, model in ((8, "dear"), (8, "main"), *[(7, "main")] * 3):
         assert await is_served(gateway, 10, user, model=model)
     page = await visit("group?id=10")
-    await expect(page.locator(".ranking bdi")).to_have_text(["7", "8"])
+    members = page.get_by_role("region", name="Members")
+    await expect(members.locator("bdi")).to_have_text(["7", "8"])
     await button(page, "Cost").click()
-    await expect(page.locator(".ranking b")).to_have_text(["¥0.09", "¥0.003"])
-    await page.locator(".ranking button").first.click()
+    await expect(members.locator("b")).to_have_text(["¥0.09", "¥0.003"])
+    await members.locator("li button").first.click()
     await button(page.get_by_role("dialog"), "Cost").click()
     await page.reload()
     await expect(page.locator("td.model")).to_contain_text(["dear", "main"])
     await button(page, "Close").click()
     await page.locator(".tools").get_by_role("link", name="History").click()
     await expect(page.get_by_role("region", name="Models").locator("li:has(.tone0)")).to_contain_text("dear")
+
+
+async def test_back_from_an_open_dialog_leaves_the_last_views_address_alone(gateway, visit):
+    assert await is_served(gateway, 19)
+    page = await visit("history?range=30d")
+    await page.goto(f"{gateway.url}/#/group?id=19&member=7")
+    await expect(page.locator("td.model")).to_be_visible()
+    await page.go_back()
+    await expect(page.get_by_role("region", name="Models")).to_be_visible()
+    await expect(button(page, "30 days")).to_have_attribute("aria-pressed", "true")
 
 
 async def test_adjust_says_what_will_happen_before_it_does(gateway, visit):
@@ -158,6 +172,11 @@ async def test_a_made_up_group_is_not_found_and_one_with_no_limit_says_so(gatewa
     await expect(page.get_by_text("No group 404 is known")).to_be_visible()
     await page.goto(f"{gateway.url}/#/group?id=15")
     await expect(page.get_by_text("No daily limit applies here")).to_be_visible()
+
+
+async def test_a_shared_budget_with_no_name_says_whom_it_covers(visit):
+    page = await visit("today")
+    await expect(page.locator(".budgets .name")).to_have_text("Daily calls · for 17, 18")
 
 
 async def test_activity_goes_on_to_its_last_line(gateway, visit):

@@ -27,6 +27,8 @@ export interface Budget {
   scope: string;
   period: Period;
   unit: Unit;
+  /** The groups or users to whom a shared budget is confined. */
+  only: string[];
   models: string[];
   plugins: string[];
   purposes: string[];

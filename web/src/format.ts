@@ -122,6 +122,9 @@ export function budgetTitle(budget: Budget) {
     budget.pace === "step" || budget.pace === "share" ? t.pacedParts[budget.pace](budget.period) : own;
   const purposes = budget.purposes.map((purpose) => t.purposes[purpose] ?? purpose);
   const counted = [...budget.plugins, ...budget.models, ...purposes];
+  if (isUnnamed && budget.only.length) {
+    counted.push(t.onlyFor(budget.only.slice(0, 3).join(", ") + (budget.only.length > 3 ? "…" : "")));
+  }
   return counted.length ? `${name} · ${counted.join(", ")}` : name;
 }
 

@@ -53,14 +53,22 @@ export async function download(query: Query) {
   URL.revokeObjectURL(link.href);
 }
 
+// A sign-out that crossed a sign-in would end the new session, so the two never overlap.
 let signingOut: Promise<unknown> = Promise.resolve();
+let isSigningIn = false;
 
 export async function signIn(token: string) {
-  await signingOut.catch(() => {}); // its answer would remove the new cookie
-  return request("sign-in", {}, { token });
+  isSigningIn = true;
+  try {
+    await signingOut.catch(() => {});
+    await request("sign-in", {}, { token });
+  } finally {
+    isSigningIn = false;
+  }
 }
 
 export function signOut() {
+  if (isSigningIn) return Promise.reject();
   signingOut = request("sign-out", {}, {}, AbortSignal.timeout(4000));
   return signingOut;
 }

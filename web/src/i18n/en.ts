@@ -51,6 +51,7 @@ export const en = {
   }),
   budgetOf: (period: Period, unit: Unit) =>
     `${{ hour: "Hourly", day: "Daily", week: "Weekly", month: "Monthly" }[period]} ${unit}`,
+  onlyFor: (ids: string) => `for ${ids}`,
   purposes: words({
     chat: "Chat",
     tool: "Tool steps",
@@ -157,7 +158,7 @@ export const en = {
   extraAllowance: "Extra allowance",
   amountExamples: { tokens: "Such as 200k", cost: "Such as 20", calls: "Such as 50" },
   grant: "Grant",
-  grantHelp: (time: string) => `It lasts until ${time}. The limit itself stays as it is.`,
+  grantHelp: (time: string) => `It lasts until ${time}. The setting itself stays as it is.`,
   newLimit: (limit: string) => `New limit: ${limit}. `,
   timesTheLimit: (times: string) => `That is ${times} times the present one. `,
   callsWill: {
@@ -215,6 +216,8 @@ export const en = {
   tokenParts: (input: string, cached: string, output: string) =>
     `${input} input, ${cached} cached, ${output} output`,
   estimate: "estimate",
+  inferredCaller: "caller inferred",
+  inferredHelp: "Worked out from the chat; the bot did not name the caller.",
   estimateHelp: "The provider reported no usage for this call.",
   noCalls: "No calls are kept for this period",
   previous: "Previous",

@@ -52,6 +52,7 @@ export const zh: typeof en = {
   budgetOf: (period, unit) =>
     ({ hour: "每小时", day: "每日", week: "每周", month: "每月" })[period] +
     { tokens: " token", cost: "费用", calls: "调用次数" }[unit],
+  onlyFor: (ids) => `仅限 ${ids}`,
   purposes: words({
     chat: "对话",
     tool: "工具调用",
@@ -206,6 +207,8 @@ export const zh: typeof en = {
   model: "模型",
   tokenParts: (input, cached, output) => `输入 ${input}，缓存 ${cached}，输出 ${output}`,
   estimate: "估算",
+  inferredCaller: "推断的调用者",
+  inferredHelp: "根据聊天推断，机器人未注明调用者。",
   estimateHelp: "供应商没有报告这次调用的用量。",
   noCalls: "这段时间没有保留的调用记录",
   previous: "上一页",

@@ -169,8 +169,10 @@ export function Dialog(props: {
     // Closing, unlike removing, gives the focus back to what opened it.
     return () => element?.close();
   }, []);
+  // Being removed closes it too, but by then the page may show another view.
+  const onClose = () => dialog.current?.isConnected && props.onClose();
   return (
-    <dialog ref={dialog} class={props.wide ? "wide" : undefined} aria-labelledby={id} onClose={props.onClose}>
+    <dialog ref={dialog} class={props.wide ? "wide" : undefined} aria-labelledby={id} onClose={onClose}>
       <header>
         <h2 id={id}>
           <bdi>{props.title}</bdi> <small>{props.detail}</small>

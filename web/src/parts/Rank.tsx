@@ -1,6 +1,7 @@
 import type { ComponentChildren } from "preact";
 import type { Spend, Unit } from "../api";
 import { amountOf, cost, whole } from "../format";
+import { t } from "../i18n";
 import { share } from "./Meter";
 
 /** One line of a ranking: a bar behind the name, then the measure on show and one other. */
@@ -14,7 +15,11 @@ export function Rank(props: { spend: Spend; top?: Spend; unit: Unit; children: C
         {props.children}
       </span>
       <b>{{ tokens, cost: cost(spend), calls: whole(spend.calls) }[unit]}</b>
-      <span class="cost">{unit === "cost" ? tokens : cost(spend)}</span>
+      {unit === "cost" ? (
+        <span class="cost long">{tokens + t.inUnit.tokens}</span>
+      ) : (
+        <span class="cost">{cost(spend)}</span>
+      )}
     </>
   );
 }

@@ -88,6 +88,11 @@ function row(call: Call) {
         <bdi>{call.excerpt}</bdi>
         {call.purpose !== "chat" && <span class="badge">{t.purposes[call.purpose] ?? call.purpose}</span>}
         {call.plugin && <span class="badge">{pluginTitle(call.plugin)}</span>}
+        {call.inferred && (
+          <span class="badge" title={t.inferredHelp}>
+            {t.inferredCaller}
+          </span>
+        )}
       </td>
       <td class="model">
         {call.model}

@@ -128,7 +128,7 @@ function Summary({ total }: { total: Answers["history"]["total"] }) {
   return (
     <div class="card stats">
       <Stat label={t.units.tokens} value={compact(total.used_tokens)} exact={total.used_tokens}>
-        {t.inAndOut(whole(total.input_tokens + total.cached_tokens), whole(total.output_tokens))}
+        {t.inAndOut(compact(total.input_tokens + total.cached_tokens), compact(total.output_tokens))}
         {total.estimated_tokens > 0 && <div>{t.estimatedPart(compact(total.estimated_tokens))}</div>}
       </Stat>
       <CostStat label={t.units.cost} spend={total} />
