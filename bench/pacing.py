@@ -120,7 +120,7 @@ def crowds(month, varied):
         )
 
 
-def few(month):
+def few(month, varied):
     people = _ranked(month, "user")
     for count in (1, 2, 3):
         yield f"The {count} who wrote most", _only(month, "user", people[:count])
@@ -129,6 +129,10 @@ def few(month):
             f"Every tenth message, by {count}",
             [said._replace(group="1", user=str(people.index(said.user) % count)) for said in month[::10]],
         )
+    for rank in range(2, 13) if varied else ():
+        alone = _only(month, "user", [people[rank - 1]])
+        days = {said.second // DAY + 1 for said in alone}
+        yield f"Writer {rank} alone: {len(days)} days, the last on day {max(days)}", alone
 
 
 def _row(name, month, part, *, compare=False):
@@ -151,7 +155,7 @@ def main():
     logging.disable()  # a replay looks like a clock that jumps
     months = {path.name.partition(".")[0]: read(path) for path in sorted(arguments.folder.glob("*.csv.gz"))}
     many = [((key, name), m) for key, month in months.items() for name, m in crowds(month, arguments.varied)]
-    some = [((key, name), m) for key, month in months.items() for name, m in few(month)]
+    some = [((key, name), m) for key, month in months.items() for name, m in few(month, arguments.varied)]
     head, tail = ("Month", "Chat", "Shut out", "Cut short"), ("Spent", "Days with no answers")
     half = (_row(*case, 0.5, compare=True) for case in many)
     table("Half of the demand", (*head, "By the best cap", *tail), half)

@@ -110,6 +110,7 @@ class Weir(Core):
     async def open(self) -> None:
         await self.store.open()
         await self._resume_periods()
+        await self.pricing.open()
         await self.admission.margins.sync()
         self.alerts.outbox.load()
         self.admission.closed = False

@@ -326,3 +326,19 @@ async def test_a_damaged_record_is_left_alone_and_named(bot):
         task.cancel()
         assert "imports.json" in weir.problems.current["import/record"].en
         assert ((bot.own / "imports.json").read_text(), await spent(weir)) == ('{"version": 2}', {"1": 10})
+
+
+async def test_history_with_no_model_spends_no_money_until_it_is_given_a_price(bot):
+    async def month(weir):
+        await weir.pricing.keep_up()
+        totals = (await weir.store.reports.totals("purpose", 0, weir.clock.now()))["imported"]
+        return totals.cost / 10**9, totals.unpriced
+
+    old_plugin(bot.data, history_usage=history({1: {"2027-03-05 08:00": 20_000_000}}, "2027-03-10 11:20"))
+    priced = {"prices": [{"model": "unknown", "input": 1, "output": 1}]}
+    for settings, expected in (({}, (0, 1)), ({"usd_rate": 8}, (0, 1)), (priced, (20, 0)), ({}, (0, 1))):
+        bot.settings = {"timezone": "UTC", "monthly_budget": 200} | settings
+        async with bot.running() as weir:
+            assert await month(weir) == expected
+            assert not weir.problems.urgent.keys() & {"guessed/unknown"}
+            assert await spend(weir, Caller(1, 7)) == "main"

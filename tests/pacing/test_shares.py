@@ -248,3 +248,37 @@ async def test_a_call_that_blocks_the_loop_meets_its_share_too(start, clock):
     clock.advance(DAY)
     standstill.enter(call := weir.meter(ANN, "main", "hello"))
     assert call.is_open
+
+
+@pytest.mark.parametrize(("old", "new"), [(10, 1000), (10_000, 1000)])
+async def test_a_price_that_changes_with_a_restart_is_paced_once_the_ledger_has_it(old, new, start):
+    def at(price):
+        return MONTH | {"prices": [{"model": "*", "input": price, "output": price}]}
+
+    weir = await start(**at(old))
+    await spend(weir, BOB, 200_000)
+    await weir.pricing.keep_up()
+    weir = await start(**at(new))
+    await weir.admission.pacing.keep_up()
+    await weir.pricing.keep_up()
+    assert 90 <= len(await exhaust(weir)) <= 140
+
+
+async def test_members_are_not_shown_the_owners_money(start):
+    weir = await start(**MONTH)
+    await spend(weir, BOB, 2_300_000)
+    assert (await weir.admission.precheck(ANN)).message == (
+        "The bot's LLM allowance for this month is used up. It resets at 2027-04-01 00:00."
+    )
+    shown = await quota(weir, ANN, "")
+    assert "The whole bot: the allowance for this month is used up" in shown
+    assert "2,200" not in shown
+    assert "2,300.00/2,200.00 CNY" in await quota(weir, ADMIN, "")
+
+
+@pytest.mark.parametrize("budget", [None, 200])
+async def test_the_admins_learn_that_it_was_not_the_money_that_stopped_a_group(budget, start):
+    weir = await start(monthly_budget=budget, prices=[{"model": "*", "input": 1, "output": 1}])
+    await spend(weir, ANN, 1_000_000)
+    await weir.alerts.deliver()
+    assert ("daily_token_limit" in weir.host.told[0]) == bool(budget)

@@ -167,3 +167,14 @@ async def test_a_grant_in_dollars_is_converted(start):
     weir = await start(**CAPPED)
     await quota(weir, Caller(1, 9, is_admin=True), "grant $5 global")
     assert (await weir.admission.readings(Caller(1, 7)))[0].level.granted == 35 * NANO
+
+
+async def test_a_new_currency_converts_grants_once(start):
+    weir = await start(**CAPPED)
+    await weir.pricing.keep_up()
+    await quota(weir, Caller(1, 9, is_admin=True), "grant 70CNY global")
+    for _ in range(2):
+        weir = await start(**CAPPED, currency="USD")
+        await weir.pricing.keep_up()
+        (reading,) = await weir.read(weir.rules.pools(weir.clock.now()))
+        assert reading.level.granted == 10 * NANO

@@ -68,13 +68,13 @@ def test_peak_hours_are_on_weekdays_only():
 @pytest.mark.parametrize(
     ("model", "seller", "is_free"),
     [
-        ("gpt-5", "http://192.168.1.5:11434/v1", True),
+        ("qwen3-32b", "http://192.168.1.5:11434/v1", True),
         ("qwen3-14b", "http://localhost:1234", True),
         ("Qwen3-8B-Q4_K_M.gguf", "[::1]:8080", True),
         ("deepseek-r1:14b", "", True),
-        ("gpt-5", "127.0.0.1:8080", False),
+        ("qwen3-32b", "127.0.0.1:8080", False),
         ("deepseek-r1:14b", "relay.example", False),
-        ("gpt-5", "relay.example:1234", False),
+        ("qwen3-32b", "relay.example:1234", False),
     ],
 )
 def test_local_servers_are_free_and_relays_are_not(model, seller, is_free):
@@ -172,3 +172,36 @@ def test_the_manuals_rows_are_the_same_in_both_languages():
     )
     assert parse(english) == parse(chinese)
     assert cost("deepseek-flash", at=MONDAY, **english) == (2, "row")
+
+
+@pytest.mark.parametrize("seller", ["127.0.0.1:5001", "localhost:1234", "relay.example:11434"])
+def test_a_closed_model_is_not_free_on_a_local_servers_port(seller):
+    assert cost("[特价]claude-opus-4-6", seller) == cost("claude-opus-4-6")
+    assert cost("gpt-oss:20b", "127.0.0.1:11434") == (0, "local")
+
+
+def test_the_paid_version_of_a_free_model_is_not_free():
+    seller = "api.siliconflow.cn"
+    assert cost("Qwen/Qwen3.5-4B", seller)[0] == 0 < cost("Pro/Qwen/Qwen3.5-4B", seller)[0]
+
+
+def test_a_dearer_variant_does_not_get_its_namesakes_price():
+    assert cost("claude-opus-4-6-fast", "relay.example")[1] == "guess"
+    assert cost("grok-4-fast", "relay.example")[1] == "table"
+    plain, thinking = (
+        cost(name, ALIBABA, Usage(0, 0, 10**6))[0]
+        for name in ("qwen3-235b-a22b", "qwen3-235b-a22b-thinking-2507")
+    )
+    assert thinking > 2 * plain
+
+
+@pytest.mark.parametrize("model", ["text-embedding-v9", "Pro/BAAI/bge-m9", "Qwen/Qwen9-Reranker-8B"])
+def test_an_embedding_model_is_guessed_at_what_such_models_cost(model):
+    assert cost(model) == (Decimal("1.4"), "guess")
+
+
+def test_volcengines_spellings_and_other_dates_are_known():
+    ark = "ark.cn-beijing.volces.com"
+    assert cost("deepseek-v3-2-251201", ark) == cost("deepseek-v3.2", ark)
+    for name in ("doubao-seed-2-0-lite-260215", "doubao-seed-1-6-250615", "doubao-seed-1-6"):
+        assert cost(name, ark)[1] == "table"

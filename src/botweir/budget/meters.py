@@ -12,6 +12,7 @@ from ..common.units import Unit
 from .lots import Lot
 
 NANO = 10**9
+UNKNOWN_MODEL = "unknown"
 
 
 class Call(NamedTuple):
@@ -27,7 +28,7 @@ class Call(NamedTuple):
     input: int  # without the cached part
     cached: int
     output: int
-    cost: int | None  # None: it is yet to be priced, as 0.1.0 left some
+    cost: int | None  # None: it has no price, as with a blind import and some calls of 0.1.0
     estimated: bool = False
     trimmed: int = 0  # estimated tokens that the context cap saved
     excerpt: str = ""
@@ -49,6 +50,11 @@ class Call(NamedTuple):
         if unit == "tokens":
             return self.tokens
         return 1 if unit == "calls" else self.cost or 0
+
+
+def is_blind_import(spend: Call | Lot) -> bool:
+    """Imported, and from no known model. A guess at its cost could spend a budget before the first call."""
+    return (spend.model, spend.purpose) == (UNKNOWN_MODEL, Purpose.IMPORTED)
 
 
 class PromptSum(NamedTuple):

@@ -22,6 +22,10 @@ _SPENT = Text(
     "{whose} LLM allowance{label} for {period} is used up ({used}/{limit} {unit}).{back}",
     "{whose}{period}的 LLM 额度{label}已用完（{used}/{limit} {unit}）{back}。",
 )
+_SPENT_PRIVATELY = Text(
+    "{whose} LLM allowance{label} for {period} is used up.{back}",
+    "{whose}{period}的 LLM 额度{label}已用完{back}。",
+)
 _RESETS = Text(" It resets at {time}.", "，将于 {time} 恢复")
 _BACK = Text(" Try again at {time}.", "，将于 {time} 恢复")
 _PAUSED = Text(
@@ -101,7 +105,7 @@ def _explain(reason: str, reading: Reading, until: int, rules: Rules) -> Text:
     if budget.pace in ("share", "step"):
         text = _SHARE if budget.pace == "share" else _STEP
     elif reading.limit:
-        text = _SPENT
+        text = _SPENT_PRIVATELY if budget.is_owners_money else _SPENT
     elif reason == "no_fallback":
         text = _ONLY_FALLBACK
     else:

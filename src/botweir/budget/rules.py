@@ -192,7 +192,7 @@ class Rules:
         return at
 
     def label(self, budget: Budget) -> Text:
-        """The operator's name for a budget and what it counts, such as " (bill, gpt-4o)". May be empty."""
+        """The operator's name for a budget and what it counts, such as " (bill, gpt-5.4)". May be empty."""
         meter = budget.meter
         names = [*[budget.rule] * (budget.rule in self._names), *meter.plugins, *meter.models]
         en = ", ".join([*names, *(PURPOSES[purpose].en for purpose in meter.purposes)])

@@ -28,6 +28,11 @@ class Budget(NamedTuple):
     pace: Paced = ""
 
     @property
+    def is_owners_money(self) -> bool:
+        """What the bot costs is not for its members to see."""
+        return self.meter.unit == "cost" and self.scope in ("global", "plugin") and self.pace != "share"
+
+    @property
     def until(self) -> int:
         """When it stops holding calls back, once it does. 0: not by itself."""
         if not self.limit:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from ..budget.amounts import figure, unit_name
 from ..budget.meters import Call, Meter
 from ..budget.periods import DAY_MS
-from ..budget.rules import PERSONAL
+from ..budget.rules import GROUP_RULE, PERSONAL
 from ..budget.verdict import Reading
 from ..caller import Caller
 from ..common.problems import log
@@ -40,6 +40,12 @@ _RUNS_OUT = Text("The budget would run out on {day}.", "预算将在 {day} 用�
 _WILL_SLOW = Text(
     "To make the budget last, the heaviest users are slowed first. Raise it if you want that less often.",
     "为了让预算用到月底，会先限制用得最多的人。如果不希望这样，请调高预算。",
+)
+_NOT_THE_MONEY = Text(
+    "That is the group's daily token limit, not the monthly budget. If money should be its only limit, send "
+    "/quota set -1 there, or set daily_token_limit to -1 for every group.",
+    "这是本群的每日 token 上限，而不是每月预算。如果只想按预算限制，可在该群发送 /quota set -1，"
+    "或把 daily_token_limit 设为 -1，对所有群生效。",
 )
 _EVERYWHERE = Text("All chats", "所有会话")
 _POOL = Text("Shared by {ids}", "{ids} 共用")
@@ -195,8 +201,13 @@ class Alerts:
             level=wording.level(core, enforced),
             reset=core.rules.calendar.show(budget.until),
         )
-        history = reading.state != "normal" and core.histories.to_blame(call.account, budget)
-        return wording.lines([alert, advice(history)]) if history else alert
+        lines = [alert]
+        if reading.state != "normal":
+            if history := core.histories.to_blame(call.account, budget):
+                lines.append(advice(history))
+            if budget.rule == GROUP_RULE and core.settings.monthly_budget:
+                lines.append(_NOT_THE_MONEY)
+        return wording.lines(lines)
 
     async def _summarise(self, today: int) -> None:
         core, calendar = self._core, self._core.rules.calendar

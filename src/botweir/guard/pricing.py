@@ -16,7 +16,7 @@ from ..common.text import BotweirError, Text
 from ..store.base import Value
 from .core import Core
 
-_TURN_KEY, _CURRENCY_KEY = "repricing", "currency"
+_TURN_KEY, _CURRENCY_KEY, _VERSION_KEY = "repricing", "currency", "priced-by"
 _GUESSED_PROBLEM = "guessed/"
 _TURN_MS = 20_000
 
@@ -58,6 +58,10 @@ class Pricing:
         self._has_seen_call = False
         self._working = asyncio.Lock()
 
+    async def open(self) -> None:
+        """Prices may have changed since the last run, and until it is repriced the ledger has the old."""
+        self._core.priced_by = await self._recall(_VERSION_KEY) or self._core.priced_by
+
     def watch(self, call: Call, readings: Sequence[Reading]) -> None:
         if not self._has_seen_call:  # only by now is the host sure to know its sellers
             self._has_seen_call, self._done = True, None
@@ -74,6 +78,7 @@ class Pricing:
             self._done = terms
             try:
                 await self._go_through()
+                await self._keep(_VERSION_KEY, terms[0])
                 core.priced_by = terms[0]
             except (_Interrupted, BotweirError):  # the store reports its own faults
                 self._done = None
@@ -108,7 +113,7 @@ class Pricing:
         """Earlier periods have no stamps to go by, so the store keeps the currency that they are in."""
         core, prices = self._core, self._core.rules.prices
         new = Stamp(prices.currency.code, f"{prices.per_dollar.normalize():f}")
-        stored = await core.store.update([_CURRENCY_KEY], lambda values, _: (None, values[0]))
+        stored = await self._recall(_CURRENCY_KEY)
         changes, _, text = (stored or "0 ").partition(" ")
         old = Stamp.read(text)
         if old == new:
@@ -123,8 +128,17 @@ class Pricing:
                 corrections = [part for lot in lots for part in converted(lot, factor)]
                 await self._book(f"converted/{changes}/{hour}", corrections)
         await self._take_turn()  # a ledger that could not be read has seemed empty
-        value = f"{int(changes) + is_change} {' '.join(new)}"
-        await core.store.update([_CURRENCY_KEY], lambda _, now: ([Value(value, now + FOREVER_MS)], None))
+        await self._keep(_CURRENCY_KEY, f"{int(changes) + is_change} {' '.join(new)}")
+        if is_change:  # last, so that a round which was cut short converts no grant twice
+            for meter, amount in (await core.store.grants(core.clock.now())).items():
+                if meter.unit == "cost":
+                    await core.store.grant(meter, round(amount * factor) - amount)
+
+    async def _recall(self, key: str) -> str | None:
+        return await self._core.store.update([key], lambda values, _: (None, values[0]))
+
+    async def _keep(self, key: str, text: str) -> None:
+        await self._core.store.update([key], lambda _, now: ([Value(text, now + FOREVER_MS)], None))
 
     async def _stretches(
         self, start: int, end: int, only: Collection[Priced] | None

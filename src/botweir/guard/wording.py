@@ -25,6 +25,7 @@ _ACCOUNTS = {
 PLUGIN = Text("One plugin", "单个插件")  # the budget's label names it
 _GROUP = Text("Group {name}", "群 {name}")
 _LEVEL = Text("{period} {used}/{limit} {unit}{label}{state}", "{period} {used}/{limit} {unit}{label}{state}")
+_USED_UP = Text("the allowance for {period}{label} is used up", "{period}额度{label}已用完")
 _PACED = {
     "share": Text("share for {period}", "{period}份额"),
     "step": Text("most for {period}", "{period}最多"),
@@ -51,12 +52,14 @@ def account_name(core: Core, account: str, group_name: str | None = None) -> Tex
     return _ACCOUNTS.get(account) or _GROUP.format(name=named(account, (row and row.remark) or group_name))
 
 
-def level(core: Core, reading: Reading) -> Text:
+def level(core: Core, reading: Reading, *, for_admin: bool = True) -> Text:
     """Such as "today 8,000/10,000 tokens"."""
     meter, state = reading.budget.meter, reading.state
     if reading.budget.changes_at and not reading.limit and reading.budget.mode == "enforced":
         until = core.rules.calendar.show(reading.budget.until)
         return _AT_THESE_HOURS[state].format(label=core.rules.label(reading.budget), until=until)
+    if reading.budget.is_owners_money and state == "stopped" and not for_admin:
+        return _USED_UP.format(period=PERIODS[reading.budget.period], label=core.rules.label(reading.budget))
     # A row's fallback has no end, so the limit that was passed says more.
     limit = reading.limit if state == "normal" or reading.budget.rule != GROUP_RULE else reading.hard
     period, paced = PERIODS[reading.budget.period], _PACED.get(reading.budget.pace)

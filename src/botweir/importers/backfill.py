@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
-from ..budget.meters import Call, Purpose
+from ..budget.meters import UNKNOWN_MODEL, Call, Purpose
 from ..budget.periods import HOUR_MS
 from ..budget.prices.tariffs import Tariff
 from ..common.problems import log
@@ -30,7 +30,6 @@ _PROGRESS = "import"
 _LOG_EVERY = 100_000  # rows
 # Old hours are booked by stretches of this length. Batch ids name the stretch, so it must never change.
 _STRETCH_MS = 6 * HOUR_MS
-_UNKNOWN_MODEL = "unknown"
 _IMPORTED = Purpose.IMPORTED.value
 
 _READING = Text("Importing AstrBot's past usage", "正在导入 AstrBot 的历史用量")
@@ -164,7 +163,7 @@ class Backfill:
             else:
                 tally.calls += 1
                 tally.tokens += fresh + cached + output
-                usage, model = Usage(fresh, cached, output), model or _UNKNOWN_MODEL
+                usage, model = Usage(fresh, cached, output), model or UNKNOWN_MODEL
                 yield self._call(row, at, caller.account, caller.user, model, usage)
 
     async def _book_hours(self, within: Span) -> None:
@@ -197,7 +196,7 @@ class Backfill:
             before = min(tokens, self._history[name].before(hour, turn))
         for at, part in ((hour, before), (turn, tokens - before)):
             if part:
-                yield self._call(f"{name}/{at}", at, name, "", _UNKNOWN_MODEL, Usage(part))
+                yield self._call(f"{name}/{at}", at, name, "", UNKNOWN_MODEL, Usage(part))
 
     def _call(self, key: object, at: int, account: str, user: str, model: str, usage: Usage) -> Call:
         day = self._calendar.window("day", at).start

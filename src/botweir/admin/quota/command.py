@@ -169,7 +169,10 @@ async def _status(weir: Weir, caller: Caller, whose: Mapping[Scope, Text], for_a
         and (reading.budget.scope != "global" or reading.state == "stopped" or for_admin)
     ]
     members = await weir.store.reports.totals("user", *today, caller.account)
-    lines = [_LINE.format(who=whose[r.budget.scope], level=wording.level(weir, r)) for r in shown]
+    lines = [
+        _LINE.format(who=whose[r.budget.scope], level=wording.level(weir, r, for_admin=for_admin))
+        for r in shown
+    ]
 
     def unlimited(scope: Scope, totals: Totals) -> list[Text]:
         if any(

@@ -4,6 +4,7 @@ from decimal import Decimal
 
 from ...settings.prices import USD_RATES
 from ..lots import GUESS, Lot
+from ..meters import is_blind_import
 from .tariffs import ROW, TABLE, Stamp, Tariff, usage_of
 
 
@@ -27,11 +28,19 @@ def repriced(lot: Lot, tariff: Tariff) -> list[Lot]:
     has_lost_table = source == GUESS and lot.price.startswith(TABLE)
     if not lot.unpriced and (has_same_row or has_lost_table):
         cost, source = round(lot.cost * exchange_rate(old, new)), lot.price
+    unpriced = 0
+    if source == GUESS and is_blind_import(lot):
+        cost, source, unpriced = 0, "", lot.calls
     guessed = cost if source == GUESS else 0
     return _replaced(
         lot,
         lot._replace(
-            seller=tariff.seller, price=source, tariff=tariff.stamp, cost=cost, guessed=guessed, unpriced=0
+            seller=tariff.seller,
+            price=source,
+            tariff=tariff.stamp,
+            cost=cost,
+            guessed=guessed,
+            unpriced=unpriced,
         ),
     )
 

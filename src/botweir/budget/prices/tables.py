@@ -15,7 +15,7 @@ from typing import Any, Protocol
 
 from ...common.problems import log
 from ...settings.prices import host_of
-from .names import relatives
+from .names import relatives, thinks
 from .rates import MILLION, Listing, PriceTier, Rate
 
 # For each count: genai-prices' names for its price, and what makes that a price for a million.
@@ -36,9 +36,13 @@ _UNITS: dict[str, tuple[tuple[str, ...], Decimal | int]] = {
     "calls": (("requests_kcount",), 1000),
 }
 
+_DEARER = re.compile(r"(?<=-)(fast|highspeed|pro|ultra|heavy)\b")
+
 
 class Table(Protocol):
     """Each method gives None, or a listing in the currency that `usd` is the price of a dollar in."""
+
+    version: str
 
     def sold(self, name: str, host: str, usd: Decimal) -> Listing | None:
         """From this seller's own list."""
@@ -52,7 +56,7 @@ class GenaiPrices:
         from genai_prices.data import providers
 
         self._providers = providers
-        self._version = version("genai-prices")
+        self.version = version("genai-prices")
 
     def sold(self, name: str, host: str, usd: Decimal) -> Listing | None:
         sellers = (seller for seller in self._providers if re.match(seller.api_pattern, f"https://{host}/"))
@@ -66,9 +70,10 @@ class GenaiPrices:
 
     def _find(self, seller: Any, name: str, usd: Decimal) -> Listing | None:
         model = seller and seller.find_model(name, all_providers=self._providers)
-        if not model:
+        # Its patterns match by prefix, and these words name a dearer model than the one before them.
+        if not model or set(_DEARER.findall(name)) - set(_DEARER.findall(model.id.lower())):
             return None
-        listing = Listing(f"table:{seller.id}/{model.id}", partial(self._tiers, model, usd), self._version)
+        listing = Listing(f"table:{seller.id}/{model.id}", partial(self._tiers, model, usd), self.version)
         return None if _is_free(listing) else listing  # here that only means that no price is known
 
     @staticmethod
@@ -99,7 +104,7 @@ class ModelsDev:
     def __init__(self) -> None:
         import models_dev
 
-        self._version = version("models-dev")
+        self.version = version("models-dev")
         self._by_host = defaultdict[str, dict[str, tuple[str, Any]]](dict)
         # A subscription lists its models at no cost, often at the same host as the paid API.
         for seller in sorted(models_dev.providers(), key=lambda seller: "plan" in seller.id):
@@ -110,7 +115,9 @@ class ModelsDev:
                         self._by_host[host][name.lower()] = f"table:{seller.id}/{name}", model.cost
 
     def sold(self, name: str, host: str, usd: Decimal) -> Listing | None:
-        if not (found := self._by_host.get(host, {}).get(name)):
+        sold = self._by_host.get(host, {})
+        # The thinking mode has no entry of its own, and may have a price of its own.
+        if not (found := sold.get(name) or sold.get(name.removesuffix("-thinking"))):
             return None
         source, cost = found
         rate = Rate.of(
@@ -118,11 +125,11 @@ class ModelsDev:
             input=cost.input,
             cached=cost.cache_read or None,
             cache_write=cost.cache_write or None,
-            output=cost.output,
+            output=(thinks(name) and cost.reasoning) or cost.output,
             audio_input=cost.input_audio,
             audio_output=cost.output_audio,
         )
-        return Listing(source, lambda at: (PriceTier(0, rate),), self._version)
+        return Listing(source, lambda at: (PriceTier(0, rate),), self.version)
 
     def made(self, name: str, usd: Decimal) -> Listing | None:
         return None  # it does not say who makes a model
@@ -133,7 +140,7 @@ class ModelPrices:
         import model_prices
 
         self._rates: Callable[..., Any] = model_prices.rates
-        self._version = model_prices.pricing_basis()
+        self.version = model_prices.pricing_basis()
 
     def sold(self, name: str, host: str, usd: Decimal) -> Listing | None:
         """It names no hosts. Only a maker's prices by the hour are better here than in the other tables."""
@@ -144,9 +151,7 @@ class ModelPrices:
         rates = self._rates(name)
         if not rates or rates.removed_suffix.startswith("-max"):  # more often a dearer model than a mode
             return None
-        return Listing(
-            f"table:{rates.provider}/{rates.model}", partial(self._tiers, name, usd), self._version
-        )
+        return Listing(f"table:{rates.provider}/{rates.model}", partial(self._tiers, name, usd), self.version)
 
     def _tiers(self, name: str, usd: Decimal, at: int) -> list[PriceTier]:
         base = self._rates(name, at=_moment(at)) or self._rates(name)
@@ -189,12 +194,17 @@ def load() -> dict[str, Table]:
 
 
 def find(tables: Sequence[Table], model: str, host: str, usd: Decimal) -> Listing | None:
-    """The seller's own price, or else the maker's. What a maker gives away, a reseller may charge for."""
+    """The seller's own price, or else the maker's.
+
+    A model is free only under that very name at that seller: others charge for it, and so does `Pro/`.
+    """
     names = relatives(model)
 
     def listings() -> Iterator[Listing | None]:
         for name in names if host else ():
-            yield from (table.sold(name, host, usd) for table in tables)
+            for table in tables:
+                listing = table.sold(name, host, usd)
+                yield listing if listing and (name == names[0] or not _is_free(listing)) else None
         for name in names:
             # genai-prices tells the tokens of pictures and sound from those of text.
             for table in tables[::-1] if re.search("image|audio|tts", name) else tables:

@@ -11,10 +11,10 @@ from ...llm.usage import Usage
 from ...settings.model import Settings
 from ...settings.prices import USD_RATES, Currency, host_of
 from ..lots import GUESS
-from ..meters import Call
+from ..meters import Call, is_blind_import
 from ..periods import MINUTE_MS, Calendar
 from . import tables
-from .names import runs_locally
+from .names import embeds, runs_locally
 from .rates import MILLION, Listing, Rate, flat
 from .rows import Rows
 
@@ -30,6 +30,7 @@ _STAND_IN = {
     "seconds": 0.012 * MILLION / 60,
     "searches": 0.01 * MILLION,
 }
+_EMBEDDING_STAND_IN = _STAND_IN | {"input": 0.2, "cached": 0.2}
 _NAME_LENGTH = 200
 _FADING = 0.95
 
@@ -49,11 +50,11 @@ class Stamp(NamedTuple):
 
 class Tariff:
     def __init__(
-        self, seller: str, rows: Sequence[Listing], rest: Listing | None, code: str, usd: Decimal
+        self, model: str, seller: str, rows: Sequence[Listing], rest: Listing | None, code: str, usd: Decimal
     ) -> None:
         self.seller = seller
         self._usd = usd
-        self._stand_in = Rate.of(usd, **_STAND_IN)
+        self._stand_in = Rate.of(usd, **(_EMBEDDING_STAND_IN if embeds(model) else _STAND_IN))
         rest = rest or flat(GUESS, self._stand_in)
         self._listings = [*rows, rest]
         self.stamp = " ".join(Stamp(code, f"{usd.normalize():f}", _digest(rows), _digest([rest])))
@@ -82,6 +83,8 @@ class Tariff:
     def priced(self, call: Call, usage: Usage) -> Call:
         """The call with its cost, and with all that it takes to price it again."""
         cost, source = self.cost(usage, call.at)
+        if source == GUESS and is_blind_import(call):
+            return call._replace(cost=None, seller=self.seller, tariff=self.stamp)
         if source == VENDOR:
             surprise = cost / (self._listed_ceiling(usage, call.at) or cost)
             self._surprise = max(1, surprise, self._surprise * _FADING)
@@ -123,12 +126,11 @@ class Prices:
     ) -> None:
         self.currency = Currency.of(settings.currency, settings.usd_rate)
         self.per_dollar = self.currency.per_dollar or Decimal(USD_RATES["CNY"])
-        # The same on every node, until a setting changes a cost.
-        self.version = _hash(
-            [self.currency.code, float(self.per_dollar), *(row.model_dump_json() for row in settings.prices)]
-        )
-        self._rows = Rows(settings.prices, calendar)
         self._tables = list(tables.load().values()) if known is None else known
+        rows, versions = [row.model_dump_json() for row in settings.prices], [t.version for t in self._tables]
+        # The same on every node, until a setting or a table changes a cost.
+        self.version = _hash([self.currency.code, float(self.per_dollar), rows, versions])
+        self._rows = Rows(settings.prices, calendar)
         self.of = lru_cache(1000)(self.find)
 
     def find(self, model: str, seller: str = "") -> Tariff:
@@ -141,7 +143,9 @@ class Prices:
             rest = flat(FREE, Rate())
         elif self.currency.per_dollar:
             rest = tables.find(self._tables, model, host, self.per_dollar)
-        return Tariff(host, self._rows.listings(model, host), rest, self.currency.code, self.per_dollar)
+        return Tariff(
+            model, host, self._rows.listings(model, host), rest, self.currency.code, self.per_dollar
+        )
 
 
 def usage_of(input: int, cached: int, output: int, extras: str, calls: int) -> Usage:
