@@ -3,6 +3,7 @@
 import pytest
 
 from botweir import Caller, Refused, Usage, Weir
+from botweir.admin.quota.command import quota
 from botweir.llm.request import Request
 from tests.support.weirs import spend
 
@@ -33,6 +34,16 @@ async def test_pictures_are_bounded_and_talk_goes_on(tmp_path, settings, picture
         assert await drawn(weir, Caller(1, 7)) == pictures
         await spend(weir, Caller(1, 7))
         assert await drawn(weir, Caller(2, 7)) == pictures
+
+
+async def test_the_stop_is_explained_until_it_is_lifted(tmp_path):
+    async with Weir({"language": "en"}, tmp_path) as weir:
+        await drawn(weir, Caller(1, 7))
+        assert "pictures and sound: 100/100 calls today. Until" in await quota(
+            weir, Caller(1, 9, is_admin=True), "why group=1"
+        )
+        weir.configure({"language": "en", "daily_token_limit": "2M"})
+        assert "That has ended" in await quota(weir, Caller(1, 9, is_admin=True), "why group=1")
 
 
 async def test_a_typed_price_for_cache_writes_is_more_for_an_hour(tmp_path):

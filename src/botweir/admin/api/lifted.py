@@ -3,8 +3,9 @@
 import json
 from collections.abc import Sequence
 
-from ...budget.meters import Level
+from ...budget.meters import NOT_TALK, Level
 from ...budget.rows import PERSONAL, is_unnamed
+from ...budget.rules import MEDIA_RULE
 from ...budget.verdict import Budget, Reading
 from ...guard.activity import OBSERVED
 from ...store.base import ActivityLine
@@ -51,6 +52,8 @@ async def _budgets(weir: Weir, note: ActivityLine, detail: Json, now: int) -> li
     if detail["scope"] == "plugin":
         caller = caller.through(detail["plugins"][0])
     covering = [*await weir.admission.pacing.budgets(caller, now), *weir.rules.pools(now)]
+    if rule == MEDIA_RULE:  # these cover only calls with their purpose
+        covering = [one for purpose in NOT_TALK for one in weir.rules.budgets(caller, now, purpose=purpose)]
     is_part = detail.get("pace") in ("step", "share")
     alike = [
         budget
