@@ -84,7 +84,7 @@ async def test_watching(monkeypatch, capsys):
         monkeypatch.setenv("OPENAI_BASE_URL", llm.base_url)
         monkeypatch.setenv("OPENAI_API_KEY", "mock")
         await run(WATCHING)
-        assert llm.billed("gpt-4o") == 2000
+        assert llm.billed("gpt-5.4") == 2000
     assert re.fullmatch(r"ok\nok\n402 botweir: .*used up.*\n", capsys.readouterr().out)
 
 
