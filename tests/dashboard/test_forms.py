@@ -112,7 +112,6 @@ async def test_unsaved_edits_are_never_dropped_unasked(visit):
     await expect(page.get_by_role("alert")).to_have_text("Save these changes, or discard them?")
     await page.go_back()
     await page.get_by_role("link", name="Go back to them").click()
-    await open_group_settings(page)
     await expect(page.get_by_label("Remark")).to_have_value("half done")
     async with page.expect_event("dialog") as asked:
         await page.close(run_before_unload=True)

@@ -14,14 +14,17 @@ import { asTyped } from "./sentences";
 const SMALL_CAP = 15_000;
 const LARGE_CAP = 200_000;
 
+const homeOf = (group: Label) => link("group", { id: group.group_id });
+
+export const hasUnsavedEdits = (group: Label) => unsaved().includes(homeOf(group));
+
 export function GroupDialog({ group, onClose }: { group: Label; onClose: () => void }) {
   const loaded = useLoad("group", { group_id: group.group_id });
   const [isLeaving, setLeaving] = useState(false);
-  const home = link("group", { id: group.group_id });
 
   function leave(event?: Event) {
     // A dialog that the browser has closed can ask nothing. Its edits are kept for the next time.
-    if (!unsaved().includes(home) || event?.type === "close") return onClose();
+    if (!hasUnsavedEdits(group) || event?.type === "close") return onClose();
     event?.preventDefault();
     setLeaving(true);
   }
@@ -36,7 +39,13 @@ export function GroupDialog({ group, onClose }: { group: Label; onClose: () => v
     <Dialog title={groupTitle(group)} detail={t.groupSettings} onClose={leave}>
       <Await loaded={loaded}>
         {(stored) => (
-          <Editor id={group.group_id} home={home} stored={stored} isLeaving={isLeaving} onClose={onClose} />
+          <Editor
+            id={group.group_id}
+            home={homeOf(group)}
+            stored={stored}
+            isLeaving={isLeaving}
+            onClose={onClose}
+          />
         )}
       </Await>
     </Dialog>

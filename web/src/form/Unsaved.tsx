@@ -1,9 +1,11 @@
 import { t } from "../i18n";
+import { link, useRoute } from "../route";
 import { unsaved } from "./draft";
 
 /** A reminder of edits that were left behind on another view. */
 export function Unsaved() {
-  const home = unsaved().find((address) => !`${location.hash}?`.startsWith(`${address}?`));
+  const { view, query } = useRoute();
+  const home = unsaved().find((address) => address !== link(view, { id: query.id ?? "" }));
   if (!home) return null;
   return (
     <p class="banner warn" role="status">

@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import type { Answers, Member, Unit } from "../api";
-import { GroupDialog } from "../form/GroupForm";
+import { GroupDialog, hasUnsavedEdits } from "../form/GroupForm";
 import {
   cachedShare,
   compact,
@@ -91,9 +91,9 @@ function NotFound({ id }: { id: string }) {
 }
 
 function Overview({ usage, members }: { usage: Answers["usage"]; members?: Answers["members"] }) {
-  const [isEditing, setEditing] = useState(false);
   const { query } = useRoute();
   const group = usage.groups[0] ?? usage.others[0];
+  const [isEditing, setEditing] = useState(!!group && hasUnsavedEdits(group));
   if (!group) return null;
   return (
     <>

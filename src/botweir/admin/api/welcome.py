@@ -1,5 +1,6 @@
 """A new install's first questions: whether to ask them, and what an answer would buy."""
 
+import asyncio
 from typing import NamedTuple
 
 from ...budget.lots import GUESS
@@ -10,7 +11,7 @@ from ...common.units import Purpose
 from ...llm.usage import Usage
 from ...settings.describe import describe
 from ...settings.model import Settings
-from ...settings.parse import SettingsError, dump, parse
+from ...settings.parse import SettingsError, parse
 from ...store.base import Value
 from ...weir import Weir
 from . import shapes
@@ -57,19 +58,17 @@ async def end_welcome(weir: Weir, params: Params) -> Json:
 
 async def estimate(weir: Weir, params: Params) -> Json:
     """The replies a day that a monthly budget buys, with each model that the bot has."""
-    keys = ("monthly_budget", "context_cap", "currency")
-    now, calendar = weir.clock.now(), weir.rules.calendar.copy()
-    try:
-        trial = parse(dump(weir.settings) | {key: params.text(key) for key in keys if params.has(key)})
-    except SettingsError:  # it is still being typed
-        trial = weir.settings.model_copy(update={"monthly_budget": None})
-    prices, month = Prices(trial, calendar), calendar.window("month", now)
+    now, calendar, trial = weir.clock.now(), weir.rules.calendar.copy(), _trial(weir.settings, params)
+    prices = weir.rules.prices if trial.currency == weir.settings.currency else Prices(trial, calendar)
+    month = calendar.window("month", now)
     a_day = None
     if trial.monthly_budget is not None:
         a_day = int(trial.monthly_budget * NANO) // round((month.end - month.start) / DAY_MS)
 
     start = calendar.window("day", now - _LATELY_DAYS * DAY_MS).start
-    reply = await _mean_reply(weir, start, now)
+    reply, models = await asyncio.gather(
+        _mean_reply(weir, start, now), _models(weir, start, now, params.text("model"))
+    )
     cap = trial.context_cap or -1
     prompt = min(reply.prompt, cap) if cap > 0 else reply.prompt
     cached = int(prompt * reply.cached)
@@ -86,7 +85,6 @@ async def estimate(weir: Weir, params: Params) -> Json:
             "replies": a_day // cost if cost and a_day is not None else None,
         }
 
-    models = await _models(weir, start, now, params.text("model"))
     return {
         "a_day": None if a_day is None else shapes.money(a_day),
         "prompt": prompt,
@@ -94,6 +92,15 @@ async def estimate(weir: Weir, params: Params) -> Json:
         "replies_lately": reply.a_day,
         "models": [row(provider, model, weir.host.seller(model)) for provider, model in models],
     }
+
+
+def _trial(settings: Settings, params: Params) -> Settings:
+    keys = ("monthly_budget", "context_cap", "currency", "usd_rate")
+    try:
+        typed = parse({key: params.text(key) if params.has(key) else getattr(settings, key) for key in keys})
+    except SettingsError:  # it is still being typed
+        return settings.model_copy(update={"monthly_budget": None})
+    return settings.model_copy(update={key: getattr(typed, key) for key in keys})
 
 
 async def _mean_reply(weir: Weir, start: int, now: int) -> _Reply:
