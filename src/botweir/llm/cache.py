@@ -91,7 +91,7 @@ def _break(recent: list[_Sent], new: _Sent, prompt: Prompt, served: int) -> Brea
     else:
         return None
     if old.system != new.system:
-        same = max(shared_start(other.system, new.system) for other in recent) * BLOCK
+        same = max(shared_start(other.system, new.system) for other in (old, *recent[-3:])) * BLOCK
         cause, weight = "system", max(0, prompt.system_weight - same) + prompt.tools_weight
         weight += sum(prompt.weights[:end])
     elif old.tools != new.tools:

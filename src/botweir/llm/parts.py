@@ -45,7 +45,7 @@ class Prompt:
         texts, attached_to_all = [], self._attached
         for message in self._messages:
             text, attached = take_apart(message)
-            texts.append(data := text.encode(errors="replace"))
+            texts.append(data := text.encode("utf-8", "replace"))
             if attached:
                 attached_to_all += attached
                 self.hashes.append(hash((data, *attached)))

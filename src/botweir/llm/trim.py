@@ -58,7 +58,7 @@ def find_cut(
     for index, (size, role) in enumerate(zip(sizes, roles, strict=True)):
         if role == "system":
             continue
-        if not turns or (role == "user" and starts_turn(messages[index], previous)):
+        if not turns or (role == "user" and (previous != "tool" or starts_turn(messages[index], previous))):
             turns.append((index, total))
         previous = role
         total += size
@@ -90,10 +90,12 @@ def starts_turn(user_message: object, previous_role: str) -> bool:
 def role_of(message: object) -> str:
     """system, user, assistant, or tool for a tool's result and anything else that is mid-turn."""
     role = _field(message, "role")
-    if role in ("system", "developer"):
-        return "system"
+    if role == "assistant":
+        return "assistant"
     if role == "user":
         content = _field(message, "content")
-        is_result = isinstance(content, list) and any(_field(p, "type") == "tool_result" for p in content)
-        return "tool" if is_result else "user"
-    return "assistant" if role == "assistant" else "tool"
+        for part in content if isinstance(content, list) else ():
+            if _field(part, "type") == "tool_result":
+                return "tool"
+        return "user"
+    return "system" if role in ("system", "developer") else "tool"
