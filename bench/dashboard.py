@@ -19,8 +19,9 @@ from zlib import crc32
 
 from botweir import Weir
 from botweir.admin.api.routes import AdminApi
-from botweir.budget.meters import Call
+from botweir.budget.meters import Call, PromptSum
 from botweir.budget.periods import DAY_MS
+from botweir.guard.prompts import BREAK, CAP, UNASKED, with_sums
 from botweir.store.sqlite import rollups
 from botweir.store.sqlite.changes import SUMS
 from botweir.store.sqlite.migrations import MIGRATIONS
@@ -38,6 +39,9 @@ TODAY = 20_900 * DAY_MS
 NOW = TODAY + DAY_MS - 60_000
 ROUNDS = 7
 MOVED_TIER = 4  # runs of 64 days can be repeated as they are; longer ones are summed again
+
+PARTS = (("system", ""), ("system", "memory"), ("tools", ""), ("history", ""), ("turn", ""))
+RARE = (("media", ""), (BREAK + "system", "memory"), (BREAK + "history", ""), (CAP, ""), (UNASKED, "memory"))
 
 SETTINGS = {
     "timezone": "UTC",
@@ -57,6 +61,9 @@ VIEWS = [
     ("Status", "status", {}),
     *((f"History, {span}", "history", {"range": span}) for span in ("24h", "7d", "30d", "all")),
     ("History, all, busiest group", "history", {"range": "all", "group_id": BUSIEST}),
+    *((f"Where it went, {span}", "breakdown", {"range": span}) for span in ("24h", "30d", "all")),
+    ("Where it went, all, busiest group", "breakdown", {"range": "all", "group_id": BUSIEST}),
+    ("Advice", "advice", {}),
     ("Busiest group", "usage", {"group_id": BUSIEST}),
     ("Its members", "members", {"group_id": BUSIEST}),
     ("Its calls, by cost", "calls", {"group_id": BUSIEST, "order": "cost"}),
@@ -82,7 +89,9 @@ def day_of_calls(day):
         purpose = rng.choice(("chat", "chat", "chat", "tool", "caption"))
         tokens = rng.randrange(4000), rng.randrange(4000), rng.randrange(600)
         names = {"excerpt": "今天吃什么", "nickname": f"成员 {user}", "group_name": f"群 {group}"}
-        yield Call(f"{day}/{n}", at, day, group, user, model, purpose, *tokens, sum(tokens) * 2000, **names)
+        call = Call(f"{day}/{n}", at, day, group, user, model, purpose, *tokens, sum(tokens) * 2000, **names)
+        kinds = (*PARTS, RARE[n % len(RARE)])
+        yield with_sums(call, [PromptSum(kind, plugin, tokens[0] // 5) for kind, plugin in kinds])
 
 
 def open_weir(folder):
@@ -111,7 +120,7 @@ def repeat_ten_times(million, folder):
         for back in (n * 128 * DAY_MS for n in range(9, 0, -1)):  # whole runs of rollups
             moved = {"rollup": f"rollup - {back * 64}", "first": f"first - {back}", "last": f"last - {back}"}
             moved["detailed"] = "0"
-            for name in ("rollups", "totals", "accounts"):
+            for name in ("rollups", "totals", "accounts", "prompts"):
                 columns = (moved.get(c[1], c[1]) for c in db.execute(f"PRAGMA table_info({name})"))
                 rows = f"million.{name} WHERE rollup IN ({movable})"
                 db.execute(f"INSERT INTO main.{name} SELECT {', '.join(columns)} FROM {rows}")

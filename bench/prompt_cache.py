@@ -1,4 +1,4 @@
-"""The tokens that botweir says were lost, beside a real prompt cache.
+"""The tokens that botweir says were lost, and the saving that it predicts, beside a real prompt cache.
 
 Start llama.cpp's server with one slot, and give its URL: `BENCH_LLAMA=http://127.0.0.1:8080`.
 Each conversation goes through the `openai` SDK and the client hooks.
@@ -50,7 +50,10 @@ async def talk(client, case):
 async def main(url):
     rows, steady = [], None
     with tempfile.TemporaryDirectory() as folder:
-        async with Weir(SETTINGS, Path(folder)) as weir, AsyncOpenAI(base_url=f"{url}/v1", api_key="-") as llm:
+        async with (
+            Weir(SETTINGS, Path(folder)) as weir,
+            AsyncOpenAI(base_url=f"{url}/v1", api_key="-") as llm,
+        ):
             botweir.watch_clients(weir)
 
             async def get(route, group):
@@ -59,11 +62,17 @@ async def main(url):
             for group, (title, case) in enumerate(CASES.items(), 1):
                 with botweir.calls_for(Caller(group, 7)):
                     fresh = sum((await talk(llm, case))[1:])  # the first is fresh in any case
-                steady = steady or fresh
-                breaks = (await get("breakdown", group))["cache_breaks"]
-                said = ", ".join(f"{found['tokens']:,} ({found['cause']})" for found in breaks)
-                rows.append((title, f"{fresh - steady:,}", said or "0"))
-    table("Tokens lost to a broken cache", ["Conversation", "By the server's counts", "By botweir"], rows)
+                where, advice = await get("breakdown", group), await get("advice", group)
+                cost = float(where["total"]["cost"])
+                steady = steady or (fresh, cost)
+                lost = ", ".join(f"{found['tokens']:,} ({found['cause']})" for found in where["cache_breaks"])
+                saving = ", ".join(f"{float(finding['saving']):.3f}" for finding in advice["findings"])
+                rows.append((title, f"{fresh - steady[0]:,}", lost, f"{cost - steady[1]:.3f}", saving))
+    table(
+        "A broken cache, beside the same conversation kept steady",
+        ["Conversation", "More fresh tokens", "Said to be lost", "More cost", "Predicted saving"],
+        rows,
+    )
 
 
 if __name__ == "__main__":

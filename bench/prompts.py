@@ -1,4 +1,4 @@
-"""What taking a prompt apart adds to a reply after 100 turns, over sizing it as a whole."""
+"""What taking a prompt apart adds to a reply after 100 turns, and how well a context cap's saving is predicted."""
 
 import asyncio
 import tempfile
@@ -11,6 +11,7 @@ from botweir.guard.prompts import Prompts
 from botweir.llm.parts import Prompt
 from botweir.llm.request import Request
 from botweir.llm.size import size_of_pieces, take_apart
+from tests.breakdown.talk import OPEN, Talk, get
 
 from .report import table
 
@@ -36,7 +37,7 @@ def fastest_tenth(times):
     return sorted(times)[len(times) // 10] * 1e6
 
 
-async def main():
+async def overhead():
     rest, rows = {"model": "main", "tools": TOOLS}, []
     with tempfile.TemporaryDirectory() as folder:
         async with Weir({}, Path(folder)) as weir:
@@ -58,5 +59,23 @@ async def main():
     table("A prompt after 100 turns", ["Conversation", "Sized (µs)", "Taken apart (µs)", "Added (µs)"], rows)
 
 
+async def week(cap):
+    """The cost of one conversation at a simulated vendor with a cache, and the advice on it."""
+    with tempfile.TemporaryDirectory() as folder:
+        async with Weir(OPEN | {"context_cap": cap}, Path(folder)) as weir:
+            talk = Talk(weir, words=200)
+            for _ in range(TURNS):
+                await talk.say()
+            advice = await get(weir, "advice")
+            return float(advice["spent"]), advice["findings"]
+
+
+async def replay():
+    (before, [finding]), (after, _) = await week(""), await week("16k")
+    figures = (f"{figure:.3f}" for figure in (before, float(finding["saving"]), before - after))
+    table("A context cap of 16k", ["Cost without it", "Predicted saving", "Saved in a replay"], [[*figures]])
+
+
 if __name__ == "__main__":
-    asyncio.run(main())
+    asyncio.run(overhead())
+    asyncio.run(replay())

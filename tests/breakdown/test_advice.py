@@ -56,6 +56,18 @@ async def test_no_cap_is_advised_where_the_cache_is_cheaper(start):
     assert await cost_of(weir, 2) > before
 
 
+async def test_summaries_that_a_cap_would_take_out_of_the_cache_count_against_it(start):
+    weir = await start(**OPEN)
+    talk = Talk(weir, words=300)
+    for _ in range(60):
+        await talk.say()
+    [before] = await findings(weir)
+    async with weir.meter(talk.caller, "main", messages=talk.history, purpose="compression") as call:
+        call.report(Usage(100, 50_000, 500))
+    [after] = await findings(weir)
+    assert float(before["saving"]) - float(after["saving"]) == pytest.approx(50_000 * 3.2e-6)
+
+
 async def test_many_long_histories_get_one_cap_for_all(start):
     weir = await start(**OPEN)
     for group in (1, 2):
