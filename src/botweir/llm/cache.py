@@ -18,7 +18,7 @@ LIFE_MS = 3_600_000  # after which few vendors still hold a prompt
 _LAG = 12  # messages that a request may be ahead by, as when two plugins take turns at one history
 _REQUESTS_A_CHAT = 32
 _MOST_HASHES = 500_000  # of 8 bytes each
-_OVERHEAD = 100  # of a remembered request, in hashes
+_OVERHEAD, _ADDITION = 100, 20  # the room that a remembered request takes besides, and each addition
 
 
 class Break(NamedTuple):
@@ -36,10 +36,7 @@ class _Sent(NamedTuple):
     turn: int  # where in `messages` the current turn starts
     asked: int  # and the turn before it
     additions: tuple[Addition, ...]
-
-    @property
-    def room(self) -> int:
-        return len(self.system) + len(self.tools) + len(self.messages) + _OVERHEAD + 16 * len(self.additions)
+    room: int  # that it takes, in hashes
 
 
 class Conversations:
@@ -54,7 +51,8 @@ class Conversations:
     ) -> Break | None:
         asked = next((i for i in range(prompt.turn - 1, -1, -1) if prompt.roles[i] == "user"), prompt.turn)
         system, tools, messages = (array("q", h) for h in (prompt.system, prompt.tools, prompt.hashes))
-        new = _Sent(at, user, system, tools, messages, prompt.turn, asked, tuple(additions))
+        room = len(system) + len(tools) + len(messages) + _OVERHEAD + _ADDITION * len(additions)
+        new = _Sent(at, user, system, tools, messages, prompt.turn, asked, tuple(additions), room)
         before = self._chats.pop(chat, [])
         recent = [old for old in before if at - old.at < LIFE_MS]
         others, served = [], 0
