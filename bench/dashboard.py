@@ -123,6 +123,8 @@ def repeat_ten_times(million, folder):
             for name in ("rollups", "totals", "accounts", "prompts"):
                 columns = (moved.get(c[1], c[1]) for c in db.execute(f"PRAGMA table_info({name})"))
                 rows = f"million.{name} WHERE rollup IN ({movable})"
+                if name == "prompts":  # whose old hours are dropped
+                    rows += f" AND rollup IN (SELECT rollup FROM million.rollups WHERE tier = {rollups.DAY})"
                 db.execute(f"INSERT INTO main.{name} SELECT {', '.join(columns)} FROM {rows}")
         for tier in range(MOVED_TIER + 1, rollups.TOP + 1):
             db.execute(

@@ -1,4 +1,4 @@
-"""What taking a prompt apart adds to a reply after 100 turns, and how well a context cap's saving is predicted."""
+"""What taking a prompt apart adds to a reply after 100 turns, and a context cap's saving, replayed."""
 
 import asyncio
 import tempfile
