@@ -21,13 +21,13 @@ _NOW_EMBEDDED = Text("Empty the `store` setting to use them.", "清空 store 设
 _COPIED = Text("Copied {ledger} to {target}.", "已将 {ledger} 复制到 {target}。")
 
 
-class Destination(StrEnum):
+class StoreKind(StrEnum):
     REDIS = "redis"
     SQLITE = "sqlite"
 
 
 def migrate(
-    to: Annotated[Destination, typer.Option(help="Where the history goes. 迁移到哪里。")] = Destination.REDIS,
+    to: Annotated[StoreKind, typer.Option(help="Where the history goes. 迁移到哪里。")] = StoreKind.REDIS,
     redis: Annotated[
         str, typer.Option(metavar="URL", help="In place of the `store` setting. 代替 store 设置。")
     ] = "",
@@ -43,9 +43,9 @@ def migrate(
     url = redis or SettingsFile.named(config, data).start().store
     if not url:
         raise BotweirError(_NO_REDIS)
-    moved = asyncio.run((to_redis if to == Destination.REDIS else to_sqlite)(url, data))
+    moved = asyncio.run((to_redis if to == StoreKind.REDIS else to_sqlite)(url, data))
     print(_MOVED.format(calls=moved.calls, tokens=moved.tokens))
-    if to == Destination.SQLITE:
+    if to == StoreKind.SQLITE:
         print(_NOW_EMBEDDED)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from types import FrameType
 from typing import Any, TypeVar
 
-from .loops import place_of
+from .source_lines import place_of
 
 T = TypeVar("T")
 

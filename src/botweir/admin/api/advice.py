@@ -31,7 +31,7 @@ _GROUPS_SEARCHED = 6
 _MOSTLY = 0.7
 
 
-class Finding(NamedTuple):
+class Advice(NamedTuple):
     kind: str  # cap, cache or unasked
     saving: Worth
     account: str  # "": the whole bot
@@ -80,10 +80,10 @@ async def advice(weir: Weir, params: Params) -> Json:
     }
 
 
-def _breaks(weir: Weir, week: _Week, models: dict[str, Totals]) -> Iterator[Finding]:
+def _breaks(weir: Weir, week: _Week, models: dict[str, Totals]) -> Iterator[Advice]:
     for found in cache_breaks(weir, week.sums, models):
         if found.plugin != OWN_CAP and found.calls >= _LEAST_CALLS and found.last >= week.fresh_from:
-            yield Finding("cache", found.worth, week.account, break_row(found))
+            yield Advice("cache", found.worth, week.account, break_row(found))
 
 
 async def _dearest_groups(weir: Weir, week: _Week) -> list[_Week]:
@@ -94,7 +94,7 @@ async def _dearest_groups(weir: Weir, week: _Week) -> list[_Week]:
     return [week._replace(account=group, sums=await reports.prompts(start, end, group)) for group in groups]
 
 
-def _cap(weir: Weir, week: _Week, groups: list[_Week]) -> list[Finding]:
+def _cap(weir: Weir, week: _Week, groups: list[_Week]) -> list[Advice]:
     """For the one group that most of the saving is in, or else for every chat."""
     if weir.settings.context_cap or not weir.settings.enabled or not _shortened(week.sums):
         return []
@@ -124,7 +124,7 @@ def _shortened(sums: Iterable[PromptSum]) -> list[PromptSum]:
     return [each for each in sums if each.kind in (CAP, CAP_WRITTEN)]
 
 
-def _cap_for(weir: Weir, week: _Week, shortened: list[PromptSum]) -> list[Finding]:
+def _cap_for(weir: Weir, week: _Week, shortened: list[PromptSum]) -> list[Advice]:
     calls, parts = sum(each.calls for each in shortened), parts_of(week.sums)
     if calls < _LEAST_CALLS or max(each.last for each in shortened) < week.fresh_from:
         return []
@@ -140,10 +140,10 @@ def _cap_for(weir: Weir, week: _Week, shortened: list[PromptSum]) -> list[Findin
         own = {"route": "group", "body": body | {"group_id": week.account}}
         change = own if is_group(week.account) else None
     rest = [each._replace(calls=abs(each.calls)) for each in shortened]
-    return [Finding("cap", worth(weir, rest), week.account, evidence, change)]
+    return [Advice("cap", worth(weir, rest), week.account, evidence, change)]
 
 
-async def _unasked(weir: Weir, week: _Week) -> list[Finding]:
+async def _unasked(weir: Weir, week: _Week) -> list[Advice]:
     """A plugin that mostly listens, or works to a schedule, and costs more than all the replies."""
     tokens, calls, lately = Counter[str](), Counter[str](), set[str]()
     for each in week.sums:
@@ -174,7 +174,7 @@ async def _unasked(weir: Weir, week: _Week) -> list[Finding]:
             }
             change = _daily_limit(weir, name, limit, week.account)
             findings.append(
-                Finding("unasked", Worth(over, spent[name].guessed > 0), week.account, evidence, change)
+                Advice("unasked", Worth(over, spent[name].guessed > 0), week.account, evidence, change)
             )
     return findings
 

@@ -18,7 +18,7 @@ from ...caller import Caller
 from ...common.text import Text
 from ...host import AFTERLIFE_SECONDS
 from .. import stack
-from ..loops import place_of
+from ..source_lines import place_of
 from . import turns
 from .patches import Hook, Patches, internal
 

@@ -15,19 +15,19 @@ _OWN_SCOPE = (_Function, ast.Lambda, ast.ClassDef, ast.comprehension)
 _TAKING = ("get", "get_nowait", "pop", "popleft", "popitem", "receive")
 
 
-class Place(NamedTuple):
+class SourceLine(NamedTuple):
     loops: frozenset[int] = frozenset()  # the first lines of those around it
     is_serving: bool = False  # one of them has no set end, so it may do one job after another
     takes_jobs: bool = False  # surely so: it takes them from a queue
     leftovers: frozenset[str] = frozenset()  # variables last set by a loop that is over, or an earlier round
 
 
-def place_of(frame: FrameType) -> Place:
+def place_of(frame: FrameType) -> SourceLine:
     return _place(frame.f_code, frame.f_lineno)
 
 
 @lru_cache(maxsize=8192)
-def _place(code: CodeType, line: int) -> Place:
+def _place(code: CodeType, line: int) -> SourceLine:
     nodes = _nodes(code)
     loops = [node for node in nodes if isinstance(node, _Loop)]
     around = [loop for loop in loops if _has(loop, line)]
@@ -41,7 +41,7 @@ def _place(code: CodeType, line: int) -> Place:
         elif any(loop in around and not _has(loop, set_at.get(name, 0)) for loop in within):
             is_left[name] = True
     takes_jobs = any(map(_takes_jobs, around))
-    return Place(
+    return SourceLine(
         frozenset(loop.lineno for loop in around),
         takes_jobs or any(map(_is_open, around)),
         takes_jobs,
