@@ -41,7 +41,8 @@ def settings(rules):
         "loop_breaker": {"fast_turns": 10**9, "tireless_turns": 10**9, "endless_turns": 10**9},
         "commands": [{"name": f"command{n}", **command} for n in range(rules)],
         "wake_words": ["小助手"],
-        "gateway": {"probation_ms": 0},
+        # With a vendor, which is never called, each message is also kept for finding callers.
+        "gateway": {"probation_ms": 0, "llm": "http://127.0.0.1:9/v1"},
     }
 
 

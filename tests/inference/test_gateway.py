@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from collections import defaultdict
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import aiohttp
@@ -18,9 +19,21 @@ ONE_EACH = [(group, members(group)[0]) for group in GROUPS]
 
 
 class Bot:
-    def __init__(self, http, url, *, pause=0.0, thinks=False, is_serial=False, stream=False, headers=None):
+    def __init__(
+        self,
+        http,
+        url,
+        *,
+        pause=0.0,
+        thinks=False,
+        is_serial=False,
+        sums_up=False,
+        stream=False,
+        headers=None,
+    ):
+        self._said = defaultdict(list) if sums_up else None
         self._http, self._url, self._tasks = http, f"{url}/chat/completions", set()
-        self._pause, self._thinks, self._stream, self._headers = pause, thinks, stream, headers
+        self.pause, self.thinks, self._stream, self._headers = pause, thinks, stream, headers
         self._turn = asyncio.Semaphore(1 if is_serial else 100)
         self._echoes = itertools.count()
 
@@ -40,14 +53,24 @@ class Bot:
         text = "".join(part["data"].get("text", "") for part in event["message"])
         if text == "/ping":
             return await say("pong")
-        if event["message"][0]["data"].get("qq") != str(event["self_id"]):
+        if (
+            text.startswith("/")
+            or {"type": "at", "data": {"qq": str(event["self_id"])}} not in event["message"]
+        ):
             return None
-        if self._thinks:
+        if self.thinks:
             await say("thinking")
-        await asyncio.sleep(self._pause)
+        await asyncio.sleep(self.pause)
+        if self._said is not None:
+            if earlier := self._said[event["group_id"]]:
+                await self.call("Sum up:\n" + "\n".join(earlier))
+            earlier.append(text)
+        return await say(await self.call(text))
+
+    async def call(self, text):
         body = {"model": "main", "messages": [{"role": "user", "content": text}], "stream": self._stream}
         async with self._turn, self._http.post(self._url, json=body, headers=self._headers) as response:
-            return await say(await response.text() if response.ok else "my head hurts")
+            return await response.text() if response.ok else "my head hurts"
 
 
 @asynccontextmanager
@@ -63,7 +86,9 @@ async def staged(settings=None, **habits):
         stack.push_async_callback(runner.cleanup)
         await web.TCPSite(runner, "127.0.0.1", port).start()
         await qq.dial(gateway.ws_url)
-        yield Trial(gateway, llm, qq, qq.say, quiet=1 + habits.get("pause", 0))
+        trial = Trial(gateway, llm, qq, qq.say, says=1 + bot.thinks)
+        trial.bot = bot
+        yield trial
         assert "Traceback" not in gateway.log()
 
 
@@ -81,12 +106,46 @@ async def test_look_alikes_are_told_apart(habits):
         assert score == Score(right=9)
 
 
+async def test_a_bot_that_turns_slow_keeps_its_callers():
+    async with staged() as trial:
+        score = Score()
+        await trial.ordinary(score, ONE_EACH)
+        trial.bot.pause = 2
+        await trial.alike(score, ONE_EACH, "?")
+        assert score == Score(right=6)
+
+
 async def test_two_accounts_share_the_gateway():
     async with staged() as trial, MockQQ(20000) as second:
         await second.dial(trial.gateway.ws_url)
         await asyncio.gather(trial.qq.say(GROUPS[0], 7, "?"), second.say(GROUPS[1], 8, "?"))
         await until(lambda: trial.qq.replies and second.replies)
         assert sorted((await trial.ledger()).values()) == [(GROUPS[0], 7), (GROUPS[1], 8)]
+
+
+async def test_a_summary_is_charged_to_the_chat_that_it_sums_up():
+    async with staged(sums_up=True) as trial:
+        score = Score()
+        for _ in range(3):
+            await trial.ordinary(score, ONE_EACH)
+        assert score == Score(right=15)
+
+
+async def test_a_scheduled_job_is_nobodys_though_a_command_has_just_come():
+    async with staged() as trial:
+        await trial.qq.say(GROUPS[0], 7, "/help", at=False)
+        await trial.ordinary(Score(), ONE_EACH[1:])
+        await trial.bot.call("Write the morning's greeting")
+        assert (await trial.gateway.admin("usage"))["callers"] == {"named": 0, "inferred": 2, "unknown": 1}
+
+
+async def test_an_ordinary_question_overtakes_look_alikes_that_wait():
+    async with staged(pause=0.7) as trial:
+        for asker in ONE_EACH:
+            await trial.qq.say(*asker, "?")
+        await trial.qq.say(910004, 7, "a question that nobody else has asked")
+        await until(lambda: len(trial.llm.calls) == 4)
+        assert [call.messages[0]["content"] for call in trial.llm.calls[2:]] == ["?", "?"]
 
 
 async def test_a_named_caller_wins():
@@ -100,7 +159,7 @@ async def test_a_named_caller_wins():
 async def test_a_group_with_a_limit_of_zero_spends_nothing_and_keeps_its_commands():
     group = GROUPS[0]
     async with staged({"groups": [{"group_id": group, "daily_token_limit": 0}]}) as trial:
-        assert [len(texts) for texts in (await trial.stop(group, 7, 0)).values()] == [1, 2, 2]
+        assert [len(texts) for texts in (await trial.stop(group, 7)).values()] == [1, 2, 2]
         await trial.qq.say(group, 7, "once more")
         await trial.qq.say(group, 8, "/ping", at=False)
         await trial.settle()
@@ -109,11 +168,24 @@ async def test_a_group_with_a_limit_of_zero_spends_nothing_and_keeps_its_command
 
 async def test_a_group_stops_at_its_cap_while_the_others_go_on():
     async with staged({"groups": [{"group_id": GROUPS[0], "daily_token_limit": 2000}]}) as trial:
-        for _ in range(4):
+        for _ in range(3):
             await trial.alike(Score(), ONE_EACH, "你好")
+        await trial.qq.say(*ONE_EACH[0], "你好")
+        await trial.alike(Score(), ONE_EACH[1:], "你好")
         groups = [group for group, _ in (await trial.ledger()).values()]
         assert ([groups.count(group) for group in GROUPS], len(trial.llm.calls)) == ([2, 4, 4], 10)
         assert trial.qq.heard(GROUPS[0])[2:] == ["stopped"]
+
+
+async def test_a_bare_fallback_model_outlasts_a_limit_set_in_the_chat():
+    policy = {"action": "fallback_provider", "fallback_provider_id": "cheap", "fallback_token_limit": "1M"}
+    async with staged({"admins": ["7"], "over_limit_policy": policy}) as trial:
+        await trial.ordinary(Score(), ONE_EACH[:1])
+        await trial.qq.say(GROUPS[0], 7, "/quota set 500", at=False)
+        await until(lambda: len(trial.qq.replies) == 2)
+        await trial.ordinary(Score(), ONE_EACH[:1])
+        await until(lambda: len(trial.llm.calls) == 2)
+        assert [call.model for call in trial.llm.calls] == ["main", "cheap"]
 
 
 async def test_a_call_for_no_chat_is_shown_as_unknown_and_has_the_fallback():

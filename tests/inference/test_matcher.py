@@ -44,6 +44,8 @@ class Bot:
         if found.source is None:
             return None
         self.matcher.called(found.source, found.merged, prompt, self.now)
+        if found.is_doubtful:
+            return None
         caller = found.source.message.caller
         return caller.account, "" if found.is_for_chat else caller.user
 
@@ -97,6 +99,77 @@ def test_overheard_talk_is_the_chats_and_a_scheduled_job_nobodys(bot):
     bot.hear(B, BOB, "tell me about the moon")
     bot.hear(B, EVE, "news", at=False)
     assert bot.call("Write this morning's greeting, with the weather and the news of the day") is None
+
+
+JOB = "Write this morning's greeting for everyone"
+WORDLESS = {
+    "command": {"text": "/签到"},
+    "mark": {"text": "?"},
+    "picture": {"text": "", "has_more": True},
+    "poke": {"text": "", "kind": "nudge"},
+    "quote": {"text": LONG, "has_more": True},
+}
+
+
+@pytest.mark.parametrize("message", WORDLESS.values(), ids=WORDLESS)
+def test_a_scheduled_job_is_not_taken_for_the_call_that_a_message_awaits(bot, message):
+    for is_alone in (False, True, False):
+        heard = None if is_alone else bot.hear(A, ANN, **message)
+        for _ in range(2):
+            assert bot.call(JOB) is None
+            if heard:
+                bot.end(heard, reply=False)
+        bot.now += 3_600_000
+        bot.matcher.expire(bot.now)
+
+
+def test_a_command_is_charged_once_the_same_words_have_followed_it_before(bot):
+    payers = []
+    for group, user in ((A, ANN), (B, BOB)):
+        heard = bot.hear(group, user, "/fortune")
+        payers.append(bot.call(f"Tell a fortune for the lucky number {bot.now}"))
+        assert bot.found.source is heard  # so a stop holds the first time too
+        bot.end(heard)
+        bot.now += 60_000
+    assert payers == [None, (B, BOB)]
+
+
+def test_a_bare_mark_is_known_by_the_bots_usual_wrapping(bot):
+    wrap = "A member of the group has written at {}: {}".format
+    heard = bot.hear(A, ANN, LONG)
+    bot.call(wrap("12:01", LONG))
+    bot.end(heard)
+    bot.hear(B, BOB, "?")
+    assert bot.call(wrap("12:02", "?")) == (B, BOB)
+
+
+def test_a_poke_that_the_bot_once_ignored_is_still_held_to_a_stop(bot):
+    bot.hear(A, ANN, "", kind="nudge")
+    bot.now += 60_000
+    poke = bot.hear(A, ANN, "", kind="nudge")
+    bot.call("Somebody has poked you")
+    assert bot.found.source is poke
+
+
+def test_every_member_in_a_tie_is_held_to_their_stop(bot):
+    asks = [bot.hear(group, user, "?") for group, user in ((A, ANN), (A, EVE), (B, BOB))]
+    assert (bot.call("?"), set(bot.found.rivals)) == (None, set(asks))
+
+
+def test_ignored_pokes_and_a_neighbours_picture_do_not_take_a_members_call(bot):
+    for group in (A, B):
+        bot.hear(group, BOB, "", kind="nudge")
+    bot.now += 1500
+    bot.hear(A, BOB, "/help")
+    bot.hear(A, ANN, "", has_more=True)
+    bot.hear(A, EVE, "?!")
+    assert [bot.call("?!"), bot.call("<attachment> [Image unavailable]")] == [(A, EVE), (A, ANN)]
+
+
+def test_another_chats_command_does_not_hide_a_question_in_the_system_prompt(bot):
+    bot.hear(A, ANN, "/签到")
+    bot.hear(B, BOB, LONG)
+    assert bot.call("Answer the newest message", system=f"The chat so far: {LONG}") == (B, BOB)
 
 
 def test_a_summary_is_charged_to_whoever_set_it_off(bot):
@@ -161,6 +234,20 @@ def test_only_look_alikes_from_another_chat_wait_and_only_until_the_call(bot):
     assert not (bot.waits(B, BOB, LONG) or bot.waits(B, BOB, "?", at=False) or bot.waits(A, BOB, "?"))
     bot.call("?")
     assert not bot.waits(B, BOB, "?")
+
+
+def test_look_alikes_wait_for_a_slow_bot_but_not_for_one_that_ignores_messages(bot):
+    heard = bot.hear(A, ANN, LONG)
+    bot.call(LONG)
+    bot.end(heard)
+    waits = []
+    for _ in range(2):
+        bot.now += 60_000
+        bot.matcher.expire(bot.now)
+        bot.hear(A, ANN, "?" * (1 + len(waits)))
+        bot.now += 3000
+        waits.append(bot.waits(B, BOB, "你好"))
+    assert waits == [True, False]
 
 
 def test_what_has_never_needed_a_model_does_not_wait(bot):

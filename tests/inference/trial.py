@@ -9,7 +9,7 @@ import json
 import re
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 
 from tests.support.llm import Answer
@@ -32,6 +32,8 @@ QUESTIONS = (
     "what does a<b&c mean in C {}",
     "写一首关于秋天的诗{}",
 )
+QUOTE = [{"type": "reply", "data": {"id": "1"}}]
+QUIET = 1.5  # seconds, where nothing shows that the bot is done
 _FIRST_BILL = 1000
 _MARK = re.compile(r"mk(\d{6})x(\d+)x\d+")
 
@@ -46,6 +48,7 @@ class Score:
     wrong_member: int = 0
     wrong_group: int = 0
     unknown: int = 0
+    unknown_turns: list = field(default_factory=list, compare=False)  # for whoever reads a failure
 
     @property
     def calls(self):
@@ -53,9 +56,13 @@ class Score:
 
 
 class Trial:
-    def __init__(self, gateway, llm, qq, ask, quiet=1.5):
-        """`quiet`: the seconds of silence after which the bot is done."""
-        self._quiet = quiet
+    def __init__(self, gateway, llm, qq, ask, *, pause=0.3, says=1, merges=False):
+        """The bot `says` so many messages to each asker or, if it `merges`, at least to each chat.
+
+        It is done once it has, and then kept silent for `pause` seconds.
+        """
+        self._pause, self._says, self._merges = pause, says, merges
+        self.tool_steps = 0  # that the model takes before it answers
         self.gateway, self.llm, self.qq, self.ask = gateway, llm, qq, ask
         self._random, self._serials = Random(1), itertools.count()
         llm.script = self._answer
@@ -65,7 +72,11 @@ class Trial:
         number, text = len(self.llm.calls), answer(body).text
         if text == "ok" and number % 2:
             text = f"answer no{number}no"
-        return Answer(text, _FIRST_BILL + number, 10, delay=self._random.uniform(0.05, 0.5))
+        turn = itertools.takewhile(lambda message: message["role"] != "user", reversed(body["messages"]))
+        steps = sum(message["role"] == "tool" for message in turn)
+        tool = ("look_up", {"page": number}) if steps < self.tool_steps else None
+        delay = self._random.uniform(0.05, 0.5)
+        return Answer("" if tool else text, _FIRST_BILL + number, 10, delay=delay, tool=tool)
 
     def question(self, group, user):
         serial = next(self._serials)
@@ -79,29 +90,46 @@ class Trial:
         poke = {"post_type": "notice", "notice_type": "notify", "sub_type": "poke", "target_id": BOT_ID}
         await self.qq.post(**poke, group_id=group, user_id=user)
 
-    async def settle(self, quiet=0):
+    async def settle(self, quiet=QUIET):
         seen, changed = None, 0
 
         def is_quiet():
             nonlocal seen, changed
             if (state := (len(self.llm.calls), len(self.qq.replies))) != seen or self.llm.in_flight:
                 seen, changed = state, time.monotonic()
-            return time.monotonic() - changed > max(quiet, self._quiet)
+            return time.monotonic() - changed > max(quiet, self._pause)
 
-        await until(is_quiet, 120)
+        await until(is_quiet)
 
-    async def ordinary(self, score, askers):
-        await self.round(score, askers, lambda group, user: self.ask(group, user, self.question(group, user)))
+    async def hear_out(self, askers, since):
+        """Waits for the answers themselves, so that a slow machine only makes the trial slower."""
+
+        def has_answered(owed):
+            heard = Counter((reply.group, reply.user) for reply in self.qq.replies[since:])
+            return all(heard[chat] >= count * self._says for chat, count in owed.items())
+
+        owed = Counter((group, None if group else user) for group, user in askers)
+        try:
+            await until(lambda: has_answered(dict.fromkeys(owed, 1) if self._merges else owed))
+        except TimeoutError:
+            raise AssertionError(f"{askers} got only {self.qq.replies[since:]}") from None
+        await self.settle(0 if has_answered(owed) else QUIET)
+
+    async def ordinary(self, score, askers, *, may_be_ignored=False, **how):
+        def act(*who):
+            return self.ask(*who, self.question(*who), **how)
+
+        await self.round(score, askers, act, may_be_ignored=may_be_ignored)
 
     async def alike(self, score, askers, text):
         await self.round(score, askers, lambda group, user: self.ask(group, user, text))
 
-    async def round(self, score, askers, act):
+    async def round(self, score, askers, act, *, may_be_ignored=False):
         """All `askers` act at once. Adds how their calls were booked to `score`."""
         first, replies = len(self.llm.calls), len(self.qq.replies)
         for asker in self._random.sample(askers, len(askers)):
             await act(*asker)
-        await self.settle()
+        await (self.settle() if may_be_ignored else self.hear_out(askers, replies))
         booked, untold = await self.ledger(), []
         said = {
             int(number): reply.group
@@ -112,6 +140,7 @@ class Trial:
             payer, owners = booked.get(number), _owners(call, askers)
             if payer is None:
                 score.unknown += 1
+                score.unknown_turns.append(str(call.messages[-1])[:500])
             elif said.get(number, payer[0]) != payer[0] or payer[0] not in dict(owners or askers):
                 score.wrong_group += 1
             elif payer not in (owners or askers):
@@ -139,15 +168,18 @@ class Trial:
                 booked[row["input_tokens"] - _FIRST_BILL] = group, int(row["user_id"] or 0)
         return booked
 
-    async def stop(self, group, user, quiet):
+    async def stop(self, group, user, quiet=QUIET):
         """A stopped asker tries each way in, while two groups go on. Returns what each group heard."""
         others = [(other, members(other)[0]) for other in GROUPS if other != group]
         before = {one: len(self.qq.heard(one)) for one in GROUPS}
         for act in (lambda *who: self.ask(*who, self.question(*who)), lambda *who: self.ask(*who, "你好")):
+            since = len(self.qq.replies)
             await asyncio.gather(*(act(*who) for who in (others[0], (group, user), others[1])))
-            await self.settle()
+            await self.hear_out(others, since)
         await self.ask(group, user, "?!")
         await self.picture(group, user)
+        await self.ask(group, user, "!?", before=QUOTE)
+        await self.poke(group, user)
         await self.settle(quiet)
         return {one: self.qq.heard(one)[before[one] :] for one in GROUPS}
 

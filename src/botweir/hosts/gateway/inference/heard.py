@@ -50,6 +50,7 @@ class Heard:
         "holds_until",
         "is_answered",
         "is_ask",
+        "is_proven",
         "is_short",
         "is_vague",
         "keys",
@@ -59,6 +60,7 @@ class Heard:
         "running",
         "runs",
         "since",
+        "sort",
         "variety",
         "words",
     )
@@ -69,19 +71,25 @@ class Heard:
         is_long = len(message.text) > LONGEST or len(texts) > _MOST_RUNS
         self.message = replace(message, text=clip(message.text)) if is_long else message
         self.account = account
-        runs = [words_of(text) for text in ([clip(" ".join(texts))] if is_long else texts)]
-        self.runs = [" ".join(run) for run in runs if run]
-        self.words = words = [word for run in runs for word in run]
-        self.variety = len(set(words))
+        self.runs: list[str] = []
+        words: list[str] = []
+        for text in [clip(" ".join(texts))] if is_long else texts:
+            if run := words_of(text):
+                self.runs.append(" ".join(run))
+                words += run
+        self.words, self.variety = words, len(set(words))
         self.is_ask = message.is_for_bot
-        is_command = message.has_prefix or message.commands or message.addressed_by == "wake_word"
-        self.body = "".join(words[1:] if is_command else words)
-        self.is_short = weight(self.body[:TELLING]) < TELLING
         self.hides_words = has_more or is_long  # its request may have words that we did not see
-        self.is_vague = bool(is_command or self.hides_words or not words)  # or none of those that we saw
-        # Messages with one habit either all lead to a call, or all do not.
-        first = words[0] if words else ""
-        self.habit = hash((message.kind, first if is_command else message.text.strip()[:20]))
+        self.body, self.habit, self.sort, self.is_short, self.is_vague = "", 0, 0, False, False
+        if self.is_ask:  # most messages are mere talk, and need none of this
+            is_command = message.has_prefix or message.commands or message.addressed_by == "wake_word"
+            self.body = "".join(words[1:] if is_command else words)
+            self.is_short = weight(self.body[:TELLING]) < TELLING
+            self.is_vague = bool(is_command or self.hides_words or not words)  # it may have none that we saw
+            # Messages with one habit either all lead to a call, or all do not.
+            first = words[0] if words else ""
+            self.habit = hash((message.kind, first if is_command else message.text.strip()[:20]))
+            self.sort = self.habit if is_command else hash(message.kind)  # the bot heeds these equally often
         self.keys: list[Key] | None = None  # under which it is filed, while it is kept
         self.number = 0  # in the order in which the bot got them
         self.since = 0  # when the bot last got something to do for it
@@ -89,6 +97,7 @@ class Heard:
         self.expected_until = 0  # its next call should have come by then
         self.calls = self.running = self.refused_at = 0
         self.is_answered = False
+        self.is_proven = False  # a call has been for it beyond doubt
 
     def looks_like(self, other: "Heard") -> bool:
         if self.is_short and other.is_short:

@@ -12,6 +12,7 @@ from ....common.recent import Recent
 from ....guard.message import Message
 from .heard import TELLING, Chat, Heard, Match
 from .memory import KEPT_MS, Memory
+from .phrasing import Phrasing
 from .progress import EXPECTED, OPEN, PAST, Progress
 from .words import Passage, Prompt, place_of, weight, words_of
 
@@ -20,6 +21,7 @@ T = TypeVar("T")
 # Where no call is expected, a chat's words must weigh this much, or make up this share of the turn.
 _CONVINCING, _CONVINCING_SHARE = 24, 0.15
 _MOST_SEARCHED = 3
+_MOST_RIVALS = 8  # from one chat
 _LOG_LENGTH = 400  # of a system prompt's end, where some bots put the chat
 _TRIGGERS = 20
 
@@ -31,6 +33,7 @@ class Finding(NamedTuple):
     merged: Sequence[Heard] = ()  # other questions from its chat, which the same call answers
     is_for_chat: bool = False  # and for none of its members
     rivals: Sequence[Heard] = ()  # from several chats, between which nothing decides
+    is_doubtful: bool = False  # only the time speaks for `source`: enough to refuse it, and not to charge it
 
 
 class _Case:
@@ -60,6 +63,7 @@ class Matcher:
     def __init__(self) -> None:
         self.memory = Memory()
         self.progress = Progress()
+        self._phrasing = Phrasing()
         # The bot's name or command, where the settings do not list it. Hashed, since it outlasts the text.
         self._triggers: Recent[int, bool] = Recent(_TRIGGERS)
         self._last_prompts: deque[tuple[int, Chat, str]] = deque(maxlen=4)
@@ -104,8 +108,10 @@ class Matcher:
             cases = self._by_names(cases, prompt)
         cases = _least(cases, lambda case: (case.stage, not case.is_quoted))
         if len(cases) == 1:
-            return self._within(cases[0], prompt)
-        rivals = [case.foremost[-1] for case in cases if case.stage != PAST]
+            return self._weighed(self._within(cases[0], prompt), cases[0], prompt, now)
+        if not (cases or group):
+            self._phrasing.note_unprompted(prompt.turn)
+        rivals = [heard for case in cases if case.stage != PAST for heard in case.foremost[-_MOST_RIVALS:]]
         for case in cases:
             self._learn(case.foremost[-1], case)
         return Finding(rivals=rivals)
@@ -122,9 +128,10 @@ class Matcher:
         in_hand, passage = self.progress.in_hand(now), prompt.turn
         matches, repeats = self.memory.search(passage), self.memory.with_turn(passage)
         matches |= {ask: match for ask in in_hand[:8] if ask not in matches and (match := ask.match(passage))}
-        vague = [ask for ask in in_hand if self._may_be_wordless(ask, prompt)]
+        vague = [ask for ask in in_hand if ask.is_vague]
+        vague = [ask for ask in vague if not self.progress.seems_ignored(ask, now)] or vague
         cases = self._gather(matches, repeats, vague, prompt, passage, now)
-        if not cases:
+        if not any(self._is_shown(case, prompt) for case in cases):
             passage = Passage(prompt.setting[-_LOG_LENGTH:])
             matches = {
                 heard: match
@@ -135,16 +142,44 @@ class Matcher:
                 if not ask.is_short and prompt.holds(ask.message.text.strip()[-40:]):
                     matches[ask] = Match(set(ask.words), True)
             # Between two calls for a question, the bot may make one in words of its own.
-            halfway = [ask for ask in in_hand if ask.calls and not (ask.is_answered or ask.refused_at)]
-            halfway = [ask for ask in halfway if now < ask.holds_until]
-            cases = self._gather(matches, (), halfway, prompt, passage, now)
+            halfway = [ask for ask in in_hand if _is_halfway(ask, now)]
+            cases = self._gather(matches, (), [*halfway, *vague], prompt, passage, now) or cases
         return [case for case in cases if not group or case.foremost[0].message.caller.account == group]
 
-    def _may_be_wordless(self, ask: Heard, prompt: Prompt) -> bool:
-        """Whether a call for this question may have none of its words."""
-        if ask.message.kind == "nudge" and self.progress.is_free(ask):
-            return ask.named_at(prompt.near) >= 0
-        return ask.is_vague
+    def _is_shown(self, case: _Case, prompt: Prompt) -> bool:
+        return bool(case.matches or case.is_repeat) or any(self._fits(ask, prompt) for ask in case.foremost)
+
+    def _fits(self, ask: Heard, prompt: Prompt) -> bool:
+        """Whether a request with none of this question's words is what the bot would make of it."""
+        if ask.named_at(prompt.near) >= 0:
+            return True
+        phrasing, turn, text = self._phrasing, prompt.turn, ask.message.text.strip()
+        if phrasing.is_unprompted(turn, ask):
+            return False
+        if ask.hides_words and (prompt.shows_attachment or (text and text in turn.text)):
+            return True
+        is_bare = not self.progress.is_free(ask) and phrasing.is_bare(turn, ask)
+        return is_bare or phrasing.has_followed(turn, ask)
+
+    def _weighed(self, finding: Finding, case: _Case, prompt: Prompt, now: int) -> Finding:
+        """A scheduled job may start at any moment, so that a call was expected is no proof."""
+        ask, turn = finding.source, prompt.turn
+        if ask is None or not ask.is_ask:
+            return finding
+        # A command's name, such as "news", may stand in any request.
+        if (match := case.matches.get(ask)) and (ask.body or weight(match.words) >= TELLING):
+            if match.is_exact and not match.words.isdisjoint(turn.words):
+                self._phrasing.note_wrapping(turn, case.words)
+        elif not (weight(case.words) >= _CONVINCING or self._fits(ask, prompt)):
+            goes_on = case.is_repeat or (
+                (prompt.follows_tools or _is_halfway(ask, now))
+                and not self._phrasing.is_unprompted(turn, ask)
+            )
+            if not (ask.is_proven and goes_on):
+                self._phrasing.note_followed(ask, turn)
+                return finding._replace(is_doubtful=True)
+        ask.is_proven = True
+        return finding
 
     def _gather(
         self,
@@ -243,7 +278,13 @@ class Matcher:
         return Finding(
             min(
                 quoted or asks,
-                key=lambda ask: (ask.running, -ask.named_at(prompt.setting), ask.since, ask.number),
+                key=lambda ask: (
+                    ask.running,
+                    -ask.named_at(prompt.setting),
+                    _misfit(ask, prompt),
+                    ask.since,
+                    ask.number,
+                ),
             )
         )
 
@@ -254,6 +295,17 @@ class Matcher:
             self.progress.may_have_called(heard)
         elif len(case.matches) == 1 and heard in case.matches and (head := case.matches[heard].head):
             self._triggers.put(hash(head), True)
+
+
+def _is_halfway(ask: Heard, now: int) -> bool:
+    return bool(ask.calls) and not (ask.is_answered or ask.refused_at) and now < ask.holds_until
+
+
+def _misfit(ask: Heard, prompt: Prompt) -> int:
+    """For a message with no words: -1 if the turn has its "?" or its picture, 1 if it lacks its marks."""
+    if marks := "" if ask.words else ask.message.text.strip():
+        return -1 if marks in prompt.turn.text else 1
+    return -(ask.hides_words and prompt.shows_attachment)
 
 
 def _without_lookalikes(stages: dict[Heard, int], matches: dict[Heard, Match]) -> Iterable[Heard]:

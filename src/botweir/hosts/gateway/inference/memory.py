@@ -1,7 +1,6 @@
 """Recent messages, found by their words. They are kept nowhere else, and not for long."""
 
 from collections import deque
-from collections.abc import Iterator
 from itertools import count, islice, pairwise
 
 from .heard import Chat, Heard, Key, Match
@@ -31,22 +30,31 @@ class Shelf:
     def add(self, heard: Heard, now: int) -> None:
         self._kept.append((now, heard))
         self._characters += len(heard.message.text)
-        heard.keys = []
-        if not (words := heard.words):
-            return
-        # The first word may be a command, which the bot takes off; in Chinese, only its start may be.
-        ends = words[1:] if len(words) < 18 else [*words[1:9], "", *words[-8:]]
-        options: list[Key] = [
-            pair for pair in pairwise(ends) if all(pair) and any(" ".join(pair) in run for run in heard.runs)
-        ]
-        options += [word[-_KEY_LENGTH:] for word in ends if len(words) < 4 or not options]
-        options.sort(key=lambda key: len(self._filed.get(key, ())))
-        keys = options[:2]
-        if len(words) < 3:
-            lengths = [_KEY_LENGTH] if words[0].isascii() else range(2, _KEY_LENGTH + 1)
-            keys += [words[0][-length:] for length in lengths]
+        heard.keys = keys = self._keys_for(heard.words, heard.runs) if heard.words else []
+        filed = self._filed
         for key in keys:
-            self.file(heard, key)
+            if key in filed:
+                filed[key][heard] = None
+            else:
+                filed[key] = {heard: None}
+
+    def _keys_for(self, words: list[str], runs: list[str]) -> list[Key]:
+        keys: list[Key] = []
+        # The first word may be a command, which the bot takes off; in Chinese, only its start may be.
+        if ends := words[1:] if len(words) < 18 else [*words[1:9], "", *words[-8:]]:
+            keys += filter(all, pairwise(ends))
+            if len(runs) > 1:
+                keys = [pair for pair in keys if any(" ".join(pair) in run for run in runs)]
+            if len(words) < 4 or not keys:
+                keys += [word[-_KEY_LENGTH:] for word in ends]
+            if len(keys) > 2:
+                keys = sorted(keys, key=lambda key: len(self._filed.get(key, ())))[:2]
+        if len(words) < 3:
+            first = words[0]
+            keys.append(first[-_KEY_LENGTH:])
+            if not first.isascii():
+                keys += [first[-length:] for length in range(2, min(len(first), _KEY_LENGTH))]
+        return [*dict.fromkeys(keys)] if ends else keys
 
     def file(self, heard: Heard, key: Key) -> None:
         if heard.keys is not None and key not in heard.keys and len(heard.keys) < _MOST_KEYS:
@@ -57,19 +65,20 @@ class Shelf:
         """The newest few."""
         return [*islice(reversed(self._filed.get(key, {})), _PER_KEY)]
 
-    def expire(self, now: int) -> Iterator[Heard]:
-        kept = self._kept
-        while kept and (
-            now - kept[0][0] > KEPT_MS or len(kept) > MOST_MESSAGES or self._characters > MOST_CHARACTERS
-        ):
-            heard = kept.popleft()[1]
-            self._characters -= len(heard.message.text)
-            keys, heard.keys = heard.keys or [], None
-            for key in keys:
-                del self._filed[key][heard]
-                if not self._filed[key]:
-                    del self._filed[key]
-            yield heard
+    def take_expired(self, now: int) -> Heard | None:
+        """Remove the oldest message if it is too old, or the shelf too full."""
+        kept, filed = self._kept, self._filed
+        has_room = len(kept) <= MOST_MESSAGES and self._characters <= MOST_CHARACTERS
+        if not kept or (has_room and now - kept[0][0] <= KEPT_MS):
+            return None
+        heard = kept.popleft()[1]
+        self._characters -= len(heard.message.text)
+        keys, heard.keys = heard.keys or [], None
+        for key in keys:
+            del filed[key][heard]
+            if not filed[key]:
+                del filed[key]
+        return heard
 
     def search(self, passage: Passage, keys: set[Key]) -> dict[Heard, Match]:
         tried: dict[Heard, None] = {}
@@ -103,7 +112,7 @@ class Memory:
         self.expire(now)
 
     def expire(self, now: int) -> None:
-        for heard in (*self._asks.expire(now), *self._talk.expire(now)):
+        while heard := self._asks.take_expired(now) or self._talk.take_expired(now):
             chat = heard.chat
             chat.kept -= 1
             if chat.asks and chat.asks[0] is heard:

@@ -23,6 +23,7 @@ _MOST_IN_HAND = 2000
 _MOST_SEEN = 32
 _OFTEN = 3
 _HABITS = 2000
+_TO_REGAIN_TRUST = 20  # calls
 
 
 class Progress:
@@ -33,6 +34,7 @@ class Progress:
         self._reached = 0  # the latest `since` of any question that has had a call
         # What this bot has been seen to do.
         self._leads_to_call: Recent[int, bool] = Recent(_HABITS)
+        self._trust: Recent[int, int] = Recent(_HABITS)  # above 0: it has lately ignored none of this sort
         self._lags: deque[int] = deque([0], maxlen=16)  # from a message to its first call
         self._chains = False  # it makes several calls for a question
         self._follows_up = False  # it calls again once it has replied
@@ -41,6 +43,11 @@ class Progress:
     def is_free(self, heard: Heard) -> bool:
         """Whether such messages have never needed a model."""
         return self._leads_to_call.get(heard.habit) is False
+
+    def seems_ignored(self, heard: Heard, now: int) -> bool:
+        """A poke that has had its time, for a bot that has never been seen to call for one."""
+        is_untried = heard.message.kind == "nudge" and not self._leads_to_call.get(heard.habit)
+        return is_untried and now >= heard.holds_until
 
     def stage(self, heard: Heard, now: int) -> int:
         if not heard.is_ask:
@@ -88,7 +95,7 @@ class Progress:
     def passed_on(self, heard: Heard, now: int) -> None:
         heard.since = now
         if heard.is_ask:
-            self._take(heard, now, self._hold, self._window)
+            self._expect(heard, now, self._hold)
 
     def may_have_called(self, heard: Heard) -> None:
         self._leads_to_call.put(heard.habit, True)
@@ -122,11 +129,11 @@ class Progress:
             return
         heard.chat.running -= 1
         if self._chains and not heard.refused_at:
-            self._take(heard, now, _HOLD_MS, self._window)
+            self._expect(heard, now, _HOLD_MS)
         else:
             self._take(heard, now, self._moment, self._moment)
         for queued in self._queued(heard.chat):
-            self._take(queued, now, self._hold, self._window)
+            self._expect(queued, now, self._hold)
 
     def replied(self, chat: Chat, quoted: str, now: int) -> None:
         """The bot sent something to this chat, perhaps quoting the message with that id."""
@@ -152,6 +159,7 @@ class Progress:
     def _learn(self, ask: Heard, now: int) -> None:
         """From a call that has just come for this question."""
         self.may_have_called(ask)
+        self._trust.put(ask.sort, min(1, (self._trust.get(ask.sort) or 0) + 1))
         if ask.calls:
             self._chains = True
             self._follows_up |= ask.is_answered
@@ -170,13 +178,24 @@ class Progress:
     def _is_behind(self, heard: Heard, now: int, pause: int) -> bool:
         """Some bots make one call at a time. Then a question waits until a later one overtakes it."""
         is_busy = bool(self._running) or now - self._returned_at < pause
-        is_owed = not (heard.is_answered or heard.refused_at) and (self._chains or not heard.calls)
-        return is_busy and is_owed and heard.since >= self._reached and now - heard.since < _OPEN_MS
+        return (
+            is_busy and self._is_owed(heard) and heard.since >= self._reached and now - heard.since < _OPEN_MS
+        )
+
+    def _is_owed(self, heard: Heard) -> bool:
+        return not (heard.is_answered or heard.refused_at) and (self._chains or not heard.calls)
 
     def _put_down(self, ask: Heard) -> None:
         del self._in_hand[ask]
         if not (ask.calls or ask.chat.running) and self._leads_to_call.get(ask.habit) is None:
             self._leads_to_call.put(ask.habit, False)
+        if self._is_owed(ask) and not ask.chat.running:
+            self._trust.put(ask.sort, -_TO_REGAIN_TRUST)
+
+    def _expect(self, heard: Heard, now: int, hold: int) -> None:
+        """A bot that ignores nothing is only slow when its call is late, so look-alikes wait for longer."""
+        is_sure = (self._trust.get(heard.sort) or 0) > 0
+        self._take(heard, now, self._window if is_sure else hold, self._window)
 
     def _take(self, heard: Heard, now: int, hold: int, expected: int) -> None:
         heard.since, heard.holds_until, heard.expected_until = now, now + hold, now + expected

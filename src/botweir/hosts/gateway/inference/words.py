@@ -17,6 +17,7 @@ _WIDE = re.compile("[０-９Ａ-Ｚａ-ｚ]+")
 _ESCAPE = re.compile(r"\\(?:((?:u[0-9a-fA-F]{4}\\?)+)|[nrt])|&(?:amp;)*#?\w{2,6};")
 _SPACES = {code: " " for code in range(128) if not chr(code).isalnum()}
 _MOST_MESSAGES = 40
+_ATTACHED = re.compile("image|picture|attach|quote|图片|表情|引用|语音|文件|转发")
 
 
 def clip(text: str) -> str:
@@ -29,8 +30,11 @@ def words_of(text: str) -> list[str]:
         text = _ESCAPE.sub(_unescape, text)
     if text.isascii():
         return text.lower().translate(_SPACES).split()  # the same, five times as fast
-    text = _WIDE.sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), text)
-    return _WORD.findall(text.lower())
+    return _WORD.findall(_WIDE.sub(_narrow, text).lower())
+
+
+def _narrow(wide: re.Match[str]) -> str:
+    return unicodedata.normalize("NFKC", wide[0])
 
 
 def _unescape(escape: re.Match[str]) -> str:
@@ -70,12 +74,14 @@ class Prompt:
     def __init__(self, request: Request) -> None:
         self._history = history = request.history
         self._texts: list[str] = []  # of the turn, last first
-        self.follows_tools = False
+        self.follows_tools = self._has_media = False
         later = ""
         for index in range(len(history) - 1, max(-1, len(history) - _MOST_MESSAGES), -1):
             role = role_of(history[index])
             if role == "user" and (not index or starts_turn(history[index], role_of(history[index - 1]))):
-                self._texts += reversed([*_texts(history[index])])
+                texts = [*_texts(history[index])]
+                self._texts += reversed(texts)
+                self._has_media |= len(texts) < len(_parts(history[index]))
             elif role == "tool":
                 self.follows_tools |= not self._texts
             elif role != "system" and later != "tool" and self._texts:
@@ -105,6 +111,11 @@ class Prompt:
         """Where the asker's name may stand."""
         return f"{self.setting}\n{self.turn.text}"
 
+    @property
+    def shows_attachment(self) -> bool:
+        """Whether the turn has a picture or the like, or the words that bots put in its place."""
+        return self._has_media or bool(_ATTACHED.search(self.turn.line))
+
     def holds(self, words: str) -> bool:
         """Whether these very words stand anywhere in the turn or the system prompt, however long."""
         return any(words in text for text in (*self._texts, *self._instructions))
@@ -117,8 +128,12 @@ def _input(rest: object) -> str:
     return given if isinstance(given, str) else ""
 
 
-def _texts(message: object) -> Iterator[str]:
+def _parts(message: object) -> list[object]:
     content = message.get("content") if isinstance(message, dict) else None
-    for part in content if isinstance(content, list) else [content]:
+    return content if isinstance(content, list) else [content]
+
+
+def _texts(message: object) -> Iterator[str]:
+    for part in _parts(message):
         if isinstance(text := part.get("text") if isinstance(part, dict) else part, str):
             yield text

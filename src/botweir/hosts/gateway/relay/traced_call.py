@@ -39,9 +39,11 @@ class TracedCall:
                 self.may_be_stopped = True
                 self._askers.refuse(rival)
         if source := finding.source:
+            # A stopped asker gets no benefit of the doubt. The call is refused, so nobody pays for it.
+            is_sure = not finding.is_doubtful or await self._is_stopped(source)
             self._source, self._is_running = source, True
             self._askers.called(source, finding.merged, prompt)
-            if not (named.user or (named.in_group and finding.is_for_chat)):
+            if is_sure and not (named.user or (named.in_group and finding.is_for_chat)):
                 speaker = source.message.caller
                 group = speaker.account if speaker.in_group else ""
                 found = self._known(group, speaker.user, source.message.text)
@@ -76,7 +78,7 @@ class TracedCall:
         asks = [ask for ask in (finding.source, *finding.merged) if ask]
         for payer in asks:
             if not await self._is_stopped(payer):
-                return Finding(payer, [ask for ask in asks if ask is not payer])
+                return finding._replace(source=payer, merged=[ask for ask in asks if ask is not payer])
         return finding
 
     async def _is_stopped(self, heard: Heard) -> bool:

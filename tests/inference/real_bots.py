@@ -1,89 +1,108 @@
-"""Five real bots, none of which names its caller, behind the relay and the proxy."""
+"""Five real bots, none of which names its caller, behind the relay and the proxy.
 
-from contextlib import AsyncExitStack
+Each has a test file of its own, so that they can run side by side.
+"""
+
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
-import pytest
-import pytest_asyncio
-
-from tests.inference.trial import GROUPS, SETTINGS, Score, Trial, members
+from tests.inference.trial import GROUPS, QUIET, QUOTE, SETTINGS, Score, Trial, members
 from tests.support.astrbot import Rig
 from tests.support.gateway import Gateway
 from tests.support.llm import MockLLM
 from tests.support.programs import free_port
 from tests.support.qq import MockQQ, until
-from tests.support.real_plugins import NAMES, RealPlugin
+from tests.support.real_plugins import RealPlugin
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
-
+KEY = "the-client-key"
 EVERYONE = [(group, user) for group in GROUPS for user in members(group)]
 FREE_COMMANDS = {"astrbot": "/sid", "deepseek": "/deepseek model --list"}
+# suggarchat rests for some seconds after an answer, and its chat's next question waits for that.
+HABITS = {"llmchat": {"merges": True}, "suggarchat": {"pause": 3.5}}
 # moellmchats tries again after 4 and 12 seconds, and says so each time.
 RETRY_SECONDS = {"moellmchats": 13}
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module", params=[*NAMES, "astrbot"])
-async def trial(request):
-    name = request.param
+async def check(name):
+    async with staged(name) as trial:
+        await ordinary_talk(trial)
+        await look_alikes(trial)
+        await clean_stop(trial, "member")
+        await clean_stop(trial, "group")
+
+
+@asynccontextmanager
+async def staged(name):
     async with AsyncExitStack() as stack:
         llm = await stack.enter_async_context(MockLLM())
-        gateway = Gateway(SETTINGS, llm=llm.base_url)
+        settings = SETTINGS | {"providers": [{"id": "vendor", "base_url": llm.base_url}]}
+        gateway = Gateway(settings, env={"BOTWEIR_CLIENT_KEY": KEY})
+        base_url, ws_url = (
+            f"{gateway.url}/key/{KEY}/to/vendor",
+            gateway.ws_url.replace("/ws", f"/key/{KEY}/ws"),
+        )
         if name == "astrbot":
             port = free_port()
             gateway.arguments += ["--bot", f"ws://127.0.0.1:{port}/ws"]
             await stack.enter_async_context(gateway)
-            rig = Rig({}, llm=llm, api_base=gateway.base_url, onebot_port=port, dial=gateway.ws_url)
+            rig = Rig({}, llm=llm, api_base=base_url, onebot_port=port, dial=ws_url)
             qq = (await stack.enter_async_context(rig)).qq
             ask = qq.say
         else:
-            bot = RealPlugin(name, gateway.base_url)
+            bot = RealPlugin(name, base_url)
             gateway.arguments += ["--bot", bot.ws_url]
             await stack.enter_async_context(gateway)
             await stack.enter_async_context(bot)
             qq = await stack.enter_async_context(MockQQ())
-            await qq.dial(gateway.ws_url)
+            await qq.dial(ws_url)
             ask = partial(bot.ask, qq)
-        trial = Trial(gateway, llm, qq, ask, 4.5 if name == "suggarchat" else 1.5)  # it pauses as it goes
-        trial.name = name
+        trial = Trial(gateway, llm, qq, ask, **HABITS.get(name, {}))
+        trial.name, trial.settings = name, settings
         await ask(919999, 9199991, "the first answer takes a bot longest")
-        await until(lambda: qq.replies)
-        await trial.settle()
+        await trial.hear_out([(919999, 9199991)], 0)
         yield trial
         assert "Traceback" not in gateway.log()
+        assert KEY not in f"{llm.calls} {gateway.log()}"
 
 
-async def test_ordinary_talk_is_charged_to_its_member(trial):
+async def ordinary_talk(trial):
     score = Score()
-    for askers in (EVERYONE, EVERYONE, [*EVERYONE[::3], (None, 9100011), (None, 9100042)]):
+    is_choosy = trial.name == "moellmchats"  # it answers neither strangers in private nor these quotes
+    for askers in (EVERYONE, EVERYONE):
         await trial.qq.say(GROUPS[0], 9100019, "a bystander says something else", at=False)
         await trial.ordinary(score, askers)
-    quote = [{"type": "reply", "data": {"id": "1"}}]
-    await trial.round(score, EVERYONE[::3], lambda *who: trial.ask(*who, trial.question(*who), before=quote))
+    await trial.ordinary(score, [*EVERYONE[::3], (None, 9100011), (None, 9100042)], may_be_ignored=is_choosy)
+    await trial.ordinary(score, EVERYONE[::3], before=QUOTE, may_be_ignored=is_choosy)
+    if trial.name == "astrbot":
+        trial.tool_steps, before = 2, score.calls
+        await trial.ordinary(score, EVERYONE[::3])
+        await trial.alike(score, EVERYONE[1::3], "在吗")
+        trial.tool_steps = 0
+        assert score.calls == before + 18
     print(trial.name, "ordinary", score)
     assert score.calls >= 11 and not score.wrong_group
     assert score.right >= 0.99 * score.calls, score
 
 
-async def test_the_same_short_text_from_every_group_at_once(trial):
+async def look_alikes(trial):
     score = Score()
     await trial.alike(score, EVERYONE, "你好")
     await trial.alike(score, [(group, 9100055) for group in GROUPS], "在吗")
     await trial.alike(score, EVERYONE[1::3], "?!")
     await trial.round(score, EVERYONE[2::3], trial.picture)
-    await trial.round(score, EVERYONE[::3], trial.poke)
+    await trial.round(score, EVERYONE[::3], trial.poke, may_be_ignored=True)
     print(trial.name, "alike", score)
     assert score.calls >= 12 and not score.wrong_group, score
     assert score.right >= 0.9 * score.calls, score
 
 
-@pytest.mark.parametrize("who", ["member", "group"])
-async def test_a_stop_is_clean_and_the_others_go_on(trial, who):
+async def clean_stop(trial, who):
     group = GROUPS[0 if who == "member" else 1]
     user = members(group)[1]
     row = {"scope": who, "limit": 1, "groups": [group]} | ({"users": [user]} if who == "member" else {})
-    await trial.gateway.configure(SETTINGS | {"budgets": [row]})
+    await trial.gateway.configure(trial.settings | {"budgets": [row]})
     first = len(trial.llm.calls)
-    heard = await trial.stop(group, user, RETRY_SECONDS.get(trial.name, 1.5))
+    heard = await trial.stop(group, user, RETRY_SECONDS.get(trial.name, QUIET))
 
     told = heard.pop(group)
     if trial.name == "moellmchats":
@@ -99,6 +118,11 @@ async def test_a_stop_is_clean_and_the_others_go_on(trial, who):
         await trial.ask(group, user + 1, trial.question(group, user + 1))
     elif trial.name in FREE_COMMANDS:
         await trial.qq.say(group, user, FREE_COMMANDS[trial.name], at=False, role="owner")
-    await trial.settle(RETRY_SECONDS.get(trial.name, 1.5))
-    answers = [text for text in trial.qq.heard(group)[before:] if "is used up" not in text]
-    assert len(answers) == (who == "member" or trial.name in FREE_COMMANDS), answers
+
+    def answers():
+        return [text for text in trial.qq.heard(group)[before:] if "is used up" not in text]
+
+    due = who == "member" or trial.name in FREE_COMMANDS
+    await until(lambda: len(answers()) >= due)
+    await trial.settle(RETRY_SECONDS.get(trial.name, QUIET))
+    assert len(answers()) == due, answers()
