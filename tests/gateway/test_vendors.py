@@ -26,7 +26,7 @@ from tests.support.vendor import Raw, Vendor, plain
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 KEY = "the/client+key"
-STOPPED, POOR = "666", "777"
+STOPPED, POOR, FRUGAL = "666", "777", "888"
 CHAT = {"model": "main", "messages": HELLO}
 GROUPS = map(str, itertools.count(1000))
 
@@ -47,6 +47,9 @@ async def shared():
             "groups": [
                 {"group_id": STOPPED, "daily_token_limit": 0},
                 {"group_id": POOR, "daily_token_limit": 1},
+            ],
+            "budgets": [
+                {"scope": "group", "groups": [FRUGAL], "unit": "calls", "limit": 1, "purposes": ["other"]}
             ],
             "prices": [{"model": "sora", "per_call": 2}],
             "http_limit": {"enabled": False},
@@ -209,6 +212,12 @@ async def test_a_listed_route_is_booked_by_the_call_and_any_other_is_told_how(ri
     for path, hint in [("/to/held/videos", "this provider's row"), ("/v1/videos", "has no base_url")]:
         status, body = await rig.send(path)
         assert (status, "`routes`" in body, hint in body) == (404, True, True)
+
+
+async def test_a_budget_can_name_the_listed_routes(rig):
+    rig.other.raw = [plain({"id": "v"})]
+    paths = ("/v1/videos", "/v1/videos", "/chat/completions")
+    assert [(await rig.send(OTHER + path, group=FRUGAL))[0] for path in paths] == [200, 402, 200]
 
 
 async def test_the_client_key_is_checked_and_goes_no_further(rig):

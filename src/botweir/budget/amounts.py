@@ -26,6 +26,7 @@ PURPOSES: dict[str, Text] = {
     Purpose.IMAGE: Text("pictures", "图片生成"),
     Purpose.SPEECH: Text("speech", "语音合成"),
     Purpose.TRANSCRIPTION: Text("transcription", "语音识别"),
+    Purpose.OTHER: Text("other routes", "其他接口"),
     Purpose.IMPORTED: Text("imported", "导入的记录"),
 }
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from ..caller import Caller
 from ..common.text import BotweirError, Text
-from ..common.units import LISTED_PURPOSE, NOT_TALK
+from ..common.units import NOT_TALK
 from ..settings.typed import fill
 from .amounts import PERIODS, figure, unit_name
 from .rules import GROUP_RULE, Rules
@@ -91,7 +91,7 @@ class Refused(BotweirError):
 
     def is_news(self, purpose: str) -> bool:
         """False: only a call that cannot fall back was stopped, such as an embedding. The chat talks on."""
-        return self.reason != "no_fallback" or purpose not in (*NOT_TALK, LISTED_PURPOSE)
+        return self.reason != "no_fallback" or purpose not in NOT_TALK
 
 
 def _limit(reason: str, reading: Reading) -> int:

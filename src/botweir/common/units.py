@@ -20,11 +20,11 @@ class Purpose(StrEnum):
     IMAGE = "image"
     SPEECH = "speech"
     TRANSCRIPTION = "transcription"
+    OTHER = "other"  # a route that the operator has listed, which botweir cannot read
     IMPORTED = "imported"
 
 
 # The fallback model is one that talks. It cannot stand in for these.
 NOT_TALK = frozenset(
-    (Purpose.EMBEDDING, Purpose.RERANK, Purpose.IMAGE, Purpose.SPEECH, Purpose.TRANSCRIPTION)
+    (Purpose.EMBEDDING, Purpose.RERANK, Purpose.IMAGE, Purpose.SPEECH, Purpose.TRANSCRIPTION, Purpose.OTHER)
 )
-LISTED_PURPOSE = "other"  # of a call on a route that the operator has listed, which botweir cannot read

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from ....common.units import LISTED_PURPOSE
+from ....common.units import Purpose
 from ....llm.api import BadRequest, FormApi, Post, model_of
 from ....llm.reader import UsageReader
 from ....llm.request import Request
@@ -50,4 +50,4 @@ class Listed(FormApi):
 
     def read(self, post: Post) -> Request:
         # With no price, it is charged what an unknown picture is. It must not come out free.
-        return Request(self.model(post), max_output=0, purpose=LISTED_PURPOSE, units=Usage(pictures=1))
+        return Request(self.model(post), max_output=0, purpose=Purpose.OTHER, units=Usage(pictures=1))

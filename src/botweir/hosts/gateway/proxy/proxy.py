@@ -10,7 +10,6 @@ from pydantic_core import to_json
 
 from ....budget.refusal import BUSY, Refused
 from ....common.text import Text
-from ....common.units import LISTED_PURPOSE
 from ....guard.exchange import Exchange
 from ....guard.metered_call import MeteredCall
 from ....llm.api import Api, BadRequest, Post, parse_body
@@ -182,8 +181,6 @@ class Proxy:
     def _may_move(self, home: Upstream, asked: Request) -> bool:
         """Whether this call could go to the fallback. If there is none, the core says so."""
         policy = self._weir.settings.over_limit_policy
-        if asked.purpose == LISTED_PURPOSE:
-            return False
         if not self._upstreams.fallback(policy.fallback_provider_id):
             return True
         other = self._upstreams.fallback_from(home, policy.fallback_provider_id)
