@@ -9,7 +9,7 @@ from botweir.admin.quota.command import NAMES
 from botweir.hosts.gateway.relay.directory import Directory
 from botweir.hosts.gateway.relay.frames import Malformed, failure, read_action, read_data, read_report
 from botweir.hosts.gateway.relay.message import content, parse_cq
-from botweir.rate.vocabulary import Vocabulary
+from botweir.hosts.gateway.relay.vocabulary import Vocabulary
 from botweir.settings.parse import parse
 
 seeded = settings(max_examples=200, derandomize=True, deadline=None, database=None)

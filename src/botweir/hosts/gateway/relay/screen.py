@@ -11,7 +11,6 @@ from ....caller import Caller
 from ....common.problems import log
 from ....guard.message import Address, Message
 from ....guard.payers import Charge
-from ....rate.vocabulary import Intent, Vocabulary
 from ....weir import Weir
 from ...onebot import identity, kind_of, seconds
 from ..inference.heard import Heard
@@ -20,6 +19,7 @@ from .askers import Askers
 from .directory import Directory
 from .frames import Action, ActionParams, Report, read_message
 from .message import content
+from .vocabulary import Intent, Vocabulary
 
 T = TypeVar("T")
 Check = Callable[[], Coroutine[Any, Any, bool]]

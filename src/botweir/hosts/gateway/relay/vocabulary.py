@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..settings.model import Settings
-from ..settings.typed import plain
-from .commands import normalise, signs_among, unprefixed
+from ....rate.commands import normalise, signs_among, unprefixed
+from ....settings.model import Settings
+from ....settings.typed import plain
 
 # Longer than any QQ message, so padding cannot push a command out of sight.
 _LONGEST_READ = 20_000
