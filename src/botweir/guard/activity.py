@@ -86,6 +86,8 @@ class Activity:
                 [Name(*key, name, now) for key, name in names.items()],
             )
 
-    async def recent(self, *, account: str = "", user: str = "", limit: int = 200) -> list[ActivityLine]:
+    async def recent(
+        self, *, account: str = "", user: str = "", limit: int = 200, holding: str = ""
+    ) -> list[ActivityLine]:
         self.flush()
-        return await self._store.reports.activity(account=account, user=user, limit=limit)
+        return await self._store.reports.activity(account=account, user=user, limit=limit, holding=holding)

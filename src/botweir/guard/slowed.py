@@ -20,7 +20,7 @@ class Slowed(NamedTuple):
 async def slowed(core: Core, pacing: Pacing) -> list[Slowed]:
     """Of those who met their share most recently, heaviest first. A grant since then takes one off."""
     now, callers = core.clock.now(), dict[tuple[str, str, str], Caller]()
-    for note in await core.activity.recent(limit=_LINES):
+    for note in await core.activity.recent(limit=_LINES, holding='"share"'):
         if (
             note.until > now
             and len(callers) < MOST

@@ -99,8 +99,10 @@ class Reports(Protocol):
         offset: int = 0,
     ) -> list[Call]: ...
 
-    async def activity(self, *, account: str = "", user: str = "", limit: int = 200) -> list[ActivityLine]:
-        """Newest first."""
+    async def activity(
+        self, *, account: str = "", user: str = "", limit: int = 200, holding: str = ""
+    ) -> list[ActivityLine]:
+        """Newest first, and only those whose detail has the text `holding`."""
 
     async def activity_counts(self, start: int) -> dict[str, int]:
         """Occurrences per kind since `start`, including those whose lines were since dropped."""

@@ -70,12 +70,14 @@ class LedgerReports:
         rows = await self._rows(sql, *who, clamp(start), clamp(limit), clamp(offset))
         return [_call(row) for row in rows]
 
-    async def activity(self, *, account: str = "", user: str = "", limit: int = 200) -> list[ActivityLine]:
+    async def activity(
+        self, *, account: str = "", user: str = "", limit: int = 200, holding: str = ""
+    ) -> list[ActivityLine]:
         sql = (
             f"SELECT {COLUMNS['activity']} FROM activity WHERE ? IN ('', account) AND ? IN ('', user)"
-            " ORDER BY at DESC, rowid DESC LIMIT ?"
+            " AND instr(detail, ?) ORDER BY at DESC, rowid DESC LIMIT ?"
         )
-        rows = await self._rows(sql, clean_text(account), clean_text(user), clamp(limit))
+        rows = await self._rows(sql, clean_text(account), clean_text(user), holding, clamp(limit))
         return [line._replace(folds=bool(line.folds)) for line in map(ActivityLine._make, rows)]
 
     async def activity_counts(self, start: int) -> dict[str, int]:
