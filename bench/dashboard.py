@@ -72,6 +72,7 @@ VIEWS = [
     ("Activity, searched", "activity", {"limit": "30", "search": "备注 7000001", "show": "refusals"}),
     ("Settings", "settings", {}),
     ("Pickers", "choices", {}),
+    ("Set-up, what a budget buys", "estimate", {"monthly_budget": "200", "context_cap": "16k"}),
     ("Export groups, CSV", "export", {"table": "groups"}),
     ("Export groups, JSON", "export", {"table": "groups", "format": "json"}),
     ("Export history, CSV", "export", {"table": "history", "range": "all"}),
