@@ -1,5 +1,6 @@
 """Who pays for a call, and what becomes of a plugin's complaint about a refusal."""
 
+import asyncio
 import json
 
 import pytest
@@ -104,3 +105,11 @@ async def test_results_are_not_taken_for_complaints(weir):
         weir.complaints.note(charge, refused)
         assert not weir.complaints.is_complaint(charge, "Sunny, 20 degrees")
         assert weir.complaints.is_complaint(charge, "请求失败，正在重试")
+
+
+async def test_an_answer_to_an_earlier_message_lets_no_complaint_through(weir):
+    await spend(weir, weir.payers.charge(Origin("p", said(weir, 1, 8))).caller)
+    await asyncio.sleep(0.02)  # Windows' clock is coarse
+    later = weir.payers.charge(Origin("p", said(weir, 1, 8)))
+    weir.complaints.note(later, await weir.admission.precheck(Caller(4)))
+    assert weir.complaints.is_complaint(later, "呜呜，脑子转不动了")

@@ -104,6 +104,8 @@ class Complaints:
         noted, since = self._noted(sender), time.monotonic() - AFTERLIFE_SECONDS
         if not (noted and 0 < len(text) <= _LONGEST_OWN_WORDS):
             return False
+        if noted.message and sender.message:  # what answered an earlier message is no result of this one
+            since = max(since, noted.message.arrived)
         # A command may have a result that needs no model, and an earlier call may have given an answer.
         has_result = noted.message is None or bool(noted.message.commands)
         has_result = has_result or self.was_answered(sender.caller, since)
@@ -115,9 +117,9 @@ class Complaints:
         refused = noted.refused if noted else self.quoted(text)
         if refused is None:
             return None
-        # The call may have named no chat; only now do we learn it.
-        here = Refused(refused.reason, to, refused.reading, self._core.rules)
-        return await self._messages.explain(here, Message(to, addressed_by="dialogue"))
+        if refused.caller.chat != to.chat:  # the call may have named no chat; only now do we learn it
+            refused = Refused(refused.reason, to, refused.reading, self._core.rules)
+        return await self._messages.explain(refused, Message(to, addressed_by="dialogue"))
 
     def _noted(self, sender: Charge) -> _Noted | None:
         noted = self._refused.get(_payer(sender.caller))

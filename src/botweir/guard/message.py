@@ -1,6 +1,7 @@
 """An incoming message, in the same terms for every host."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ..caller import Caller
@@ -25,6 +26,7 @@ class Message:
     has_prefix: bool = False  # it starts as commands do, whether or not there is such a command
     commands: tuple[str, ...] = ()  # the names and aliases of the commands that it runs
     number: int = 0  # botweir's own, set at arrival. Every account's copy has the same
+    arrived: float = field(default_factory=time.monotonic)
 
     @property
     def is_direct(self) -> bool:
