@@ -117,9 +117,13 @@ class Complaints:
         refused = noted.refused if noted else self.quoted(text)
         if refused is None:
             return None
-        if refused.caller.chat != to.chat:  # the call may have named no chat; only now do we learn it
-            refused = Refused(refused.reason, to, refused.reading, self._core.rules)
-        return await self._messages.explain(refused, Message(to, addressed_by="dialogue"))
+        return await self._messages.explain(self.placed(refused, to), Message(to, addressed_by="dialogue"))
+
+    def placed(self, refused: Refused, to: Caller) -> Refused:
+        """The call may have named no chat. Its complaint tells which it was."""
+        if refused.caller.chat == to.chat:
+            return refused
+        return Refused(refused.reason, to, refused.reading, self._core.rules)
 
     def _noted(self, sender: Charge) -> _Noted | None:
         noted = self._refused.get(_payer(sender.caller))

@@ -88,8 +88,7 @@ class Screen:
         if self.askers.replied(to, "" if has_more else said, quote):
             return True
         if refused := complaints.are_expected and complaints.quoted(said):
-            # The call may have named no caller; only now do we learn the chat.
-            here = Refused(refused.reason, to, refused.reading, self.weir.rules)
+            here = complaints.placed(refused, to)
             self.run(self._say_why(account, here, Message(to, addressed_by="dialogue")))
         return bool(refused)
 
