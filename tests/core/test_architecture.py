@@ -61,7 +61,7 @@ def test_hosts_leave_the_inner_services_alone():
         if name not in allowed and path.parent.name != "demo"
     }
     # The hooks that hosts share must also meter off the loop.
-    assert reached == {("clients", "metering"), ("gateway/relay", "rules")}
+    assert reached == {("clients", "metering")}
 
 
 def test_the_core_never_asks_which_host_it_is_in():
