@@ -42,7 +42,7 @@ export function Advice({ groupId = "" }: { groupId?: string }) {
           const { title, evidence, button } = wordsFor(finding);
           const { group, change } = finding;
           return (
-            <li key={title}>
+            <li key={`${group?.group_id} ${title}`}>
               <div>
                 <b>
                   {group && !groupId && <bdi>{t.advice.inGroup(groupTitle(group))}</bdi>}

@@ -24,7 +24,7 @@ from .shapes import Json
 DAYS = 7
 _MOST = 3
 _LEAST_SHARE = 0.03  # of what was spent
-_LEAST_SAVING = NANO // 100
+_CENT = NANO // 100
 _LEAST_CALLS = 10
 _FRESH_MS = 2 * DAY_MS  # what has not happened for this long has been mended
 _GROUPS_SEARCHED = 6
@@ -59,7 +59,7 @@ async def advice(weir: Weir, params: Params) -> Json:
     for group in () if unasked else groups:
         unasked += await _unasked(weir, group)
     found = [*_breaks(weir, week, models), *_cap(weir, week, groups), *unasked]
-    least = max(_LEAST_SAVING, spent * _LEAST_SHARE)
+    least = max(_CENT, spent * _LEAST_SHARE)
     best = heapq.nlargest(_MOST, (each for each in found if least <= each.saving.cost), lambda f: f.saving)
     names = await group_names(weir) if any(each.account for each in best) else {}
     return {
@@ -160,8 +160,8 @@ async def _unasked(weir: Weir, week: _Week) -> list[Advice]:
     replies = round(sum(totals.cost * (1 - share[name]) for name, totals in spent.items()))
     if sum(totals.calls for totals in spent.values()) - calls.total() < _LEAST_CALLS:
         return []
-    # Half of a usual day's replies, to two digits.
-    limit = round(float(f"{max(replies / sum(map(bool, days)) / 2, _LEAST_SAVING):.2g}"))
+    usual_day = replies / sum(map(bool, days))
+    limit = max(1, round(usual_day / 2 / _CENT)) * _CENT
     limited = {plain_plugin(name) for row in weir.settings.budgets for name in row.plugins}
     findings = []
     for name in lately & spent.keys():
