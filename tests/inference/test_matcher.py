@@ -250,6 +250,27 @@ def test_look_alikes_wait_for_a_slow_bot_but_not_for_one_that_ignores_messages(b
     assert waits == [True, False]
 
 
+@pytest.mark.parametrize(
+    ("lag", "has_overlapped", "payer"), [(10, False, (A, EVE)), (950, True, (A, EVE)), (950, False, None)]
+)
+def test_a_late_call_is_not_taken_for_another_chats_second(bot, lag, has_overlapped, payer):
+    if has_overlapped:
+        asks = [bot.hear(A, ANN, LONG), bot.hear(A, EVE, "what about the day after")]
+        for ask in asks:
+            bot.call(ask.message.text)
+        for ask in asks:
+            bot.end(ask)
+    other = bot.hear(B, BOB, "你好")
+    bot.call("你好")
+    bot.hear(A, ANN, "你好"), bot.hear(A, EVE, "你好")
+    bot.now += 300
+    assert bot.call("你好") == (A, ANN)
+    bot.now += lag
+    if not bot.matcher.wait(other, bot.now):
+        bot.end(other, reply=False)
+    assert bot.call("你好") == payer
+
+
 def test_what_has_never_needed_a_model_does_not_wait(bot):
     bot.end(bot.hear(A, ANN, "/签到"))
     bot.now += 1000

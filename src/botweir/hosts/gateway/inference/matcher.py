@@ -106,7 +106,8 @@ class Matcher:
             cases = _by_words(cases)
         if len(cases) > 1:
             cases = self._by_names(cases, prompt)
-        cases = _least(cases, lambda case: (case.stage, not case.is_quoted))
+        if len(cases) > 1:
+            cases = self._by_progress(cases, prompt)
         if len(cases) == 1:
             return self._weighed(self._within(cases[0], prompt), cases[0], prompt, now)
         if not (cases or group):
@@ -251,6 +252,23 @@ class Matcher:
             case
             for case in cases
             if not named or any(heard.named_at(prompt.near) >= 0 for heard in case.foremost)
+        ]
+
+    def _by_progress(self, cases: list[_Case], prompt: Prompt) -> list[_Case]:
+        first = _least(cases, lambda case: (case.stage, not case.is_quoted))
+        if prompt.follows_tools or not all(
+            self.progress.seems_done(ask) for case in first for ask in case.foremost
+        ):
+            return first
+        # A question that we took to be queued may only be late.
+        return [
+            case
+            for case in cases
+            if case in first
+            or (
+                case.stage == OPEN
+                and any(ask.is_ask and not ask.calls and ask in case.matches for ask in case.foremost)
+            )
         ]
 
     # The member

@@ -37,6 +37,7 @@ class Progress:
         self._trust: Recent[int, int] = Recent(_HABITS)  # above 0: it has lately ignored none of this sort
         self._lags: deque[int] = deque([0], maxlen=16)  # from a message to its first call
         self._chains = False  # it makes several calls for a question
+        self._overlaps = False  # it last worked on two questions of one chat at once, not one by one
         self._follows_up = False  # it calls again once it has replied
         self._held_up: deque[bool] = deque(maxlen=12)  # whether a question waited for another chat's call
 
@@ -48,6 +49,10 @@ class Progress:
         """A poke that has had its time, for a bot that has never been seen to call for one."""
         is_untried = heard.message.kind == "nudge" and not self._leads_to_call.get(heard.habit)
         return is_untried and now >= heard.holds_until
+
+    def seems_done(self, heard: Heard) -> bool:
+        """It has had its answer, from a bot that has never been seen to make a second call."""
+        return bool(heard.calls) and not (self._chains or heard.refused_at)
 
     def stage(self, heard: Heard, now: int) -> int:
         if not heard.is_ask:
@@ -133,6 +138,7 @@ class Progress:
         else:
             self._take(heard, now, self._moment, self._moment)
         for queued in self._queued(heard.chat):
+            self._overlaps &= now - max(queued.since, heard.chat.busy_since) < _HOLD_MS
             self._expect(queued, now, self._hold)
 
     def replied(self, chat: Chat, quoted: str, now: int) -> None:
@@ -160,6 +166,7 @@ class Progress:
         """From a call that has just come for this question."""
         self.may_have_called(ask)
         self._trust.put(ask.sort, min(1, (self._trust.get(ask.sort) or 0) + 1))
+        self._overlaps |= bool(ask.chat.running and not (ask.calls or ask.is_short))
         if ask.calls:
             self._chains = True
             self._follows_up |= ask.is_answered
@@ -210,7 +217,9 @@ class Progress:
 
     def _is_queued(self, heard: Heard, now: int) -> bool:
         """Many bots take a chat's questions one by one."""
-        return not heard.calls and heard.chat.running > 0 and now - heard.since >= self._moment
+        if heard.calls or self._overlaps or not heard.chat.running:
+            return False
+        return now - max(heard.since, heard.chat.busy_since) >= self._moment
 
     @property
     def _moment(self) -> int:
