@@ -6,6 +6,7 @@ a dropped event is cheaper than a relayed one.
 """
 
 import asyncio
+import gc
 import json
 import random
 import statistics
@@ -133,6 +134,7 @@ async def our_relay(bot_url, rules):
         config = Path(folder, "botweir.yaml")
         config.write_text(json.dumps(settings(rules)))
         async with Gateway(config, Path(folder, "data"), {"port": 0, "bot": bot_url}) as gateway:
+            gc.freeze()  # as `botweir serve` does
             await report_cpu(gateway.url)
 
 
