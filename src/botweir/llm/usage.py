@@ -62,11 +62,11 @@ def usage_in(answer: Mapping[str, object]) -> Usage | None:
 
 
 def _usage(counts: Counts) -> Usage:
-    def count(*names: str) -> int:
-        return int(max(counts.get(name, 0) for name in names))
+    def count(name: str) -> int:
+        return int(counts[name]) if name in counts else 0
 
-    cached, hour = count("cached", "cached_beside"), count("written_hour")
-    written = max(count("written", "written_beside"), count("written_briefly") + hour)
+    cached, hour = max(count("cached"), count("cached_beside")), count("written_hour")
+    written = max(count("written"), count("written_beside"), count("written_briefly") + hour)
     output, total = count("output"), count("total")
     prompt = count("prompt") or count("input") or count("uncached")
     if prompt:

@@ -21,6 +21,7 @@ _WAIT_SECONDS = 10
 _VALUE_BYTES = 100
 _MOST_VALUES = 500_000
 _WORTH_COUNTING = 64 << 10
+_NOT_MARKS = bytes(byte for byte in range(256) if byte not in b"{[,")
 _STRING_OR_MARK = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[{\[,]', re.DOTALL)
 
 _TOO_LARGE = Text("The body is over 64 MiB.", "请求体超过了 64 MiB。")
@@ -96,7 +97,7 @@ class Share:
 
 def _values_in(data: bytes) -> int:
     """About as many as the JSON has, without parsing it."""
-    count = data.count(b",") + data.count(b"{") + data.count(b"[")
+    count = len(data.translate(None, _NOT_MARKS))
     if count > _MOST_VALUES:  # unless they are inside its strings
         marks = islice(_STRING_OR_MARK.finditer(data), 3 * _MOST_VALUES)
         count = sum(data[mark.start()] != ord('"') for mark in marks)
