@@ -21,6 +21,7 @@ from ..relay.relay import Relay
 from ..relay.traced_call import TracedCall
 from .callers import take_caller, take_user_field
 from .client import Body, Client, passed_on, read_answer
+from .decoding import decode
 from .errors import Rejection, busy, from_refusal, invalid
 from .forward import Forward
 from .listed import Listed
@@ -127,7 +128,7 @@ class Proxy:
     async def _metered(
         self, request: web.BaseRequest, home: Upstream, target: Target, api: Api, share: Share
     ) -> web.StreamResponse:
-        post = Post(target.route, api.decode(await share.read(request)))
+        post = Post(target.route, decode(api, await share.read(request)))
         group, user = take_caller(request.headers, target.group, post.body)
         asked = api.read(post)._replace(seller=str(home.base))
         async with self._relay.trace(group, user, asked) as traced:
