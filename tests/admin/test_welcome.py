@@ -1,5 +1,8 @@
 """The first set-up: when it is due, and what it says that a budget buys."""
 
+import zipfile
+from pathlib import Path
+
 import pytest
 
 from botweir import Caller
@@ -22,6 +25,23 @@ async def test_it_is_due_once_even_across_a_restart(start):
 @pytest.mark.parametrize("settings", [{"daily_token_limit": "2M"}, {"event_limit": {"rate": 5}}])
 async def test_it_is_not_due_where_there_are_settings(start, settings):
     assert not await is_due(await start(**settings))
+
+
+async def test_it_is_due_after_a_new_bots_first_calls(start):
+    admin = await start()
+    async with admin.weir.meter(Caller("1", "7"), "main", "hi") as call:
+        call.report({"prompt_tokens": 40, "completion_tokens": 2})
+    await admin.weir.close()
+    assert await is_due(await start())
+
+
+@pytest.mark.parametrize("folder", ["killed", "backup"])
+async def test_it_is_not_due_after_an_upgrade_of_a_bot_in_use(start, tmp_path, folder):
+    with zipfile.ZipFile(Path(__file__).parents[1] / "store" / "format_1" / "stored.zip") as archive:
+        for name in archive.namelist():
+            if name.startswith(f"{folder}/ledger.db"):
+                (tmp_path / Path(name).name).write_bytes(archive.read(name))
+    assert not await is_due(await start())
 
 
 async def test_with_no_history_a_reply_is_assumed_and_the_cap_sets_its_size(start):

@@ -18,7 +18,7 @@ from . import shapes
 from .params import Params
 from .shapes import Json
 
-_KEY = "welcomed"
+_KEY = "welcomed"  # the upgrade of a used ledger sets it too
 _LIFE_MS = 36_500 * DAY_MS
 # People fill these in while they install, before they have chosen any limit.
 _INSTALLING = ("language", "timezone", "admins")

@@ -102,6 +102,10 @@ CREATE TABLE prompts (rollup, account, kind, plugin, model, seller, input, cache
 
 INSERT INTO grants SELECT substr(meter, 1, length(meter) - 1) || ',{"twin":' || column1 || '}]',
     start, until, amount FROM grants, (VALUES (1), (2), (3), (4), (5), (6), (7));
+
+-- A bot that has been in use is not asked a new install's questions: see admin/api/welcome.py.
+INSERT INTO key_values SELECT '"welcomed"', '"1"', 1 << 52
+    WHERE EXISTS (SELECT 1 FROM rollups) OR EXISTS (SELECT 1 FROM inbox);
 """
 
 # In format 1 a grant raised every budget that counts the same calls. So each of these twins gets a copy.
