@@ -6,6 +6,7 @@ from playwright.async_api import expect
 from tests.breakdown.talk import OPEN
 from tests.support import proxy
 from tests.support.gateway import ADMIN_TOKEN
+from tests.support.pages import button, signed_in
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -29,3 +30,10 @@ async def test_a_long_history_is_shown_and_one_press_caps_it(new_page):
         await expect(advice.get_by_role("status")).to_contain_text("Done")
         await expect(advice.get_by_role("button")).to_have_count(0)
         assert (await rig.gateway.admin("group", group_id=rig.group))["values"]["context_cap"] == 16_000
+
+
+async def test_with_a_monthly_budget_history_opens_on_money(new_page):
+    async with proxy.running(OPEN | {"monthly_budget": 200}) as rig:
+        await rig.ask()
+        page = await signed_in(await new_page(), f"{rig.gateway.url}/", "history")
+        await expect(button(page, "Cost")).to_have_attribute("aria-pressed", "true")

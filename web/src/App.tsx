@@ -70,7 +70,8 @@ function Dashboard({ onSignedOut, onSignOut }: { onSignedOut: () => void; onSign
 }
 
 function View({ view, query, status }: { view: string; query: Query; status: Answers["status"] }) {
-  if (view === "history") return <History query={query} now={status.now} />;
+  if (view === "history")
+    return <History query={query} now={status.now} isInMoney={status.has_monthly_budget} />;
   if (view === "activity") return <Activity now={status.now} limitsHttp={status.limits_http} />;
   if (view === "settings") return <Settings page={query.page} />;
   if (view === "group" && query.id) return <Group key={query.id} id={query.id} />;

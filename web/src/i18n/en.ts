@@ -108,7 +108,7 @@ export const en = {
   spentSoFar: "Spent so far",
   evenPace: (sum: string) => `${sum} at an even pace`,
   forecast: "Forecast",
-  forecastHelp: (limit: string) => `at the last week’s pace; the limit is ${limit}`,
+  forecastHelp: (limit: string) => `at the recent pace; the limit is ${limit}`,
   allowance: (period: Period): string => (period === "hour" ? "This hour’s allowance" : "Today’s allowance"),
   spentOfIt: (sum: string) => `${sum} spent`,
   ceilingReached: (sum: string) => `${sum} spent: everyone is held back`,

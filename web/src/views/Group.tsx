@@ -105,7 +105,7 @@ function Overview({ usage, members }: { usage: Answers["usage"]; members?: Answe
           <bdi>{groupTitle(group)}</bdi> <Badge state={group.state} /> <small>{groupDetail(group)}</small>
         </h1>
         <div class="tools">
-          <a class="button" href={link("history", { group: group.group_id, unit: query.unit ?? "" })}>
+          <a class="button" href={link("history", { group: group.group_id, unit: query.unit ?? "tokens" })}>
             {t.views.history}
           </a>
           {usage.groups.length > 0 && (

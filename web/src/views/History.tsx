@@ -20,8 +20,8 @@ const titleOf = (split: Split, name: string) =>
     ? pluginTitle(name) || t.noPlugin
     : (split === "purpose" && t.purposes[name]) || name || t.unknown;
 
-export function History({ query, now }: { query: Query; now: number }) {
-  const [unit, setUnit] = useChoice("unit", t.units, "tokens");
+export function History({ query, now, isInMoney }: { query: Query; now: number; isInMoney: boolean }) {
+  const [unit, setUnit] = useChoice("unit", t.units, isInMoney ? "cost" : "tokens");
   const [split, setSplit] = useChoice("by", t.splits, "model");
   const [range] = useChoice("range", t.ranges, "7d");
   const { group = "", from = isoDay(now - WEEK), to = isoDay(now) } = query;
