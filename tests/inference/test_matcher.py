@@ -350,3 +350,15 @@ def test_a_bot_that_shows_no_name_is_followed_through_any_order_of_events(bot, s
             bot.matcher.progress.replied(heard.chat, "", bot.now)
     assert set(found) <= {True, None}, "a wrong group"
     assert found.count(True) >= 0.9 * len(found)
+
+
+@pytest.mark.parametrize("own_words", ["", "?"])
+@pytest.mark.parametrize("quotes_first", [False, True])
+def test_quoting_another_chats_waiting_question_does_not_charge_that_chat(bot, own_words, quotes_first):
+    bot.hear(A, EVE, LONG, at=False)
+    if quotes_first:
+        bot.hear(A, EVE, own_words, has_more=True)
+    bot.hear(B, BOB, LONG)
+    if not quotes_first:
+        bot.hear(A, EVE, own_words, has_more=True)
+    assert bot.call(f"{LONG}\n{own_words}") in (None, (A, EVE))

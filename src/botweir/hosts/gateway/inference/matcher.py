@@ -56,7 +56,9 @@ class _Case:
 
     @property
     def is_quoted(self) -> bool:
-        return any(heard in self.matches for heard in self.foremost)
+        """By its own words, or by those of an earlier message that it may itself be quoting."""
+        may_quote = any(match.is_exact and weight(match.words) >= TELLING for match in self.matches.values())
+        return any(heard in self.matches or (may_quote and heard.hides_words) for heard in self.foremost)
 
 
 class Matcher:
