@@ -9,7 +9,7 @@ import tracemalloc
 from bench.report import table
 from botweir import Caller, Usage, Weir, rate_limit
 from botweir.admin.quota.command import quota
-from botweir.guard.message import Message
+from botweir.guard.chat.message import Message
 from botweir.llm.trim import trim
 from botweir.settings.parse import parse
 

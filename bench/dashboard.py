@@ -21,7 +21,7 @@ from botweir import Weir
 from botweir.admin.api.routes import AdminApi
 from botweir.budget.meters import Call, PromptSum
 from botweir.budget.periods import DAY_MS
-from botweir.guard.prompts import BREAK, CAP, UNASKED, with_sums
+from botweir.guard.calls.prompts import BREAK, CAP, UNASKED, with_sums
 from botweir.store.sqlite import rollups
 from botweir.store.sqlite.changes import SUMS
 from botweir.store.sqlite.migrations import MIGRATIONS

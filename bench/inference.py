@@ -6,7 +6,7 @@ import time
 
 from bench.report import table
 from botweir import Caller
-from botweir.guard.message import Message
+from botweir.guard.chat.message import Message
 from botweir.hosts.gateway.inference.matcher import Matcher
 from botweir.hosts.gateway.inference.words import Prompt
 from botweir.llm.request import Request

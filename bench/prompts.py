@@ -7,7 +7,7 @@ from pathlib import Path
 
 from botweir import Caller, Weir
 from botweir.budget.meters import Call
-from botweir.guard.prompts import Prompts
+from botweir.guard.calls.prompts import Prompts
 from botweir.llm.parts import Prompt
 from botweir.llm.request import Request
 from botweir.llm.size import size_of_pieces, take_apart

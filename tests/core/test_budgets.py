@@ -7,7 +7,7 @@ import pytest
 from botweir import Caller, Refused, Usage, Weir
 from botweir.budget.meters import NANO
 from botweir.common.text import BotweirError
-from botweir.guard.message import Message
+from botweir.guard.chat.message import Message
 from botweir.llm.usage import parse_usage
 from tests.support.weirs import LADDER, spend, spent
 

@@ -3,8 +3,8 @@
 import asyncio
 
 from botweir import Caller
-from botweir.guard.message import Message
-from botweir.guard.messages import DROP, PASS
+from botweir.guard.chat.message import Message
+from botweir.guard.chat.messages import DROP, PASS
 from tests.support.weirs import LADDER, spend
 
 BP = {"name": "bp", "capacity": 2, "refill_period": 600, "scope": "user"}

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from botweir import Caller, Weir
-from botweir.guard.message import Message
-from botweir.guard.payers import Origin
+from botweir.guard.chat.message import Message
+from botweir.guard.chat.payers import Origin
 from botweir.llm.request import Request
 from tests.support.weirs import spend
 

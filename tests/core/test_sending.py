@@ -7,7 +7,7 @@ import time
 import pytest
 
 from botweir import Caller
-from botweir.guard.sending import MOST_WAITING
+from botweir.guard.chat.sending import MOST_WAITING
 from botweir.rate.line import Line
 
 

@@ -8,7 +8,7 @@ from random import Random
 import pytest
 
 from botweir import Caller
-from botweir.guard.message import Message
+from botweir.guard.chat.message import Message
 from botweir.hosts.gateway.inference import memory
 from botweir.hosts.gateway.inference.matcher import Matcher
 from botweir.hosts.gateway.inference.replies import Replies

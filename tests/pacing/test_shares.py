@@ -9,8 +9,8 @@ from botweir import Caller, Refused, Usage, Weir
 from botweir.admin.api.routes import AdminApi
 from botweir.admin.quota.command import quota
 from botweir.budget.meters import NANO
-from botweir.guard.message import Message
-from botweir.guard.standstill import Standstill
+from botweir.guard.calls.standstill import Standstill
+from botweir.guard.chat.message import Message
 from botweir.settings.parse import SettingsError
 from tests.support.qq import until
 from tests.support.weirs import RecordingHost, spend

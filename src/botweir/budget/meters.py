@@ -58,7 +58,7 @@ def is_blind_import(spend: Call | Lot) -> bool:
 
 
 class PromptSum(NamedTuple):
-    """One figure of a call's prompt, or its sum over calls. guard/prompts.py has the kinds."""
+    """One figure of a call's prompt, or its sum over calls. guard/calls/prompts.py has the kinds."""
 
     kind: str
     plugin: str

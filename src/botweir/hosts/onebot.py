@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Mapping
 from typing import Any, TypeVar
 
 from ..caller import Caller
-from ..guard.message import Kind
+from ..guard.chat.message import Kind
 
 T = TypeVar("T")
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from ...budget.meters import NANO, PromptSum
 from ...budget.periods import DAY_MS
 from ...caller import is_group, plain_plugin
+from ...guard.calls.prompts import CAP, CAP_WRITTEN, OWN_CAP, UNASKED
 from ...guard.histories import ADVISED_CAP
-from ...guard.prompts import CAP, CAP_WRITTEN, OWN_CAP, UNASKED
 from ...store.base import Totals
 from ...weir import Weir
 from . import shapes

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...budget.lots import GUESS
 from ...budget.meters import PromptSum
-from ...guard.prompts import BREAK, CAP_WRITTEN
+from ...guard.calls.prompts import BREAK, CAP_WRITTEN
 from ...llm.parts import PARTS
 from ...llm.usage import Usage
 from ...store.base import Totals

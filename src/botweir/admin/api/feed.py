@@ -4,7 +4,7 @@ import asyncio
 
 from ...budget.periods import DAY_MS
 from ...guard.activity import OBSERVED, REFUSALS
-from ...guard.reasons import reason
+from ...guard.notices.reasons import reason
 from ...store.base import ActivityLine
 from ...weir import Weir
 from . import shapes

@@ -10,9 +10,9 @@ from ...budget.verdict import Reading, Scope
 from ...caller import Caller, plain_plugin
 from ...common.text import BotweirError, Text
 from ...common.units import Unit
-from ...guard import wording
 from ...guard.activity import REFUSALS
-from ...guard.reasons import explain
+from ...guard.notices import wording
+from ...guard.notices.reasons import explain
 from ...rate.bucket import Bucket
 from ...rate.commands import CommandLimit
 from ...settings import typed

@@ -7,8 +7,8 @@ from ...budget.pacing import step_budget
 from ...budget.verdict import Reading
 from ...caller import Caller
 from ...common.text import Text
-from ...guard import wording
 from ...guard.forecast import forecast, lasting_pools, month_in_money
+from ...guard.notices import wording
 from ...guard.slowed import MOST, slowed
 from ...store.base import Totals
 from ...weir import Weir

@@ -5,8 +5,8 @@ from typing import Any
 from ...budget.meters import NOT_TALK, Purpose
 from ...budget.refusal import Refused
 from ...common.text import BotweirError
-from ...guard.message import Message
-from ...guard.payers import Charge, Origin
+from ...guard.chat.message import Message
+from ...guard.chat.payers import Charge, Origin
 from ...llm.request import Request
 from ...weir import Weir
 from ..clients import NOT_ALLOWED, Payer

@@ -9,7 +9,7 @@ from astrbot.api.message_components import At, Plain
 
 from ...admin.quota.command import quota
 from ...common.problems import log
-from ...guard.messages import Verdict
+from ...guard.chat.messages import Verdict
 from ...weir import Weir
 from . import turns
 from .messages import message_of

@@ -8,7 +8,7 @@ from astrbot.api.event import AstrMessageEvent
 
 from ...caller import RateScope
 from ...common.text import Text
-from ...guard.message import Message
+from ...guard.chat.message import Message
 from ...rate.bucket import Bucket
 from ...rate.commands import CommandLimit, spellings
 from ...weir import Weir

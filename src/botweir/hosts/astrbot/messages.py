@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 from astrbot.api.message_components import At, Plain, Reply
 
 from ...caller import Caller
-from ...guard.message import Address, Message
+from ...guard.chat.message import Address, Message
 from ...rate.commands import signs_among
 from .. import onebot
 from . import turns

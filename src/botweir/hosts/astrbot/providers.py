@@ -12,8 +12,8 @@ from astrbot.api.provider import LLMResponse
 from ...budget.meters import Purpose
 from ...budget.refusal import Refused
 from ...common.text import Text
-from ...guard.complaints import MOST_ERRORS
-from ...guard.metered_call import MeteredCall
+from ...guard.calls.metered_call import MeteredCall
+from ...guard.chat.complaints import MOST_ERRORS
 from ...llm.failures import failure_of_words
 from ...llm.request import Request
 from ...weir import Weir

@@ -8,7 +8,7 @@ from astrbot.api.event import MessageChain
 
 from ...caller import Caller
 from ...common.text import BotweirError, Text
-from ...guard.sending import DROPPED
+from ...guard.chat.sending import DROPPED
 from ...importers import sessions
 from ...weir import Weir
 from .. import onebot

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...budget.meters import Purpose
 from ...caller import UNATTRIBUTED, Caller
-from ...guard.payers import Charge
+from ...guard.chat.payers import Charge
 from ...host import AFTERLIFE_SECONDS
 from ...importers import sessions
 from ...llm.request import Addition

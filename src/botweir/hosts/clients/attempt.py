@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from ...budget.meters import NOT_TALK
 from ...budget.refusal import Refused
 from ...common.text import Text
-from ...guard.exchange import MOST_POLLS, POLL_SECONDS, Exchange
-from ...guard.ledger_id import LEDGER_HEADER
-from ...guard.metered_call import MeteredCall
+from ...guard.calls.exchange import MOST_POLLS, POLL_SECONDS, Exchange
+from ...guard.calls.ledger_id import LEDGER_HEADER
+from ...guard.calls.metered_call import MeteredCall
 from ...llm.api import Post
 from ...llm.failures import Failure, failure_of_error, failure_of_status
 from ...llm.request import Request

@@ -8,8 +8,8 @@ from ...budget.meters import NOT_TALK
 from ...caller import Caller
 from ...common.problems import log
 from ...common.text import Text
-from ...guard.metered_call import enclosing_call
-from ...guard.standstill import Standstill
+from ...guard.calls.metered_call import enclosing_call
+from ...guard.calls.standstill import Standstill
 from ...llm.api import BadRequest, FormApi, Post
 from ...llm.request import Request
 from ...llm.routes import Route

@@ -9,8 +9,8 @@ from nonebot.exception import FinishedException, MatcherException
 from ...budget.meters import Purpose
 from ...budget.refusal import Refused
 from ...caller import Caller
-from ...guard.metered_call import MeteredCall
-from ...guard.payers import Charge
+from ...guard.calls.metered_call import MeteredCall
+from ...guard.chat.payers import Charge
 from ...llm.request import Request
 from ...weir import Weir
 from ..clients import Payer

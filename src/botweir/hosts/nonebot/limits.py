@@ -10,7 +10,7 @@ from nonebot.matcher import Matcher, current_bot, current_event, current_handler
 from nonebot.params import Depends
 
 from ...caller import RateScope
-from ...guard.messages import Verdict
+from ...guard.chat.messages import Verdict
 from ...rate.bucket import Bucket
 from ...rate.commands import CommandLimit
 from ...rate.decorator import F, checked_scope

@@ -7,7 +7,7 @@ from nonebot.adapters import Bot, Event
 from nonebot.matcher import Matcher, current_bot, current_event, current_matcher
 from nonebot.rule import TrieRule
 
-from ...guard.message import Address, Message
+from ...guard.chat.message import Address, Message
 from .. import onebot
 from .commands import trigger_of
 from .events import ONEBOT, caller_of, fields_of, mentions, text_of

@@ -18,8 +18,8 @@ from nonebot.plugin import get_plugin
 from ...caller import Caller
 from ...common.problems import log
 from ...common.recent import Recent
-from ...guard.message import Message
-from ...guard.payers import Origin
+from ...guard.chat.message import Message
+from ...guard.chat.payers import Origin
 from ...host import AFTERLIFE_SECONDS
 from ...weir import Weir
 from .. import stack

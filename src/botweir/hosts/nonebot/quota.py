@@ -7,7 +7,7 @@ from nonebot.matcher import Matcher
 from nonebot.rule import Rule
 
 from ...admin.quota import command
-from ...guard.message import Message
+from ...guard.chat.message import Message
 from ...weir import Weir
 from .events import mentions
 from .sending import say

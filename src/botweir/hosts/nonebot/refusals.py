@@ -10,9 +10,9 @@ from nonebot.matcher import Matcher
 from ...budget.refusal import Refused
 from ...caller import Caller
 from ...common.recent import Recent
-from ...guard.complaints import MOST_ERRORS
-from ...guard.message import Message
-from ...guard.payers import Charge
+from ...guard.chat.complaints import MOST_ERRORS
+from ...guard.chat.message import Message
+from ...guard.chat.payers import Charge
 from ...llm.failures import OWN_ERROR
 from ...weir import Weir
 from .jobs import starting_matcher

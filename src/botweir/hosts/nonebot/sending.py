@@ -12,7 +12,7 @@ from nonebot.exception import ActionFailed
 
 from ...caller import Caller
 from ...common.problems import log
-from ...guard.sending import DROPPED
+from ...guard.chat.sending import DROPPED
 from ...weir import Weir
 from .. import onebot
 from ..nesting import Send

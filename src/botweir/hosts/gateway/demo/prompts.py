@@ -3,8 +3,8 @@
 from random import Random
 
 from ....budget.meters import NOT_TALK, Call, PromptSum, Purpose
+from ....guard.calls.prompts import BREAK, CAP, OWN_CAP, UNASKED, with_sums
 from ....guard.histories import ADVISED_CAP
-from ....guard.prompts import BREAK, CAP, OWN_CAP, UNASKED, with_sums
 from . import cast
 
 LONG_WINDED, LISTENED_TO = cast.GROUPS[3], cast.GROUPS[5]

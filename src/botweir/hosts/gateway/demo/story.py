@@ -11,7 +11,7 @@ from ....budget.refusal import Refused
 from ....caller import Caller
 from ....common.text import Text
 from ....common.units import Purpose
-from ....guard.reasons import reason
+from ....guard.notices.reasons import reason
 from ....llm.usage import Usage
 from ....weir import Weir
 from . import cast

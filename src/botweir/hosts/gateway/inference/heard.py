@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ....guard.message import Message
+from ....guard.chat.message import Message
 from .words import LONGEST, Passage, clip, place_of, weight, words_of
 
 # Words that weigh less, such as 你好 or "hello", may stand in any request.

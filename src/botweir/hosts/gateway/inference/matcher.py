@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from ....caller import Caller
 from ....common.recent import Recent
-from ....guard.message import Message
+from ....guard.chat.message import Message
 from .heard import TELLING, Chat, Heard, Match
 from .memory import KEPT_MS, Memory
 from .phrasing import Phrasing

@@ -3,7 +3,7 @@
 import re
 
 from ....common.recent import Recent
-from ....guard.complaints import reports_failure
+from ....guard.chat.complaints import reports_failure
 from .heard import Chat, Heard
 from .memory import KEPT_MS
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from aiohttp import ClientError, ClientResponse, web
 from multidict import CIMultiDict
 
-from ....guard.exchange import MOST_POLLS, POLL_SECONDS, Exchange
-from ....guard.ledger_id import LEDGER_HEADER
+from ....guard.calls.exchange import MOST_POLLS, POLL_SECONDS, Exchange
+from ....guard.calls.ledger_id import LEDGER_HEADER
 from ....llm.failures import Failure
 from ...reading import next_packet
 from ..bodies import MOST_LLM_BYTES, TooLarge

@@ -10,8 +10,8 @@ from pydantic_core import to_json
 
 from ....budget.refusal import BUSY, Refused
 from ....common.text import Text
-from ....guard.exchange import Exchange
-from ....guard.metered_call import MeteredCall
+from ....guard.calls.exchange import Exchange
+from ....guard.calls.metered_call import MeteredCall
 from ....llm.api import Api, BadRequest, Post, parse_body
 from ....llm.failures import Failure
 from ....llm.request import Request

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ....caller import Caller
-from ....guard.message import Message
+from ....guard.chat.message import Message
 from ....llm.request import Request
 from ....weir import Weir
 from ..inference.heard import Heard

@@ -14,7 +14,7 @@ from aiohttp import WSMsgType
 from ....caller import Caller
 from ....common.problems import log
 from ....common.text import Text
-from ....guard.sending import Sending, Ticket
+from ....guard.chat.sending import Sending, Ticket
 from .frames import own_echo, with_echo
 from .send_queue import SendQueue
 

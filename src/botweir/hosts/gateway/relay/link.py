@@ -15,7 +15,7 @@ from aiohttp import WSCloseCode, WSMsgType
 from ....caller import Caller
 from ....common.problems import log
 from ....common.text import Text
-from ....guard.sending import DROPPED
+from ....guard.chat.sending import DROPPED
 from ...onebot import TOO_MANY, identity
 from .account import BotAccount
 from .backlog import Outgoing

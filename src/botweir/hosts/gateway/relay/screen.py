@@ -9,8 +9,8 @@ from ....admin.quota import command
 from ....budget.refusal import Refused
 from ....caller import Caller
 from ....common.problems import log
-from ....guard.message import Address, Message
-from ....guard.payers import Charge
+from ....guard.chat.message import Address, Message
+from ....guard.chat.payers import Charge
 from ....weir import Weir
 from ...onebot import identity, kind_of, seconds
 from ..inference.heard import Heard

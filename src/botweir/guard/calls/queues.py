@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..budget.margins import MOST_EASE
-from ..budget.meters import Meter
+from ...budget.margins import MOST_EASE
+from ...budget.meters import Meter
 
 # A queue that moves quickly takes no risk: a call earns one step of ease for each wait of this length.
 _SECONDS_A_STEP = 10

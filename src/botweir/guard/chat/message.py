@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..caller import Caller
+from ...caller import Caller
 
 # A nudge is a poke or a reaction. A notice reports a join, a recall, a request or the like.
 Kind = Literal["message", "nudge", "notice"]

@@ -9,14 +9,14 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..budget.meters import Call
-from ..budget.refusal import Refused
-from ..budget.verdict import Reading
-from ..caller import Caller
-from ..common.recent import Recent
-from ..common.text import Text
-from ..host import AFTERLIFE_SECONDS
-from .core import Core
+from ...budget.meters import Call
+from ...budget.refusal import Refused
+from ...budget.verdict import Reading
+from ...caller import Caller
+from ...common.recent import Recent
+from ...common.text import Text
+from ...host import AFTERLIFE_SECONDS
+from ..core import Core
 from .message import Message
 from .messages import Messages
 from .payers import Charge

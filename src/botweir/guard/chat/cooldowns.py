@@ -6,14 +6,14 @@ from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
 
-from ..budget.amounts import duration
-from ..caller import Caller
-from ..common.text import Text
-from ..rate.bucket import Bucket
-from ..rate.commands import CommandLimit, CommandTable
-from ..settings.typed import fill
-from ..store.base import Value
-from .core import Core
+from ...budget.amounts import duration
+from ...caller import Caller
+from ...common.text import Text
+from ...rate.bucket import Bucket
+from ...rate.commands import CommandLimit, CommandTable
+from ...settings.typed import fill
+from ...store.base import Value
+from ..core import Core
 
 _MS = 1_000_000
 _wait_of = itemgetter(1)

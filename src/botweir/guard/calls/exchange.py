@@ -11,10 +11,10 @@ async with Exchange(weir.meter_request(caller, api.read(post)), api, post) as ex
 from types import TracebackType
 from typing import Self
 
-from ..llm.api import Api, Post
-from ..llm.failures import Failure, failure_of_error
-from ..llm.outcome import Outcome
-from ..llm.reader import UsageReader
+from ...llm.api import Api, Post
+from ...llm.failures import Failure, failure_of_error
+from ...llm.outcome import Outcome
+from ...llm.reader import UsageReader
 from .metered_call import PATIENCE_SECONDS, MeteredCall
 
 # Many clients hang up once they have the reply, a moment before its usage arrives.

@@ -4,14 +4,14 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ..budget.meters import NOT_TALK, Call, PromptSum, Purpose
-from ..llm.cache import Conversations
-from ..llm.parts import Prompt
-from ..llm.request import Addition
-from ..llm.size import estimate
+from ...budget.meters import NOT_TALK, Call, PromptSum, Purpose
+from ...llm.cache import Conversations
+from ...llm.parts import Prompt
+from ...llm.request import Addition
+from ...llm.size import estimate
+from ..core import Core
+from ..histories import ADVISED_CAP
 from .admission import Demand
-from .core import Core
-from .histories import ADVISED_CAP
 
 # Beside the names of the parts, these are the kinds of `PromptSum`.
 BREAK = "break:"  # and its cause: tokens that were paid for as fresh, and might have been cached

@@ -7,16 +7,16 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..budget.meters import NOT_TALK, Call
-from ..budget.verdict import Budget, Reading
-from ..caller import UNATTRIBUTED, Caller
-from ..common.coroutines import until
-from ..common.recent import Recent
-from ..llm.parts import Prompt
-from ..llm.request import Request
-from ..llm.trim import Trimmed
+from ...budget.meters import NOT_TALK, Call
+from ...budget.verdict import Budget, Reading
+from ...caller import UNATTRIBUTED, Caller
+from ...common.coroutines import until
+from ...common.recent import Recent
+from ...llm.parts import Prompt
+from ...llm.request import Request
+from ...llm.trim import Trimmed
+from ..core import Core
 from .admission import Admission, Demand
-from .core import Core
 from .ledger_id import LedgerId
 from .metered_call import MeteredCall
 from .prompts import Prompts

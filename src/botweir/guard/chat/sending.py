@@ -4,13 +4,13 @@ import asyncio
 import time
 from datetime import timedelta
 
-from ..caller import UNATTRIBUTED, Caller
-from ..common.recent import Recent
-from ..common.text import Text
-from ..rate.limiter import SECOND, Limiter
-from ..rate.line import Line
-from ..rate.loops import Loops
-from .core import Core
+from ...caller import UNATTRIBUTED, Caller
+from ...common.recent import Recent
+from ...common.text import Text
+from ...rate.limiter import SECOND, Limiter
+from ...rate.line import Line
+from ...rate.loops import Loops
+from ..core import Core
 
 Ticket = asyncio.Future[None]
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 
-from ..budget.amounts import PERIODS, figure, unit_name
-from ..budget.rules import GROUP_RULE
-from ..budget.verdict import Reading, State
-from ..caller import PRIVATE, UNATTRIBUTED
-from ..common.text import Text
-from ..store.base import Totals
-from .core import Core
+from ...budget.amounts import PERIODS, figure, unit_name
+from ...budget.rules import GROUP_RULE
+from ...budget.verdict import Reading, State
+from ...caller import PRIVATE, UNATTRIBUTED
+from ...common.text import Text
+from ...store.base import Totals
+from ..core import Core
 
 STATES: dict[State, Text] = {
     "normal": Text("", ""),

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from ..budget.meters import Call
-from ..budget.refusal import Reason, Refused
-from ..budget.verdict import Reading
-from ..caller import Caller
-from .core import Core
+from ...budget.meters import Call
+from ...budget.refusal import Reason, Refused
+from ...budget.verdict import Reading
+from ...caller import Caller
+from ..core import Core
 
 
 class Refusals:

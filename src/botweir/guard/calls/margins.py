@@ -3,12 +3,12 @@
 import json
 from collections.abc import Sequence
 
-from ..budget.margins import Margin
-from ..budget.periods import DAY_MS
-from ..llm.size import Size
-from ..llm.usage import Usage
-from ..store.base import Value
-from .core import Core
+from ...budget.margins import Margin
+from ...budget.periods import DAY_MS
+from ...llm.size import Size
+from ...llm.usage import Usage
+from ...store.base import Value
+from ..core import Core
 
 _MOST_MODELS = 200
 # A model that has not been called for this long is a stranger again.

@@ -7,16 +7,16 @@ from contextvars import ContextVar
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from ..budget.meters import NOT_TALK, Call
-from ..budget.refusal import Refused
-from ..budget.verdict import Reading
-from ..llm.failures import Failure, failure_in_reply, failure_of_error
-from ..llm.outcome import Outcome
-from ..llm.parts import Prompt
-from ..llm.request import Request
-from ..llm.size import estimate
-from ..llm.usage import Usage
-from ..llm.values import fields_of
+from ...budget.meters import NOT_TALK, Call
+from ...budget.refusal import Refused
+from ...budget.verdict import Reading
+from ...llm.failures import Failure, failure_in_reply, failure_of_error
+from ...llm.outcome import Outcome
+from ...llm.parts import Prompt
+from ...llm.request import Request
+from ...llm.size import estimate
+from ...llm.usage import Usage
+from ...llm.values import fields_of
 from .admission import Admitted, Demand
 from .ledger_id import LedgerId
 

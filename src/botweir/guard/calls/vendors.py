@@ -2,11 +2,11 @@
 
 import time
 
-from ..budget.refusal import Refused
-from ..caller import Caller
-from ..common.text import Text
-from ..llm.failures import Failure
-from .core import Core
+from ...budget.refusal import Refused
+from ...caller import Caller
+from ...common.text import Text
+from ...llm.failures import Failure
+from ..core import Core
 
 # A model that has not been tried for this long is no longer in use.
 _FORGOTTEN_SECONDS = 24 * 3600

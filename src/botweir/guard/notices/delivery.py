@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..caller import Caller
-from ..common.problems import log
-from ..common.text import Text
-from ..host import Tell
+from ...caller import Caller
+from ...common.problems import log
+from ...common.text import Text
+from ...host import Tell
+from ..chat.sending import Sending
+from ..core import Core
 from . import wording
-from .core import Core
 from .outbox import Outbox
-from .sending import Sending
 
 _LINES_A_MESSAGE = 20
 # Few tries: a send that timed out may have arrived, and QQ dislikes messages to strangers.

@@ -15,12 +15,12 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..caller import Caller, plain_plugin
-from ..common.text import Text
-from ..host import AFTERLIFE_SECONDS
-from ..llm.request import Request
-from ..llm.values import fields_of
-from .core import Core
+from ...caller import Caller, plain_plugin
+from ...common.text import Text
+from ...host import AFTERLIFE_SECONDS
+from ...llm.request import Request
+from ...llm.values import fields_of
+from ..core import Core
 from .message import Message
 from .messages import Messages
 

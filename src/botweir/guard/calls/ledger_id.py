@@ -3,8 +3,8 @@
 import secrets
 from collections.abc import Sequence
 
-from ..budget.periods import FOREVER_MS
-from ..store.base import Store, Value
+from ...budget.periods import FOREVER_MS
+from ...store.base import Store, Value
 
 LEDGER_HEADER = "X-Botweir-Ledger"
 

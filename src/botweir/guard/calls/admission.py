@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from copy import copy
 from typing import NamedTuple, Protocol
 
-from ..budget.margins import MOST_EASE
-from ..budget.meters import Claim, Level, Meter
-from ..budget.refusal import Reason, Refused
-from ..budget.verdict import Budget, Reading, claims, read, strictest
-from ..caller import Caller
-from ..common.text import BotweirError, Text
-from ..common.units import Unit
-from ..llm.size import Size
-from ..llm.usage import Usage
-from ..settings.model import Settings
-from ..settings.parse import Mistake, SettingsError
-from .core import Core
+from ...budget.margins import MOST_EASE
+from ...budget.meters import Claim, Level, Meter
+from ...budget.refusal import Reason, Refused
+from ...budget.verdict import Budget, Reading, claims, read, strictest
+from ...caller import Caller
+from ...common.text import BotweirError, Text
+from ...common.units import Unit
+from ...llm.size import Size
+from ...llm.usage import Usage
+from ...settings.model import Settings
+from ...settings.parse import Mistake, SettingsError
+from ..core import Core
+from ..pacing import Pacing
 from .margins import Margins
-from .pacing import Pacing
 from .queues import Place, Queues, Waiter
 from .refusals import Refusals
 

@@ -7,21 +7,21 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..budget.amounts import PERIODS, duration
-from ..budget.meters import Call
-from ..budget.periods import DAY_MS
-from ..budget.refusal import Refused
-from ..budget.rules import PERSONAL
-from ..budget.verdict import Budget, Reading, State
-from ..caller import Caller
-from ..common.recent import Recent
-from ..common.text import Text
-from ..host import Tell
-from ..rate.commands import CommandLimit
-from ..rate.copies import Copies
-from ..rate.loops import Loops, Pause
+from ...budget.amounts import PERIODS, duration
+from ...budget.meters import Call
+from ...budget.periods import DAY_MS
+from ...budget.refusal import Refused
+from ...budget.rules import PERSONAL
+from ...budget.verdict import Budget, Reading, State
+from ...caller import Caller
+from ...common.recent import Recent
+from ...common.text import Text
+from ...host import Tell
+from ...rate.commands import CommandLimit
+from ...rate.copies import Copies
+from ...rate.loops import Loops, Pause
+from ..core import Core
 from .cooldowns import Cooldowns
-from .core import Core
 from .message import Message
 from .sending import Sending
 from .traffic import Traffic

@@ -7,12 +7,12 @@ what this process knows to be spent, and takes no hold.
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from ..budget.meters import Call, Claim, Level, Meter
-from ..budget.refusal import Reason, Refused
-from ..budget.verdict import Reading
-from ..caller import Caller
-from ..common.coroutines import finish
-from ..store.holds import fits
+from ...budget.meters import Call, Claim, Level, Meter
+from ...budget.refusal import Reason, Refused
+from ...budget.verdict import Reading
+from ...caller import Caller
+from ...common.coroutines import finish
+from ...store.holds import fits
 from .admission import Admitted
 from .metered_call import MeteredCall
 from .metering import Metering

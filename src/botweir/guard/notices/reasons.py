@@ -4,16 +4,16 @@ import json
 from functools import lru_cache
 from typing import Any
 
-from ..budget.amounts import PERIODS, figure, unit_name
-from ..budget.rows import is_unnamed
-from ..budget.rules import GROUP_RULE, MEDIA_RULE, MEMBER_RULE, PRIVATE_RULE, UNATTRIBUTED_RULE
-from ..common.text import Text
-from ..settings.budgets import MONTHLY_RULE
-from ..store.base import ActivityLine
+from ...budget.amounts import PERIODS, figure, unit_name
+from ...budget.rows import is_unnamed
+from ...budget.rules import GROUP_RULE, MEDIA_RULE, MEMBER_RULE, PRIVATE_RULE, UNATTRIBUTED_RULE
+from ...common.text import Text
+from ...settings.budgets import MONTHLY_RULE
+from ...store.base import ActivityLine
+from ..activity import OBSERVED
+from ..core import Core
+from ..histories import advice
 from . import wording
-from .activity import OBSERVED
-from .core import Core
-from .histories import advice
 
 _RULES = {
     GROUP_RULE: Text("the group's daily limit", "群每日上限"),

@@ -6,9 +6,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from ..common.atomic import replace_file
-from ..common.problems import log
-from ..common.text import Text
+from ...common.atomic import replace_file
+from ...common.problems import log
+from ...common.text import Text
 
 _MOST = 200
 _UNUSABLE = Text(

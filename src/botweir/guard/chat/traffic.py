@@ -5,12 +5,12 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-from ..caller import Caller
-from ..rate import http
-from ..rate.floods import Floods
-from ..rate.limiter import Limiter
+from ...caller import Caller
+from ...rate import http
+from ...rate.floods import Floods
+from ...rate.limiter import Limiter
+from ..core import Core
 from .cooldowns import take_all
-from .core import Core
 from .sending import Sending
 
 

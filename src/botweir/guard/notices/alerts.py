@@ -4,23 +4,23 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ..budget.amounts import figure, unit_name
-from ..budget.meters import Call, Meter
-from ..budget.periods import DAY_MS
-from ..budget.rules import GROUP_RULE, PERSONAL
-from ..budget.verdict import Reading
-from ..caller import Caller
-from ..common.problems import log
-from ..common.recent import Recent
-from ..common.text import Text
-from ..store.base import Totals
+from ...budget.amounts import figure, unit_name
+from ...budget.meters import Call, Meter
+from ...budget.periods import DAY_MS
+from ...budget.rules import GROUP_RULE, PERSONAL
+from ...budget.verdict import Reading
+from ...caller import Caller
+from ...common.problems import log
+from ...common.recent import Recent
+from ...common.text import Text
+from ...store.base import Totals
+from ..chat.sending import Sending
+from ..core import Core
+from ..forecast import forecast
+from ..histories import advice
 from . import wording
-from .core import Core
 from .delivery import Delivery
-from .forecast import forecast
-from .histories import advice
 from .outbox import Outbox
-from .sending import Sending
 
 _NAMED = 5
 _STATES = ("normal", "fallback", "stopped")

@@ -1,0 +1,1 @@
+"""The path of a model call: admission, its holds, and its line in the ledger."""
