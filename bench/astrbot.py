@@ -18,6 +18,7 @@ from pathlib import Path
 
 from bench.ledger import FIRST_GROUP, fill
 from bench.report import table
+from botweir import Weir
 from tests.support.astrbot import BOTWEIR, PLATFORM_ID, PLUGIN, PROBE, Rig
 
 PAST_CALLS, SECONDS, GROUPS, FIRST_MEMBER = 1_000_000, 45, 5, 10_001
@@ -138,6 +139,8 @@ async def main():
         async def fill_and_start():
             # Within the two days that detail is kept, so that every call stays a row.
             await asyncio.to_thread(fill, data_dir, PAST_CALLS, days=1, day_start=0)
+            async with Weir(TEN_BUDGETS, data_dir) as weir:
+                await weir.pricing.keep_up()  # or the first start's pricing would be timed as replies
             await with_past.start(stack)
 
         async with asyncio.TaskGroup() as starts:

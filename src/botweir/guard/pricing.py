@@ -19,6 +19,7 @@ from .core import Core
 _TURN_KEY, _CURRENCY_KEY, _VERSION_KEY = "repricing", "currency", "priced-by"
 _GUESSED_PROBLEM = "guessed/"
 _TURN_MS = 20_000
+_LOTS_A_BATCH = 500  # a reply waits behind one batch, and a busy hour has many lots
 
 _GUESSED = Text(
     "Nobody has priced the model {model!r}, so its calls are charged at a high guess. Add a row to prices "
@@ -94,8 +95,13 @@ class Pricing:
         tariffs = {each: core.tariff(each.model, each.seller) for each in priced}
         stale = [each for each, tariff in tariffs.items() if each.tariff != tariff.stamp]
         async for _, lots in self._stretches(start, end, stale):
-            pairs = (repriced(lot, tariffs[Priced(lot.model, lot.seller, lot.tariff)]) for lot in lots)
-            await self._book(f"repriced/{secrets.token_hex(8)}", [part for pair in pairs for part in pair])
+            for first in range(0, len(lots), _LOTS_A_BATCH):
+                corrections = [
+                    part
+                    for lot in lots[first : first + _LOTS_A_BATCH]
+                    for part in repriced(lot, tariffs[Priced(lot.model, lot.seller, lot.tariff)])
+                ]
+                await self._book(f"repriced/{secrets.token_hex(8)}", corrections)
         await self._take_turn(0)  # gives it up, and makes sure that the store took everything
         await self._ask_for_guessed(start, end)
 
