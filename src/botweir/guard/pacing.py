@@ -10,7 +10,7 @@ from ..budget.rules import PERSONAL
 from ..budget.verdict import Budget
 from ..caller import Caller
 from ..common.recent import Recent
-from ..store.base import Value
+from ..store.base import Value, recall
 from .core import Core
 
 _REMEMBERED = 20_000
@@ -79,7 +79,7 @@ class Pacing:
 
     async def _plan(self, key: str, budget: Budget, step: Step, left: int, in_step: int) -> Plan:
         store = self._core.store
-        stored = await store.update([key], lambda values, _: (None, values[0]))
+        stored = await recall(store, key)
         if stored is None:
             plan = Plan.first(step, left, in_step)
         elif (plan := _read(stored)).step.start < step.start:

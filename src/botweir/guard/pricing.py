@@ -13,7 +13,7 @@ from ..budget.prices.corrections import converted, exchange_rate, repriced
 from ..budget.prices.tariffs import Stamp
 from ..budget.verdict import Reading
 from ..common.text import BotweirError, Text
-from ..store.base import Value
+from ..store.base import Value, recall
 from .core import Core
 
 _TURN_KEY, _CURRENCY_KEY, _VERSION_KEY = "repricing", "currency", "priced-by"
@@ -61,7 +61,7 @@ class Pricing:
 
     async def open(self) -> None:
         """Prices may have changed since the last run, and until it is repriced the ledger has the old."""
-        self._core.priced_by = await self._recall(_VERSION_KEY) or self._core.priced_by
+        self._core.priced_by = await recall(self._core.store, _VERSION_KEY) or self._core.priced_by
 
     def watch(self, call: Call, readings: Sequence[Reading]) -> None:
         if not self._has_seen_call:  # only by now is the host sure to know its sellers
@@ -119,7 +119,7 @@ class Pricing:
         """Earlier periods have no stamps to go by, so the store keeps the currency that they are in."""
         core, prices = self._core, self._core.rules.prices
         new = Stamp(prices.currency.code, f"{prices.per_dollar.normalize():f}")
-        stored = await self._recall(_CURRENCY_KEY)
+        stored = await recall(core.store, _CURRENCY_KEY)
         changes, _, text = (stored or "0 ").partition(" ")
         old = Stamp.read(text)
         if old == new:
@@ -139,9 +139,6 @@ class Pricing:
             for meter, amount in (await core.store.grants(core.clock.now())).items():
                 if meter.unit == "cost":
                     await core.store.grant(meter, round(amount * factor) - amount)
-
-    async def _recall(self, key: str) -> str | None:
-        return await self._core.store.update([key], lambda values, _: (None, values[0]))
 
     async def _keep(self, key: str, text: str) -> None:
         await self._core.store.update([key], lambda _, now: ([Value(text, now + FOREVER_MS)], None))

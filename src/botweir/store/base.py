@@ -65,6 +65,10 @@ class Totals(NamedTuple):
     def tokens(self) -> int:
         return self.input + self.cached + self.output
 
+    @classmethod
+    def of(cls, parts: Iterable["Totals"]) -> "Totals":
+        return cls(*map(sum, zip(*parts, strict=True)))
+
 
 class Retention(NamedTuple):
     """Detail older than these times may go. Hourly totals per account stay."""
@@ -185,3 +189,8 @@ class Store(Protocol):
         """Each use is a write, so give the lines of a flood together."""
 
     async def purge(self, retention: Retention) -> None: ...
+
+
+async def recall(store: Store, key: str) -> str | None:
+    """A key's value, left as it is."""
+    return await store.update([key], lambda values, _: (None, values[0]))

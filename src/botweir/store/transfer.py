@@ -81,7 +81,7 @@ async def to_sqlite(url: str, data_dir: Path) -> Totals:
                 origins = shared.execute("SELECT 'origin/' || origin FROM origins").fetchall()
                 apply(db, [("key_values", value_rows(values)), ("batches", origins)])
                 _verify(expected, _by_account(db))
-                return _add(*_by_account(db).values())
+                return Totals.of(_by_account(db).values())
     finally:
         await store.close()
 
@@ -92,7 +92,7 @@ def _batch_for(db: sqlite3.Connection, store: "RedisStore", path: Path) -> str:
     Its batches name every earlier migration of it, and the origins of any shared history that it came from.
     """
     with transaction(db):
-        name = f"migration of {_add(*_by_account(db).values()).calls} calls"
+        name = f"migration of {Totals.of(_by_account(db).values()).calls} calls"
         batch: str = schema.fact(db, name) or f"migration/{secrets.token_hex(8)}"
         sql = "SELECT id FROM batches WHERE id GLOB 'migration/*' OR id GLOB 'origin/*'"
         past = {earlier for (earlier,) in db.execute(sql)}
@@ -121,9 +121,11 @@ async def _send(db: sqlite3.Connection, store: "RedisStore", batch: str) -> Tota
             await store.share([("book", [(part, [change])])])
     await store.shared_values.put_back(read_values(db, "expires > ?", (_now(),)))
     await store.rejoin()
-    expected = {account: _add(totals, before.get(account, Totals())) for account, totals in moved.items()}
+    expected = {
+        account: Totals.of((totals, before.get(account, Totals()))) for account, totals in moved.items()
+    }
     _verify(expected, await _as_a_new_node_sees_it(store))
-    return _add(*moved.values())
+    return Totals.of(moved.values())
 
 
 async def _as_a_new_node_sees_it(store: "RedisStore") -> dict[str, Totals]:
@@ -158,10 +160,6 @@ def _verify(expected: dict[str, Totals], found: dict[str, Totals]) -> None:
         there = found.get(account, Totals())
         if there != totals and (there.calls == totals.calls or any(map(int.__lt__, there, totals))):
             raise BotweirError(_MISMATCH.format(account=account))
-
-
-def _add(*totals: Totals) -> Totals:
-    return Totals(*map(sum, zip(*totals, strict=True)))
 
 
 def _now() -> int:

@@ -53,7 +53,7 @@ async def advice(weir: Weir, params: Params) -> Json:
     sums, models = await asyncio.gather(
         reports.prompts(edges[0], edges[-1], account), reports.totals("model", edges[0], edges[-1], account)
     )
-    week, spent = _Week(account, edges, sums, now - _FRESH_MS), shapes.added(models.values()).cost
+    week, spent = _Week(account, edges, sums, now - _FRESH_MS), Totals.of(models.values()).cost
     groups = [] if account else await _dearest_groups(weir, week)
     unasked = await _unasked(weir, week)
     for group in () if unasked else groups:
@@ -155,7 +155,7 @@ async def _unasked(weir: Weir, week: _Week) -> list[Advice]:
     if not lately:
         return []
     days = await weir.store.reports.series("plugin", week.edges, week.account)
-    spent = {name: shapes.added(day.get(name, Totals()) for day in days) for name in set[str]().union(*days)}
+    spent = {name: Totals.of(day.get(name, Totals()) for day in days) for name in set[str]().union(*days)}
     share = {name: min(1, tokens[name] / max(1, totals.tokens)) for name, totals in spent.items()}
     replies = round(sum(totals.cost * (1 - share[name]) for name, totals in spent.items()))
     if sum(totals.calls for totals in spent.values()) - calls.total() < _LEAST_CALLS:

@@ -40,7 +40,7 @@ async def breakdown(weir: Weir, params: Params) -> Json:
     sums, models = await asyncio.gather(
         reports.prompts(edges[0], edges[-1], account), reports.totals("model", edges[0], edges[-1], account)
     )
-    total, added = shapes.added(models.values()), Counter[tuple[str, str]]()
+    total, added = Totals.of(models.values()), Counter[tuple[str, str]]()
     for each in sums:
         if each.kind in PARTS and each.plugin:
             added[each.kind, each.plugin] += each.input

@@ -37,10 +37,10 @@ async def history(weir: Weir, params: Params, *, top: int = 10) -> Json:
     )
     parts = {name for bar in bars for name in bar}
     splits = {
-        by: {name: shapes.added(bar[name] for bar in bars if name in bar) for name in parts},
+        by: {name: Totals.of(bar[name] for bar in bars if name in bar) for name in parts},
         **dict(zip(others, other_totals, strict=True)),
     }
-    total = shapes.added(splits[by].values())
+    total = Totals.of(splits[by].values())
     return {
         "step": step,
         "total_tokens": total.tokens,
@@ -49,7 +49,7 @@ async def history(weir: Weir, params: Params, *, top: int = 10) -> Json:
             {
                 "start": start,
                 "end": end,
-                **shapes.full_spend(shapes.added(bar.values())),
+                **shapes.full_spend(Totals.of(bar.values())),
                 "parts": _split(bar, unit),
             }
             for (start, end), bar in zip(pairwise(edges), bars, strict=True)

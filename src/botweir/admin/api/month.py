@@ -6,6 +6,7 @@ from ...budget.pacing import step_budget
 from ...budget.verdict import Budget, Reading
 from ...guard.forecast import forecast, lasting_pools, month_in_money
 from ...guard.slowed import slowed
+from ...store.base import Totals
 from ...weir import Weir
 from . import shapes
 from .names import group_names
@@ -40,7 +41,7 @@ async def _days(weir: Weir, start: int, end: int, now: int) -> list[Json]:
     calendar, edges = weir.rules.calendar.copy(), [start]
     while edges[-1] <= now:
         edges.append(min(end, calendar.window("day", edges[-1]).end))
-    costs = [shapes.added(bar.values()).cost for bar in await weir.store.reports.series("purpose", edges)]
+    costs = [Totals.of(bar.values()).cost for bar in await weir.store.reports.series("purpose", edges)]
     return [
         {"start": edges[day], "end": edges[day + 1], "cost": shapes.money(cost), "total": shapes.money(total)}
         for day, (cost, total) in enumerate(zip(costs, accumulate(costs), strict=True))

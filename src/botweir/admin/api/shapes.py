@@ -43,10 +43,6 @@ def money(nanos: int) -> str:
     return f"{whole}.{str(part).zfill(9)}".rstrip("0") if part else str(whole)
 
 
-def added(totals: Iterable[Totals]) -> Totals:
-    return Totals(*map(sum, zip(*totals, strict=True)))
-
-
 def spend(totals: Totals) -> Json:
     return {
         "used_tokens": totals.tokens,

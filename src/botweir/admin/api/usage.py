@@ -73,7 +73,7 @@ async def usage(weir: Weir, params: Params) -> Json:
             async for account in shapes.in_turns(chosen)
         ]
 
-    total, unknown = shapes.added(totals.values()), totals.get(UNATTRIBUTED, NO_SPEND).calls
+    total, unknown = Totals.of(totals.values()), totals.get(UNATTRIBUTED, NO_SPEND).calls
     return {
         "now": now,
         "window_start": today.start,

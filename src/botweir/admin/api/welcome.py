@@ -12,7 +12,7 @@ from ...llm.usage import Usage
 from ...settings.describe import describe
 from ...settings.model import Settings
 from ...settings.parse import SettingsError, parse
-from ...store.base import Value
+from ...store.base import Totals, Value
 from ...weir import Weir
 from . import shapes
 from .params import Params
@@ -105,7 +105,7 @@ def _trial(settings: Settings, params: Params) -> Settings:
 
 async def _mean_reply(weir: Weir, start: int, now: int) -> _Reply:
     spend = await weir.store.reports.totals("purpose", start, now + 1)
-    replies = shapes.added(spend.pop(name, shapes.NO_SPEND) for name in (Purpose.CHAT, Purpose.IMPORTED))
+    replies = Totals.of(spend.pop(name, shapes.NO_SPEND) for name in (Purpose.CHAT, Purpose.IMPORTED))
     span, prompt = await weir.store.reports.span(), replies.input + replies.cached
     if replies.calls < _FEWEST_REPLIES or not (span and prompt):
         return _Reply()

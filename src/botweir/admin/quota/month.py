@@ -37,7 +37,7 @@ async def month(weir: Weir, caller: Caller, arguments: Arguments) -> Text:
     reports, whole = weir.store.reports, await month_in_money(weir)
     window = whole.budget.meter.start, whole.budget.meter.end
     accounts, plugins = await reports.totals("account", *window), await reports.totals("plugin", *window)
-    total = Totals(*map(sum, zip(*accounts.values(), strict=True)))
+    total = Totals.of(accounts.values())
     lines = [_SPENT.format(spend=wording.spend(weir, total), calls=total.calls)]
     pools = await lasting_pools(weir)
     for pool in pools:

@@ -49,7 +49,6 @@ _NOT_THE_MONEY = Text(
 )
 _EVERYWHERE = Text("All chats", "所有会话")
 _POOL = Text("Shared by {ids}", "{ids} 共用")
-_PERSON = Text("{account}, {person}", "{account}，{person}")
 _SUMMARY = Text(
     "LLM spend on {day}: {spend}; calls: {calls:,}", "{day} 的 LLM 用量：{spend}，共 {calls:,} 次调用"
 )
@@ -186,7 +185,7 @@ class Alerts:
         else:
             who = wording.account_name(core, "")
         if budget.scope in PERSONAL:
-            who = _PERSON.format(account=who, person=wording.named(call.user, call.nickname))
+            who = wording.PERSON.format(account=who, person=wording.named(call.user, call.nickname))
         return who
 
     def _alert(self, call: Call | Caller, reading: Reading) -> Text:
@@ -217,7 +216,7 @@ class Alerts:
             return
         accounts = await core.store.reports.totals("account", start, today)
         if accounts:
-            total = Totals(*map(sum, zip(*accounts.values(), strict=True)))
+            total = Totals.of(accounts.values())
             head = _SUMMARY.format(day=day, spend=wording.spend(core, total), calls=total.calls)
             self._post(wording.lines([head, *await wording.top_accounts(core, accounts)]))
 

@@ -129,9 +129,7 @@ def explain(core: Core, note: ActivityLine, *, for_bot_admin: bool = True, is_li
     until = _UNTIL.format(time=f"{calendar.local(note.until):%Y-%m-%d %H:%M:%S}") if note.until else ""
     explained = _EXPLAINED.format(
         time=calendar.show(note.at),
-        who=Text("{account}, {user}", "{account}，{user}").format(account=account, user=note.user)
-        if note.user
-        else account,
+        who=wording.PERSON.format(account=account, person=note.user) if note.user else account,
         times=f" ×{note.times}" if note.times > 1 else "",
         reason=reason(core, note) if is_shown else _ELSEWHERE,
         until=_LIFTED if is_lifted else until,

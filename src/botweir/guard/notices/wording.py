@@ -23,6 +23,7 @@ _ACCOUNTS = {
     UNATTRIBUTED: Text("Unattributed calls", "未归属调用"),
 }
 PLUGIN = Text("One plugin", "单个插件")  # the budget's label names it
+PERSON = Text("{account}, {person}", "{account}，{person}")
 _GROUP = Text("Group {name}", "群 {name}")
 _LEVEL = Text("{period} {used}/{limit} {unit}{label}{state}", "{period} {used}/{limit} {unit}{label}{state}")
 _USED_UP = Text("the allowance for {period}{label} is used up", "{period}额度{label}已用完")

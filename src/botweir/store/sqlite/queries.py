@@ -138,4 +138,4 @@ def _parted(joined: str | None) -> Any:
 
 def _add(bar: dict[str, Totals], more: Mapping[str, Totals]) -> None:
     for name, totals in more.items():
-        bar[name] = Totals._make(map(sum, zip(bar.get(name, Totals()), totals, strict=True)))
+        bar[name] = Totals.of((bar.get(name, Totals()), totals))
