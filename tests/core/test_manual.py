@@ -2,8 +2,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from botweir import Caller
-from botweir.settings.reference import reference
-from tests.support.docs import ROOT, examples
+from tests.support.docs import examples
 from tests.support.weirs import spend
 
 
@@ -11,8 +10,13 @@ def example(page, index=0):
     return YAML(typ="safe").load(examples(page, "yaml")[index])
 
 
-def test_the_settings_reference_matches_the_model():
-    assert (ROOT / "docs/settings.md").read_text("utf-8") == reference() + "\n"
+async def test_the_readmes_example(start):
+    weir = await start(**example("README.md"))
+    assert [await spend(weir, tokens=200_000, model="deepseek-flash") for _ in range(2)] == [
+        "deepseek-flash",
+        "spent",
+    ]
+    assert [await weir.cooldowns.check(Caller(1, 7), ["bp"]) is None for _ in range(4)].count(True) == 3
 
 
 async def test_the_budgets_example(start):

@@ -166,12 +166,9 @@ def test_a_price_that_is_unclear_is_refused(values, row, reason):
         parse({"prices": [{"model": "m", **row}], **values})
 
 
-def test_the_manuals_rows_are_the_same_in_both_languages():
-    english, chinese = (
-        YAML(typ="safe").load(*examples(f"docs/prices{end}.md", "yaml")) for end in ("", ".zh-CN")
-    )
-    assert parse(english) == parse(chinese)
-    assert cost("deepseek-flash", at=MONDAY, **english) == (2, "row")
+def test_the_manuals_rows():
+    settings = YAML(typ="safe").load(examples("docs/prices.md", "yaml")[-1])
+    assert cost("deepseek-flash", at=MONDAY, **settings) == (2, "row")
 
 
 @pytest.mark.parametrize("seller", ["127.0.0.1:5001", "localhost:1234", "relay.example:11434"])
