@@ -10,7 +10,7 @@ def demo(
         int, Option(metavar="N", show_default=False, help="The port. 端口。 [default: any free one]")
     ] = 0,
     once: Annotated[
-        bool, Option("--once", help="End after the story, with no dashboard. 演示完即退出，不保留控制台。")
+        bool, Option("--once", help="End after the story, with no dashboard. 演示完即退出，不保留仪表盘。")
     ] = False,
 ) -> None:
     """See it work on a simulated QQ group and LLM; no account needed. 模拟演示，无需任何账号。"""

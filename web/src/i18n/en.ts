@@ -133,10 +133,9 @@ export const en = {
   stepMissing: "To do",
   noSpendYet: "No group has spent anything today",
   nextSteps: words({
-    astrbot: "Mention the bot in a group, and the group will appear here within seconds.",
     gateway: "Once the gateway is set up, mention the bot in a group, and the group will appear here.",
   }),
-  nextStep: "Wrap your model calls in botweir’s meter, then talk to the bot in a group.",
+  nextStep: "Mention the bot in a group, and the group will appear here within seconds.",
   reviewLimits: "Review the limits",
 
   noLimit: "No limit",

@@ -127,10 +127,9 @@ export const zh: typeof en = {
   stepMissing: "待完成",
   noSpendYet: "今天还没有群产生用量",
   nextSteps: words({
-    astrbot: "在群里 @机器人 说句话，几秒后该群就会出现在这里。",
     gateway: "网关设置完成后，在群里 @机器人 说句话，该群就会出现在这里。",
   }),
-  nextStep: "用 botweir 的 meter 包住模型调用，然后在群里和机器人说句话。",
+  nextStep: "在群里 @机器人 说句话，几秒后该群就会出现在这里。",
   reviewLimits: "查看限额设置",
 
   noLimit: "不限",

@@ -13,7 +13,7 @@ def banner(gateway: Gateway) -> str:
         f"botweir is listening on {url}"
         + " and every address of this machine 及本机所有地址" * is_everywhere,
         "",
-        f"  Dashboard 控制台   {url}/",
+        f"  Dashboard 仪表盘   {url}/",
         f"      {gateway.site.token_hint.en}",
         f"      {gateway.site.token_hint.zh}",
         "",
@@ -26,7 +26,7 @@ def banner(gateway: Gateway) -> str:
     if access.key_required:
         lines.append(f"      KEY is the client key. KEY 即客户端密钥: {access.key_source}")
     lines += ["", "  Group budgets need these steps, which the dashboard ticks off as they are done."]
-    lines += ["  群额度需要以下几步，控制台会显示完成情况。"]
+    lines += ["  群额度需要以下几步，仪表盘会显示完成情况。"]
     for step in set_up.steps():
         lines += [f"  [{'x' if step.is_done else ' '}] {step.text.en}", f"      {step.text.zh}"]
     path = gateway.file.path.absolute()

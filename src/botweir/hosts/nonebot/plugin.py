@@ -35,10 +35,10 @@ _DRAIN_SECONDS = 10
 # `message_sent` is how some QQ clients report the bot's own messages.
 _NEVER_READ = ("meta_event", "message_sent")
 
-_DASHBOARD = Text("botweir's dashboard is at {url} . {hint}", "botweir 控制台：{url} 。{hint}")
+_DASHBOARD = Text("botweir's dashboard is at {url} . {hint}", "botweir 仪表盘：{url} 。{hint}")
 _NO_SERVER = Text(
     "botweir is on. It has no dashboard, since this driver has no HTTP server; add ~fastapi to DRIVER.",
-    "botweir 已启用。当前驱动器没有 HTTP 服务，因此没有控制台；可在 DRIVER 中加入 ~fastapi。",
+    "botweir 已启用。当前驱动器没有 HTTP 服务，因此没有仪表盘；可在 DRIVER 中加入 ~fastapi。",
 )
 
 

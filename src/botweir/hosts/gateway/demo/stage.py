@@ -32,7 +32,7 @@ _LABEL = Text(
 )
 _DASHBOARD = Text(
     "Dashboard (this link signs you in; if asked, the token is the part after #token=):",
-    "控制台（打开此链接即可登录；如需输入令牌，即 #token= 之后的部分）：",
+    "仪表盘（打开此链接即可登录；如需输入令牌，即 #token= 之后的部分）：",
 )
 _NEXT = Text(
     "Press Ctrl+C to end. To guard your own bot: botweir serve",
