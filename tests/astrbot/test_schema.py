@@ -1,13 +1,16 @@
-import re
+import json
 import tomllib
 
 import pytest
+from ruamel.yaml import YAML
 
 from botweir.hosts.astrbot.schema import files, to_form
 from botweir.settings.model import Settings
 from botweir.settings.parse import SettingsError, dump, parse
 from tests.support.astrbot import OLDEST
 from tests.support.docs import ROOT
+
+METADATA = YAML(typ="safe").load(ROOT / "metadata.yaml")
 
 
 @pytest.mark.parametrize("path", files())
@@ -16,9 +19,17 @@ def test_generated_file_matches_the_model(path):
 
 
 def test_metadata_has_the_version_of_the_package_and_the_oldest_tested_astrbot():
-    metadata = dict(re.findall(r"^(\w+): (.*)", (ROOT / "metadata.yaml").read_text("utf-8"), re.MULTILINE))
-    assert metadata["version"] == tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
-    assert metadata["astrbot_version"] == f'">={OLDEST}"', "an upper bound would switch every limit off"
+    assert (
+        METADATA["version"]
+        == tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
+    )
+    assert METADATA["astrbot_version"] == f">={OLDEST}", "an upper bound would switch every limit off"
+
+
+def test_the_market_lists_what_the_webui_shows():
+    shown = json.loads(files()[".astrbot-plugin/i18n/zh-CN.json"])["metadata"]
+    assert {key: METADATA[key] for key in shown} == shown
+    assert tuple(METADATA["support_platforms"]) == Settings().qq_platform_names
 
 
 def test_an_untouched_form_gives_the_defaults():

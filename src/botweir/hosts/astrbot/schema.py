@@ -16,13 +16,19 @@ UNUSED = frozenset({"http_limit"})  # AstrBot gives a plugin no way to limit its
 _LOCALES: dict[str, Language] = {"zh-CN": "zh", "en-US": "en"}
 _TYPES = {"switch": "bool", "message": "text", "list": "list", "section": "object", "rows": "template_list"}
 _NAME = Text("botweir: traffic and spend guard", "botweir 流量与用量守卫")
-_SUMMARY = Text(
-    "Flood and command limits, and LLM budgets per group and member that hold under bursts.",
-    "刷屏与指令限流，以及按群、按成员的 LLM 额度，并发时也不会超支。",
+_TAGLINE = Text(
+    "Type one monthly budget for all of the bot's model calls.", "填一个月预算，管住机器人的全部模型开销。"
 )
+_SUMMARY = Text(
+    "Type what a month may cost, and the money lasts the month. With no plugin edited, every paid call is "
+    "charged to its group and member, and a dashboard says where it went. Also limits floods and commands.",
+    "填一个每月预算，钱就能用到月底。不用改任何插件，每次付费调用都会记到对应的群和成员，"
+    "仪表盘告诉你钱花在了哪里。另有防刷屏和指令冷却。",
+)
+_LISTING = {"display_name": _NAME, "short_desc": _TAGLINE, "desc": _SUMMARY}
 # AstrBot saves whatever is typed, so a new row must say what it cannot do without.
 _REQUIRED = Text("{title} (required)", "{title}（必填）")
-_PAGE = Text("Dashboard", "仪表盘")
+_PAGE = Text("botweir dashboard", "botweir 仪表盘")
 
 
 def files() -> dict[str, str]:
@@ -30,7 +36,7 @@ def files() -> dict[str, str]:
     made = {"_conf_schema.json": _schema(describe())}
     for locale, language in _LOCALES.items():
         made[f".astrbot-plugin/i18n/{locale}.json"] = {
-            "metadata": {"display_name": _NAME.pick(language), "desc": _SUMMARY.pick(language)},
+            "metadata": {key: text.pick(language) for key, text in _LISTING.items()},
             "pages": {"dashboard": {"title": _PAGE.pick(language)}},
             "config": _words(describe(), language),
         }
