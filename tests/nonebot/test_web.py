@@ -9,7 +9,7 @@ from botweir.rate.http import REFUSAL_BODY
 from tests.support.gateway import ADMIN_TOKEN
 from tests.support.nonebot import TOKEN
 from tests.support.programs import launch_chromium
-from tests.support.qq import MockQQ
+from tests.support.qq import MockQQ, until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -26,6 +26,13 @@ async def test_the_api_needs_the_token_and_a_body_of_bounded_size(bot):
     assert (await bot.admin("status"))["host"] == "nonebot"
     assert bot.dashboard in bot.log()
     assert ADMIN_TOKEN not in bot.log()
+
+
+async def test_an_open_dashboard_does_not_fill_the_log(bot):
+    await bot.admin("month")
+    assert await status(bot, "/botweir/api/advice") == 401
+    await until(lambda: "/botweir/api/advice" in bot.log())
+    assert "/botweir/api/month" not in bot.log()
 
 
 async def test_pickers_offer_what_the_bot_has(bot):

@@ -1,6 +1,7 @@
 """The dashboard and the per-IP limit, on NoneBot's own server."""
 
 import hmac
+import logging
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -21,6 +22,13 @@ def mount(server: Any, weir: Weir, site: AdminSite, config: Config) -> None:
         server.add_middleware(Front, weir=weir, site=site, config=config)
     else:
         server.asgi_app = Front(server.asgi_app, weir, site, config)
+    logging.getLogger("uvicorn.access").addFilter(partial(_is_news, config.botweir_dashboard_path))
+
+
+def _is_news(dashboard: str, record: logging.LogRecord) -> bool:
+    """An open dashboard asks for its figures every few seconds, which would bury the bot's own log."""
+    line = record.getMessage()
+    return not (f' - "GET {dashboard}api/' in line and line.endswith(" 200"))
 
 
 class Front:
