@@ -30,21 +30,27 @@ calls(n, at, a, b) AS (SELECT n, :end - :span + n * :span / :calls,
     n * 2654435761 % 4294967291 * 48271 % 2147483647,
     n * 40503 % 1000003 * (n % 9973 + 1) % 999983 FROM numbers)
 INSERT INTO inbox (id, at, day_start, account, user, model, purpose, input, cached, output, cost, estimated,
-    trimmed, excerpt, nickname, group_name, checkpoint, plugin)
+    trimmed, excerpt, nickname, group_name, checkpoint, plugin, price, tariff)
 SELECT printf('%09d', n), at, at - (at - :day_start % {DAY_MS}) % {DAY_MS},
     CAST({FIRST_GROUP} + (b % 10 > 0) * (a % :groups) AS TEXT), CAST(10000 + b / 10 % 200 AS TEXT),
     CASE a / 1000 % 10 WHEN 0 THEN 'small' WHEN 1 THEN 'vision' ELSE 'main' END,
     CASE b / 2000 % 10 WHEN 0 THEN 'tool' WHEN 1 THEN 'compression' ELSE 'chat' END,
     500 + a % 900, a % 400, 50 + b % 200, 1000 * (a % 900), 0, 0, 'what is the weather', 'member', 'group', 0,
-    CASE b / 2000 % 10 WHEN 2 THEN 'memory' WHEN 3 THEN 'drawing' ELSE '' END
+    CASE b / 2000 % 10 WHEN 2 THEN 'memory' WHEN 3 THEN 'drawing' ELSE '' END, :price, :tariff
 FROM calls
 """
 
 
-def fill(data_dir, calls, days, day_start, end=None, groups=1000, member_days=32, call_days=2):
-    """Write a ledger of `calls` calls over the `days` before `end`. `day_start` is that of any budget day."""
+def fill(
+    data_dir, calls, days, day_start, end=None, groups=1000, member_days=32, call_days=2, priced=("", "")
+):
+    """Write a ledger of `calls` calls over the `days` before `end`. `day_start` is that of any budget day.
+
+    `priced` is each call's `price` and `tariff`.
+    """
     end = end or now()
     sizes = {"end": end, "span": days * DAY_MS, "calls": calls, "groups": groups, "day_start": day_start}
+    sizes["price"], sizes["tariff"] = priced
     with closing(schema.read_write(Path(data_dir, LEDGER_FILE))) as db:
         db.executescript("PRAGMA secure_delete = OFF; PRAGMA cache_size = -200000")
         kept = [("calls_before", end - call_days * DAY_MS), ("members_before", end - member_days * DAY_MS)]

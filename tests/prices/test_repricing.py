@@ -145,7 +145,7 @@ async def test_a_correction_that_was_booked_twice_is_put_right(start):
     weir = await start(**OPEN, prices=[row(10)])
     await spend(weir, tokens=MILLION)
     reports = weir.store.reports
-    lots = await reports.lots(0, FOREVER, await reports.priced(0, FOREVER))
+    lots = list(await reports.lots(0, FOREVER, await reports.priced(0, FOREVER)))
     weir.configure(OPEN | {"prices": [row(12)]})
     assert await costs(weir) == 12
     await weir.store.book("late", (), [part for lot in lots for part in repriced(lot, weir.tariff("main"))])
@@ -178,3 +178,41 @@ async def test_a_new_currency_converts_grants_once(start):
         await weir.pricing.keep_up()
         (reading,) = await weir.read(weir.rules.pools(weir.clock.now()))
         assert reading.level.granted == 10 * NANO
+
+
+async def test_progress_shows_and_the_latest_day_goes_first(start, clock, monkeypatch):
+    weir = await start(**OPEN, prices=[row(1)])
+    to_next_month(weir, clock)
+    for _ in range(3):
+        clock.advance(DAY)
+        await spend(weir, tokens=MILLION)
+    await weir.pricing.keep_up()
+    book, days, shown = weir.store.book, [], []
+
+    async def watched(batch_id, calls, corrections):
+        days.append(corrections[0].day_start)
+        shown.extend((done, total) for _, done, total in weir.progress.values())
+        return await book(batch_id, calls, corrections)
+
+    monkeypatch.setattr(weir.store, "book", watched)
+    weir.configure(OPEN | {"prices": [row(2)]})
+    assert await costs(weir) == 6 and not weir.progress
+    assert days == sorted(days, reverse=True)
+    assert [done for done, _ in shown] == [0, 1, 2] and all(done < total for done, total in shown)
+
+
+async def test_what_the_first_release_spent_today_does_not_use_up_the_first_paced_day(tmp_path):
+    with zipfile.ZipFile(ROOT / "tests/store/format_1/stored.zip") as archive:
+        archive.extractall(tmp_path)
+    folder, noon = tmp_path / "backup", (20_000 * DAY + DAY // 2) * 10**9
+    with closing(sqlite3.connect(folder / "ledger.db")) as db, db:
+        for table in ("totals", "accounts", "members"):
+            db.execute(f"UPDATE {table} SET cost = 0, unpriced = calls")
+        db.execute("DELETE FROM inbox")
+    values = OPEN | {"prices": [row(1000, model="*")], "monthly_budget": 1000}
+    async with Weir(values, folder, clock=lambda: noon) as weir:
+        await weir.admission.pacing.keep_up()
+        await weir.pricing.keep_up()
+        (pool,) = weir.rules.pools(weir.clock.now())
+        pace = await weir.admission.pacing.pace(pool, weir.clock.now())
+        assert pace.in_step > 0 and pace.spent == 0

@@ -2,8 +2,9 @@
 
 import asyncio
 import secrets
-from collections import defaultdict
+import time
 from collections.abc import AsyncIterator, Collection, Sequence
+from itertools import groupby
 
 from ..budget.lots import GUESS, Lot, Priced
 from ..budget.meters import Call
@@ -12,6 +13,7 @@ from ..budget.prices import tables
 from ..budget.prices.corrections import converted, exchange_rate, repriced
 from ..budget.prices.tariffs import Stamp
 from ..budget.verdict import Reading
+from ..common.problems import log
 from ..common.text import BotweirError, Text
 from ..store.base import Value, recall
 from .core import Core
@@ -19,8 +21,13 @@ from .core import Core
 _TURN_KEY, _CURRENCY_KEY, _VERSION_KEY = "repricing", "currency", "priced-by"
 _GUESSED_PROBLEM = "guessed/"
 _TURN_MS = 20_000
-_LOTS_A_BATCH = 500  # a reply waits behind one batch, and a busy hour has many lots
+_LOTS_A_BATCH = 200  # a reply waits behind one batch, and a busy hour has many lots
+_PROGRESS = "repricing"
+_LOG_EVERY_S = 10
 
+_REPRICING = Text("Days of past spend repriced", "已按新价格重算的天数")
+_CONVERTING = Text("Days of past spend converted to the new currency", "已换算为新货币的天数")
+_SO_FAR = Text("{work}: {done:,} of {total:,}", "{work}：{done:,} / {total:,}")
 _GUESSED = Text(
     "Nobody has priced the model {model!r}, so its calls are charged at a high guess. Add a row to prices "
     "(0 if it is free), and this month's spend is corrected.",
@@ -61,7 +68,11 @@ class Pricing:
 
     async def open(self) -> None:
         """Prices may have changed since the last run, and until it is repriced the ledger has the old."""
-        self._core.priced_by = await recall(self._core.store, _VERSION_KEY) or self._core.priced_by
+        core = self._core
+        if stored := await recall(core.store, _VERSION_KEY):
+            core.priced_by = stored
+        elif await core.store.reports.span():  # from 0.1.0, which left most calls without a price
+            core.priced_by = ""
 
     def watch(self, call: Call, readings: Sequence[Reading]) -> None:
         if not self._has_seen_call:  # only by now is the host sure to know its sellers
@@ -83,6 +94,8 @@ class Pricing:
                 core.priced_by = terms[0]
             except (_Interrupted, BotweirError):  # the store reports its own faults
                 self._done = None
+            finally:
+                core.progress.pop(_PROGRESS, None)
 
     async def _go_through(self) -> None:
         core, calendar, now = self._core, self._core.rules.calendar.copy(), self._core.clock.now()
@@ -94,7 +107,7 @@ class Pricing:
         priced = await core.store.reports.priced(start, end)
         tariffs = {each: core.tariff(each.model, each.seller) for each in priced}
         stale = [each for each, tariff in tariffs.items() if each.tariff != tariff.stamp]
-        async for _, lots in self._stretches(start, end, stale):
+        async for _, lots in self._stretches(_REPRICING, start, end, stale):
             for first in range(0, len(lots), _LOTS_A_BATCH):
                 corrections = [
                     part
@@ -129,7 +142,7 @@ class Pricing:
                 problem = _OLD_RATE.format(currency=new.currency, rate=new.per_dollar)
                 core.problems.report("usd-rate", problem, urgent=True)
             factor = exchange_rate(old, new)
-            async for hour, lots in self._stretches(0, before, None):
+            async for hour, lots in self._stretches(_CONVERTING, 0, before, None):
                 # Named by its time, so that a round which was cut short converts nothing twice.
                 corrections = [part for lot in lots for part in converted(lot, factor)]
                 await self._book(f"converted/{changes}/{hour}", corrections)
@@ -144,20 +157,26 @@ class Pricing:
         await self._core.store.update([key], lambda _, now: ([Value(text, now + FOREVER_MS)], None))
 
     async def _stretches(
-        self, start: int, end: int, only: Collection[Priced] | None
+        self, work: Text, start: int, end: int, only: Collection[Priced] | None
     ) -> AsyncIterator[tuple[int, list[Lot]]]:
-        """An hour's lots at a time, so that no call waits long behind their corrections."""
+        """An hour's lots at a time, so that no call waits long behind their corrections.
+
+        The latest day goes first, since daily budgets count nothing else.
+        """
         reports = self._core.store.reports
         span = only != [] and await reports.span()
         if not span:
             return
         first, last = max(start, span[0] - HOUR_MS), min(end - 1, span[1])
-        for day in range(first - first % DAY_MS, last + 1, DAY_MS):
-            hours = defaultdict[int, list[Lot]](list)
-            for lot in await reports.lots(max(day, start), min(day + DAY_MS, end), only):
-                hours[lot.at // HOUR_MS].append(lot)
-            for stretch in hours.items():
-                yield stretch
+        days, logged = range(first - first % DAY_MS, last + 1, DAY_MS), time.monotonic()
+        for done, day in enumerate(reversed(days)):
+            lots = await reports.lots(max(day, start), min(day + DAY_MS, end), only)
+            for hour, of_hour in groupby(lots, lambda lot: lot.at // HOUR_MS):
+                self._core.progress[_PROGRESS] = work, done, len(days)
+                if time.monotonic() > logged + _LOG_EVERY_S:
+                    logged = time.monotonic()
+                    log.info("%s", _SO_FAR.format(work=work, done=done, total=len(days)))
+                yield hour, list(of_hour)
 
     async def _book(self, batch_id: str, corrections: Sequence[Lot]) -> None:
         await self._take_turn()

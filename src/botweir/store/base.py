@@ -1,6 +1,6 @@
 """The interface that both stores implement. Times are milliseconds since the epoch."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
@@ -124,8 +124,8 @@ class Reports(Protocol):
     async def priced(self, start: int, end: int) -> list[Priced]:
         """By which tariffs the spend in [start, end) was priced."""
 
-    async def lots(self, start: int, end: int, only: Collection[Priced] | None = None) -> list[Lot]:
-        """That spend, and its single calls too. Without `only`: all that has a cost, however old."""
+    async def lots(self, start: int, end: int, only: Collection[Priced] | None = None) -> Iterator[Lot]:
+        """That spend and its single calls, hour by hour. Without `only`: all that has a cost, however old."""
 
     async def span(self) -> tuple[int, int] | None:
         """The times of the earliest and the latest spend."""

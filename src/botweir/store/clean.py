@@ -32,6 +32,10 @@ def clamp(number: int, most: int = MOST) -> int:
     return min(max(int(number), 0), most)
 
 
+def signed(number: int, most: int = MOST) -> int:
+    return number if -most <= number <= most else most if number > 0 else -most
+
+
 def clean_call(call: Call) -> Call:
     at, day, cost, counts = call.at, call.day_start, call.cost, _counts(call)
     if (
@@ -53,10 +57,14 @@ def clean_call(call: Call) -> Call:
 
 
 def clean_lot(lot: Lot) -> Lot:
-    cost, guessed = (max(-MOST_COST, min(amount, MOST_COST)) for amount in (lot.cost, lot.guessed))
+    if (
+        max(abs(lot.cost), abs(lot.guessed)) <= MOST_COST
+        and (lot.seller + lot.price + lot.tariff).isprintable()
+    ):
+        return lot
     return lot._replace(
-        cost=cost,
-        guessed=guessed,
+        cost=signed(lot.cost, MOST_COST),
+        guessed=signed(lot.guessed, MOST_COST),
         seller=clean_text(lot.seller),
         price=clean_text(lot.price),
         tariff=clean_text(lot.tariff),

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from ...budget.lots import LOT_AMOUNTS, LOT_KEY, Lot
+from ...budget.lots import LOT_AMOUNTS, Lot
 from ..base import Totals
+from ..clean import signed
 from . import activity, lots, prompts, rollups
 from .records import CALL, COLUMNS, DETAIL, Change, decode
 from .schema import ROWS_A_STATEMENT, execute, fact, insert
@@ -24,7 +25,8 @@ AMOUNTS = ", ".join(Totals._fields)
 SUMS = ", ".join(f"sum({name})" for name in Totals._fields)
 
 _FRESH = "rollup, account, user, model, purpose, plugin"
-_MAKE_FRESH = f"CREATE TEMP TABLE IF NOT EXISTS fresh ({_FRESH}, {AMOUNTS}, first, last)"
+_ZEROS = ", ".join(f"{name} DEFAULT 0" for name in Totals._fields)
+_MAKE_FRESH = f"CREATE TEMP TABLE IF NOT EXISTS fresh ({_FRESH}, {_ZEROS}, first, last)"
 _ADD = "DO UPDATE SET last = max(last, excluded.last), " + ", ".join(
     f"{name} = {name} + excluded.{name}" for name in Totals._fields
 )
@@ -131,26 +133,25 @@ def _correct(db: sqlite3.Connection, rows: Sequence[Any]) -> None:
     )
     kept = [lot[:-1] for lot in summed if lot.at >= members_before]
     apply(db, [("lots", kept)])
-    is_this = " AND ".join(f"{name} = ?" for name in LOT_KEY)
-    db.executemany(
-        f"DELETE FROM lots WHERE {is_this} AND NOT (calls OR cost)", [lot[: len(LOT_KEY)] for lot in kept]
-    )
+    if kept:
+        times = [lot[0] for lot in kept]
+        db.execute(
+            "DELETE FROM lots WHERE at BETWEEN ? AND ? AND NOT (calls OR cost)", (min(times), max(times))
+        )
     db.execute(_MAKE_FRESH)
     for in_totals in (True, False):
-        fresh = [
-            (
-                rollups.hour_of(lot.at, lot.day_start),
-                lot.account,
-                lot.user if lot.is_in("members") and lot.at >= members_before else None,
-                *(lot.model, lot.purpose, lot.plugin),
-                *Totals(cost=lot.cost, guessed=lot.guessed, unpriced=lot.unpriced),
-                *(lot.at, lot.at),
-            )
-            for lot in summed
-            if in_totals == lot.is_in("totals")
-        ]
-        insert(db, "INSERT INTO fresh", fresh)
-        _spread(db, in_totals=in_totals)
+        # An old lot and its new one make a single row, which halves what each table must add up.
+        net: dict[tuple[Any, ...], tuple[int, int, int]] = {}
+        for lot in (lot for lot in summed if in_totals == lot.is_in("totals")):
+            user = lot.user if lot.is_in("members") and lot.at >= members_before else None
+            hour = rollups.hour_of(lot.at, lot.day_start)
+            key = hour, lot.account, user, lot.model, lot.purpose, lot.plugin, lot.at
+            cost, guessed, unpriced = net.get(key, (0, 0, 0))
+            net[key] = signed(cost + lot.cost), signed(guessed + lot.guessed), unpriced + lot.unpriced
+        if net:
+            columns = f"{_FRESH}, last, cost, guessed, unpriced"
+            insert(db, f"INSERT INTO fresh ({columns})", [key + sums for key, sums in net.items()])
+            _spread(db, in_totals=in_totals)
 
 
 def _add(db: sqlite3.Connection, table: str, source: str, *key: str) -> None:

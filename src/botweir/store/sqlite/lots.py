@@ -1,10 +1,12 @@
 """Reading a ledger's spend as lots, to price it again."""
 
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+
+from pydantic_core import from_json
 
 from ...budget.lots import BAND_TOKENS, GUESS, LOT_AMOUNTS, LOT_KEY, LOT_MS, Lot, Priced
-from ...budget.periods import DAY_MS
+from ...budget.periods import DAY_MS, HOUR_MS
 from ..clean import SEPARATOR
 from . import rollups
 from .records import to_json
@@ -28,6 +30,7 @@ _OF_SUMS = dict.fromkeys(("seller", "price", "tariff", "extras"), "''") | {
     "band": "0",
 }
 _WITHIN = "at >= ?1 AND at < ?2"
+_WHOLE_SUMS = ", ".join(f"CAST(sum({name}) AS INTEGER) AS {name}" for name in LOT_AMOUNTS)
 
 
 def _select(sql_for: dict[str, str], source: str, *more: str) -> str:
@@ -62,15 +65,23 @@ def priced(db: sqlite3.Connection, start: int, end: int) -> list[Priced]:
     return [Priced(*row) for row in db.execute(sql, (start, end))]
 
 
-def read(db: sqlite3.Connection, start: int, end: int, only: Collection[Priced] | None) -> list[Lot]:
+def read(db: sqlite3.Connection, start: int, end: int, only: Collection[Priced] | None) -> Iterator[Lot]:
+    """Each hour comes as one text, and is parsed when it is reached.
+
+    A day's lots as objects would hold the event loop up, for the GIL and then for the garbage collector.
+    """
     values: list[object] = [start, end]
     source, condition = _sums("cost"), "cost"
     if only is not None:
         source, condition = _LOTS, f"model{rollups.JOIN}seller{rollups.JOIN}tariff"
         condition += " IN (SELECT value FROM json_each(?3))"
         values.append(to_json([SEPARATOR.join(each) for each in only]))
-    sql = (
-        f"SELECT {KEY}, {SUMS}, '' FROM ({source}) WHERE {condition} GROUP BY {KEY}"
+    lots = (
+        f"SELECT {KEY}, {_WHOLE_SUMS}, '' AS call_id FROM ({source}) WHERE {condition} GROUP BY {KEY}"
         f" HAVING sum(calls) OR sum(cost) UNION ALL SELECT * FROM ({_CALLS}) WHERE {condition}"
     )
-    return [Lot._make(int(v) if isinstance(v, float) else v for v in row) for row in execute(db, sql, values)]
+    sql = (
+        f"SELECT group_concat(json_array({', '.join(Lot._fields)})) FROM ({lots})"
+        f" GROUP BY at / {HOUR_MS} ORDER BY at / {HOUR_MS}"
+    )
+    return (Lot._make(row) for (hour,) in execute(db, sql, values) for row in from_json(f"[{hour}]"))

@@ -2,7 +2,7 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -114,8 +114,8 @@ class LedgerReports:
     async def priced(self, start: int, end: int) -> list[Priced]:
         return await self._read(lambda db: lots.priced(db, clamp(start), clamp(end)), [])
 
-    async def lots(self, start: int, end: int, only: Collection[Priced] | None = None) -> list[Lot]:
-        return await self._read(lambda db: lots.read(db, clamp(start), clamp(end), only), [])
+    async def lots(self, start: int, end: int, only: Collection[Priced] | None = None) -> Iterator[Lot]:
+        return await self._read(lambda db: lots.read(db, clamp(start), clamp(end), only), iter(()))
 
     async def span(self) -> tuple[int, int] | None:
         rows = await self._rows("SELECT min(first), max(last) FROM rollups WHERE tier = ?", rollups.TOP)
