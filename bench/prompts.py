@@ -10,7 +10,7 @@ from botweir.budget.meters import Call
 from botweir.guard.calls.prompts import Prompts
 from botweir.llm.parts import Prompt
 from botweir.llm.request import Request
-from botweir.llm.size import size_of_pieces, take_apart
+from botweir.llm.size import dense_in, size_with, take_apart
 from tests.breakdown.talk import OPEN, Talk, get
 
 from .report import table
@@ -49,7 +49,7 @@ async def overhead():
                     messages = conversation(str(number * changes), TURNS + 1)
                     started = time.perf_counter()
                     text, attached = take_apart((messages, rest))
-                    size_of_pieces(text.encode(), attached)
+                    size_with(len(data := text.encode()), dense_in(data), attached)
                     between = time.perf_counter()
                     prompts.describe(call, demand, Prompt(messages, rest), ())
                     apart.append(time.perf_counter() - between)

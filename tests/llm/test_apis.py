@@ -26,6 +26,10 @@ def posted(example):
     return api, Post(route, api.decode(example.data))
 
 
+def encoded(api, body):
+    return b"".join(api.encode(body))
+
+
 def reply_to(example):
     body = example.body | {"stream_options": {"include_usage": True}}
     sse = "alt=sse" in example.target or bool(example.extra_headers)
@@ -111,12 +115,12 @@ def test_a_request_names_its_model_and_can_be_moved(example):
     request = api.read(post)
     assert (request.model, request.purpose) == (example.model, example.purpose)
     assert api.write(post, request.model, None) == post
-    assert not example.is_form or api.encode(post.body) == example.data
+    assert not example.is_form or encoded(api, post.body) == example.data
 
     route, body = api.write(post, "cheap", None)
-    assert api.read(Post(route, api.decode(api.encode(body)))).model == "cheap"
-    assert request.model.encode() not in route.encode() + api.encode(body)
-    assert post == posted(example)[1]
+    assert api.read(Post(route, api.decode(encoded(api, body)))).model == "cheap"
+    assert request.model.encode() not in route.encode() + encoded(api, body)
+    assert encoded(api, post.body) == encoded(api, posted(example)[1].body)
 
 
 @each_example
@@ -169,7 +173,7 @@ def test_a_conversation_is_cut_between_turns_and_keeps_its_shape(name, turns, wr
     kept = trim(request.history, 2000).messages
     assert len(kept) % 4 == 3
     assert len(kept) < len(talk) / 2
-    sent = json.loads(api.encode(api.write(post, "main", kept).body))
+    sent = json.loads(encoded(api, api.write(post, "main", kept).body))
     assert sent == example.body | wrap(talk[-len(kept) :])
 
 
@@ -207,7 +211,7 @@ def test_a_form_keeps_its_files_when_a_field_is_taken_out():
     example = Example("/v1/images/edits", {"user": "7:8", "image": PNG, "prompt": "猫"})
     api, post = posted(example)
     del post.body["user"]
-    assert api.encode(post.body) == example._replace(body={"image": PNG, "prompt": "猫"}).data
+    assert encoded(api, post.body) == example._replace(body={"image": PNG, "prompt": "猫"}).data
 
 
 def test_a_form_of_very_many_parts_is_refused():

@@ -11,10 +11,16 @@ from pydantic_core import from_json, to_json
 from ..common.text import BotweirError, Text
 from .failures import OWN_ERROR
 from .forms import FormBody, is_form
+from .history import RawHistory
 from .reader import UsageReader
 from .request import LARGEST_COUNT, Request, last_turn
 from .usage import Usage
 from .values import Json, as_objects
+
+try:
+    from .splitting import split
+except ImportError:  # AstrBot has msgspec only if it could install our requirements
+    split = None  # type: ignore[assignment]
 
 AZURE = "(?:openai/)?deployments/[^/]+/"  # what may come before one of OpenAI's routes
 OPENAI_SDK = "x-stainless-lang"
@@ -61,11 +67,22 @@ class Api:
     default_model = ""
     reader = UsageReader
 
-    def decode(self, data: bytes) -> Json:
-        return parse_body(data)
+    @staticmethod
+    def as_turn(message: Any) -> Any:
+        """A message of this API's, in the shape of OpenAI's."""
+        return message
 
-    def encode(self, body: Json) -> bytes:
-        return to_json(body)
+    def decode(self, data: bytes) -> Json:
+        return (split is not None and split(data, self.history_field, self.as_turn)) or parse_body(data)
+
+    def encode(self, body: Json) -> list[bytes]:
+        """In pieces, so that a picture in the last message need not be copied."""
+        if not isinstance(history := body.get(self.history_field), RawHistory):
+            return [to_json(body)]
+        rest = {name: value for name, value in body.items() if value is not history}
+        opening = to_json({**rest, self.history_field: []}).removesuffix(b"]}")
+        *earlier, last = history.pieces
+        return [opening, b",".join([*earlier, b""]), last, b"]}"]
 
     def model(self, post: Post) -> str:
         # An Azure deployment's name is the operator's own, so the body's says more.
@@ -75,7 +92,7 @@ class Api:
 
     def read(self, post: Post) -> Request:
         body = post.body
-        history = typed_field(body, self.history_field, list | str) or []
+        history = typed_field(body, self.history_field, RawHistory | list | str) or []
         if isinstance(history, str):
             history = [{"role": "user", "content": history}]
         typed, has_tools = last_turn(history)
@@ -135,14 +152,14 @@ class FormApi(Api):
 
     def decode(self, data: bytes) -> Json:
         if not is_form(data):
-            return parse_body(data)
+            return super().decode(data)
         try:
             return FormBody(data)
         except ValueError:
             raise BadRequest(_NOT_A_FORM) from None
 
-    def encode(self, body: Json) -> bytes:
-        return body.encode() if isinstance(body, FormBody) else to_json(body)
+    def encode(self, body: Json) -> list[bytes]:
+        return [body.encode() if isinstance(body, FormBody) else to_json(body)]
 
 
 def parse_body(data: bytes) -> Json:

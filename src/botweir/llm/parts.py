@@ -4,9 +4,11 @@ Every API's prompt is taken to run: system prompt, tools, history, the current t
 """
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
-from .size import Size, size_of_pieces, take_apart
+from .history import Measure, RawHistory
+from .size import Size, dense_in, size_with, take_apart
 from .trim import Cut, find_cut, role_of, starts_turn
 
 PARTS = ("system", "tools", "history", "turn", "media")
@@ -23,47 +25,52 @@ _FIELDS = {
 }
 
 
+def measure(message: object) -> Measure:
+    text, attached = take_apart(message)
+    data = text.encode("utf-8", "replace")
+    role, length, dense = role_of(message), len(data), dense_in(data)
+    if not attached:
+        return role, hash(data), length, length, dense, ()
+    weight = size_with(length, dense, attached).weight
+    return role, hash((data, *attached)), weight, length, dense, tuple(attached)
+
+
 class Prompt:
     """The hashes are Python's own, so they mean nothing outside this process."""
 
     def __init__(self, history: Sequence[Any], rest: object) -> None:
         found = _sorted_out(rest, has_history=bool(history))
-        messages = [*history, *(message for listed in found["messages"] for message in listed)]
-        roles = list(map(role_of, messages))
-        lead = next((index for index, role in enumerate(roles) if role != "system"), len(roles))
+        messages, prompts = history, found["prompt"]
+        if isinstance(history, RawHistory) and not (found["messages"] or prompts):
+            measures = history.measures
+        else:
+            messages = [*history, *chain.from_iterable(found["messages"])]
+            measures = [*map(measure, messages), *(("user", *measure(each)[1:]) for each in prompts)]
+            messages += prompts
+        lead = next((index for index, each in enumerate(measures) if each[0] != "system"), len(measures))
 
         self._attached: list[tuple[str, int]] = []
-        system, tools = self._text((found["system"], messages[:lead])), self._text(found["tools"])
+        system, tools = self._text((found["system"], [*messages[:lead]])), self._text(found["tools"])
         other = self._text(found["other"])
-        self._fixed = len(system) + len(tools) + len(other)
+        fixed = system + tools + other
+        self._fixed = len(fixed)
         # From here on, messages are those after the system prompt.
-        self._messages = [*messages[lead:], *found["prompt"]]
-        self.roles = [*roles[lead:], *("user" for _ in found["prompt"])]
+        self._messages = messages[lead:]
+        columns: list[tuple[Any, ...]] = list(zip(*measures[lead:], strict=True)) or [()] * 6
+        self.roles, self.hashes, self.weights, texts, dense, attached = columns
         self.turn = self._turn_start()
-        self.hashes: list[int] = []
-        self.weights: list[int] = []
-        texts, attached_to_all = [], self._attached
-        for message in self._messages:
-            text, attached = take_apart(message)
-            texts.append(data := text.encode("utf-8", "replace"))
-            if attached:
-                attached_to_all += attached
-                self.hashes.append(hash((data, *attached)))
-                self.weights.append(size_of_pieces(data, attached).weight)
-            else:
-                self.hashes.append(hash(data))
-                self.weights.append(len(data))
 
-        self.size: Size = size_of_pieces(b"".join([system, tools, other, *texts]), attached_to_all)
+        self._attached += chain.from_iterable(filter(None, attached))
+        self.size: Size = size_with(len(fixed) + sum(texts), dense_in(fixed) + sum(dense), self._attached)
         self.system, self.tools = _blocks(system), _blocks(tools)
         self.system_weight, self.tools_weight = len(system), len(tools)
         self.parts = dict.fromkeys(PARTS, 0) | {"system": len(system), "tools": len(tools)}
         self.parts["turn"], self.parts["media"] = len(other), self.size.weight - self.size.text
         for part, span in (("history", slice(self.turn)), ("turn", slice(self.turn, None))):
-            self.parts[part] += sum(map(len, texts[span]))
+            self.parts[part] += sum(texts[span])
             if "system" in self.roles[span]:
                 pairs = zip(texts[span], self.roles[span], strict=True)
-                notes = sum(len(data) for data, role in pairs if role == "system")
+                notes = sum(length for length, role in pairs if role == "system")
                 self.parts[part] -= notes
                 self.parts["system"] += notes
 
@@ -89,7 +96,8 @@ class Prompt:
 
 def _sorted_out(rest: object, *, has_history: bool) -> dict[str, list[Any]]:
     found: dict[str, list[Any]] = {kind: [] for kind in (*_FIELDS.values(), "other")}
-    for item in rest if isinstance(rest, tuple) else (rest,):
+    for given in rest if isinstance(rest, tuple) else (rest,):
+        item = list(given) if isinstance(given, RawHistory) else given
         if isinstance(item, dict) and not item.keys().isdisjoint(_FIELDS) and "type" not in item:
             for name, value in item.items():
                 if value is not None:

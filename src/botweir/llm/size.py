@@ -5,6 +5,7 @@ estimate of tokens in English and in Chinese. A hold needs more than a fair esti
 apart the things that vendors bill differently.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pydantic import BaseModel
@@ -50,15 +51,23 @@ def estimate(weight: int) -> int:
     return (weight + 3) // 4
 
 
-def size_of_pieces(data: bytes, attached: list[tuple[str, int]]) -> Size:
-    return Size(len(data), len(data.translate(None, _LOOSE)), *_count(attached))
+def dense_in(data: bytes) -> int:
+    return len(data.translate(None, _LOOSE))
+
+
+def size_with(text: int, dense: int, attached: Sequence[tuple[str, int]]) -> Size:
+    if not attached:
+        return Size(text, dense)
+    pictures = [length for kind, length in attached if kind in IMAGE_PARTS]
+    files = [length for kind, length in attached if kind not in IMAGE_PARTS]
+    return Size(text, dense, len(pictures), sum(pictures), len(files), sum(files))
 
 
 def size_of(sent: object) -> int:
     """The weight alone, which is quicker."""
     text, attached = take_apart(sent)
     length = len(text) if text.isascii() else len(text.encode(errors="replace"))
-    return Size(length, 0, *_count(attached)).weight if attached else length
+    return size_with(length, 0, attached).weight if attached else length
 
 
 def take_apart(sent: object) -> tuple[str, list[tuple[str, int]]]:
@@ -108,9 +117,3 @@ def _encoded_length(part: dict[object, object], texts: list[str]) -> int:
         elif isinstance(item, BaseModel):
             pending.append((vars(item), False))
     return length
-
-
-def _count(attached: list[tuple[str, int]]) -> tuple[int, int, int, int]:
-    pictures = [length for kind, length in attached if kind in IMAGE_PARTS]
-    files = [length for kind, length in attached if kind not in IMAGE_PARTS]
-    return len(pictures), sum(pictures), len(files), sum(files)

@@ -5,9 +5,12 @@ So the conversation is replayed from its beginning, and cut to half the cap each
 it. A longer conversation replays the same cuts, so no state is kept.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from typing import Generic, NamedTuple, TypeVar
+from itertools import accumulate
+from typing import Any, Generic, NamedTuple, TypeVar
 
+from .history import RawHistory
 from .size import IMAGE_PARTS, estimate, size_of
 
 M = TypeVar("M")
@@ -32,11 +35,18 @@ class Cut(NamedTuple):
 
 def trim(messages: Sequence[M], cap: int, fixed: int = 0, kept_turns: int = KEPT_TURNS) -> Trimmed[M]:
     """Fit chat, Responses or Anthropic messages to `cap` tokens. `fixed` weighs tools and instructions."""
-    sizes = [size_of(message) for message in messages]
-    roles = [role_of(message) for message in messages]
+    if isinstance(messages, RawHistory):
+        roles, sizes = [each[0] for each in messages.measures], [each[2] for each in messages.measures]
+    else:
+        roles, sizes = list(map(role_of, messages)), list(map(size_of, messages))
     cut = find_cut(messages, sizes, roles, cap, fixed, kept_turns)
-    kept = [message for message, role in zip(messages[: cut.first], roles, strict=False) if role == "system"]
-    return Trimmed([*kept, *messages[cut.first :]], estimate(cut.dropped), fixed + sum(sizes) - cut.dropped)
+    pinned = [index for index, role in enumerate(roles[: cut.first]) if role == "system"]
+    kept: Any = (
+        messages.kept(pinned, cut.first)
+        if isinstance(messages, RawHistory)
+        else [*(messages[index] for index in pinned), *messages[cut.first :]]
+    )
+    return Trimmed(kept, estimate(cut.dropped), fixed + sum(sizes) - cut.dropped)
 
 
 def find_cut(
@@ -47,26 +57,29 @@ def find_cut(
     fixed: int,
     kept_turns: int = KEPT_TURNS,
 ) -> Cut:
-    pinned = fixed + sum(size for size, role in zip(sizes, roles, strict=True) if role == "system")
+    talk, starts, previous = list(sizes), [], ""  # each turn's first message
+    for index, role in enumerate(roles):
+        if role == "system":
+            fixed, talk[index] = fixed + talk[index], 0
+            continue
+        if not previous or (
+            role == "user" and (previous != "tool" or starts_turn(messages[index], previous))
+        ):
+            starts.append(index)
+        previous = role
     # Rounded up, so that a system prompt whose length wobbles does not move the cuts.
     grain = max(1, cap // 4)
-    room = cap * 4 - -(-pinned // grain) * grain
+    room = cap * 4 - -(-fixed // grain) * grain
 
-    turns: list[tuple[int, int]] = []  # each one's first message, and the weight before it
-    first = total = moved_at = 0
-    previous = ""
-    for index, (size, role) in enumerate(zip(sizes, roles, strict=True)):
-        if role == "system":
-            continue
-        if not turns or (role == "user" and (previous != "tool" or starts_turn(messages[index], previous))):
-            turns.append((index, total))
-        previous = role
-        total += size
-        if total - turns[first][1] > room:
-            while first < len(turns) - 1 - kept_turns and total - turns[first][1] > room // 2:
-                first, moved_at = first + 1, index
+    before = [0, *accumulate(talk)]  # the weight before each message
+    first = moved_at = count = 0
+    # Straight on to the next count of messages at which it has outgrown its room.
+    while starts and (count := bisect_right(before, before[starts[first]] + room, count + 1)) < len(before):
+        halved = bisect_left(starts, before[count] - room // 2, key=before.__getitem__)
+        if (turn := min(halved, bisect_left(starts, count) - 1 - kept_turns)) > first:
+            first, moved_at = turn, count - 1
 
-    return Cut(*turns[first], moved_at) if first else Cut(0, 0, 0)
+    return Cut(starts[first], before[starts[first]], moved_at) if first else Cut(0, 0, 0)
 
 
 def fit_window(messages: Sequence[M], window: int, fixed: int) -> Trimmed[M]:

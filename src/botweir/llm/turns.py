@@ -1,8 +1,9 @@
 """Other vendors' messages in the shape of OpenAI's, so that one piece of code sizes and trims them all."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from .history import RawHistory
 from .values import Json
 
 
@@ -14,8 +15,12 @@ class Turn(dict[str, Any]):
         self.original = original
 
 
-def originals(history: Sequence[Turn]) -> list[object]:
-    return [turn.original for turn in history]
+def as_turns(messages: Sequence[object], as_turn: Callable[[object], Turn]) -> Sequence[Turn]:
+    return messages if isinstance(messages, RawHistory) else list(map(as_turn, messages))
+
+
+def originals(history: Sequence[Turn]) -> Sequence[object]:
+    return history if isinstance(history, RawHistory) else [turn.original for turn in history]
 
 
 def text_part(text: object) -> Json:

@@ -1,7 +1,7 @@
 """Meters one HTTP exchange with a vendor. Whoever holds the connection only moves the bytes.
 
 async with Exchange(weir.meter_request(caller, api.read(post)), api, post) as exchange:
-    route, body = exchange.outgoing()
+    route, pieces = exchange.outgoing()
     ...  # send it
     exchange.answered(status, content_type)
     while not exchange.ended:
@@ -53,7 +53,7 @@ class Exchange:
             self.call.fail(failure_of_error(error))
         await self._settle()
 
-    def outgoing(self, *, may_change: bool = True) -> tuple[str, bytes]:
+    def outgoing(self, *, may_change: bool = True) -> tuple[str, list[bytes]]:
         """The route and the body to send: within the context cap, and for the model that was admitted."""
         call, api = self.call, self.api
         post = api.write(self._post, call.model, call.messages if call.trimmed else None)
@@ -62,7 +62,7 @@ class Exchange:
         self.hides_usage, self.goes_again, self._reader = asking is not None, False, None
         call.outcome = Outcome()
         post = asking or post
-        return post.route, self._data if self._data and post is self._post else api.encode(post.body)
+        return post.route, [self._data] if self._data and post is self._post else api.encode(post.body)
 
     def answered(self, status: int, content_type: str) -> None:
         request, self._status = self.call.request, status

@@ -246,10 +246,10 @@ class Attempt:
                     assert self._call and asked.post
                     self._exchange = Exchange(self._call, asked.found.api, asked.post, asked.data)
                     self._exchange.book, self._exchange.secure = self._settle, self._secure
-                route, data = self._exchange.outgoing(may_change=self._may_change)
+                route, pieces = self._exchange.outgoing(may_change=self._may_change)
                 self.hides_usage = self._exchange.hides_usage
-                if data is not asked.data:
-                    return self._base_path + route, data
+                if pieces[0] is not asked.data:
+                    return self._base_path + route, b"".join(pieces)
             except Exception:
                 self._stop_reading()
         return self._wire.path, None

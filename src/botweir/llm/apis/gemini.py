@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..api import Api, Post, count_field, purpose_by_output, typed_field
+from ..history import RawHistory
 from ..reader import UsageReader
 from ..request import Request, last_turn
-from ..turns import Turn, attached, originals, text_part
+from ..turns import Turn, as_turns, attached, originals, text_part
 from ..usage import Usage, parse_usage, sum_usage, usage_in
 from ..values import Json, as_object, as_objects, snake_case
 from .embeddings import EmbeddingsReader
@@ -102,10 +103,14 @@ class Generate(_Google):
     history_field = "contents"
     reader = GeminiReader
 
+    @staticmethod
+    def as_turn(message: Any) -> Turn:
+        return _turn(message)
+
     def read(self, post: Post) -> Request:
         body = post.body
-        contents = typed_field(body, "contents", list | dict) or []
-        history = list(map(_turn, contents if isinstance(contents, list) else [contents]))
+        contents = typed_field(body, "contents", RawHistory | list | dict) or []
+        history = as_turns([contents] if isinstance(contents, dict) else contents, _turn)
         config = as_object(_either(body, "generationConfig"))
         typed, has_tools = last_turn(history)
         request = Request(

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..api import Api, Post, count_field, typed_field
+from ..history import RawHistory
 from ..reader import UsageReader
 from ..request import Request, last_turn
-from ..turns import Turn, attached, originals, text_part
+from ..turns import Turn, as_turns, attached, originals, text_part
 from ..values import Json, as_object
 from .embeddings import Embeddings
 
@@ -43,8 +44,12 @@ class Chat(_Ollama):
     free_routes = "GET api/(tags|ps|version)|POST api/show"
     reader = OllamaReader
 
+    @staticmethod
+    def as_turn(message: Any) -> Turn:
+        return _turn(message)
+
     def read(self, post: Post) -> Request:
-        history = [_turn(message) for message in typed_field(post.body, "messages", list) or ()]
+        history = as_turns(typed_field(post.body, "messages", RawHistory | list) or (), _turn)
         typed, has_tools = last_turn(history)
         request = _request(self.model(post), post.body, {**post.body, "messages": None})
         return request._replace(history=history, typed=typed, purpose="tool" if has_tools else "chat")

@@ -25,7 +25,7 @@ from .tunnels import is_http, shown, socks_connector
 from .upstreams import Upstream
 
 _TIMEOUT = ClientTimeout(total=None, sock_connect=10, sock_read=600)
-_PIECE_BYTES = 1 << 18
+_WRITE_BYTES = 1 << 18
 _NOT_PASSED = (
     *("Connection", "Keep-Alive", "Transfer-Encoding", "Content-Length", "Content-Encoding", "Trailer"),
     *("Set-Cookie", "Alt-Svc", "Strict-Transport-Security", "Access-Control-Allow-Origin"),
@@ -56,12 +56,18 @@ class Body(BytesPayload):
 
     has_left = False
 
+    def __init__(self, pieces: list[bytes]) -> None:
+        super().__init__(b"")
+        self._size = sum(map(len, pieces))
+        self._pieces = [b"".join(pieces)] if self._size <= _WRITE_BYTES else pieces
+
     async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
         self.has_left = True
-        # In pieces and then forgotten, so that a large body is not kept twice while the model thinks.
-        data, self._value = memoryview(self._value)[:content_length], b""
-        for start in range(0, len(data), _PIECE_BYTES):
-            await writer.write(data[start : start + _PIECE_BYTES])
+        # Bit by bit and then forgotten, so that a large body is not kept twice while the model thinks.
+        pieces, self._pieces = self._pieces, []
+        for piece in pieces:
+            for start in range(0, len(piece), _WRITE_BYTES):
+                await writer.write(memoryview(piece)[start : start + _WRITE_BYTES])
 
 
 class Client:

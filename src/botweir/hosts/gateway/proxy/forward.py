@@ -69,14 +69,14 @@ class Forward:
 
     async def _send(self, upstream: Upstream, headers: CIMultiDict[str], query: str) -> ClientResponse:
         exchange = self._exchange
-        route, data = exchange.outgoing()
+        route, pieces = exchange.outgoing()
         url = upstream.url(route, query)
         if exchange.call.request.stream and url.scheme == "http":
             # llama.cpp hangs up after a stream without a word, and the next call would be lost on that
             # connection. Without TLS a new one costs next to nothing.
             headers["Connection"] = "close"
-        body = self._body = Body(data)
-        del data  # or a large body would be kept twice
+        body = self._body = Body(pieces)
+        del pieces  # or a large body would be kept twice
         try:
             answer = await self._client.send(upstream, self._request.method, url, headers, body)
         except Redirected:

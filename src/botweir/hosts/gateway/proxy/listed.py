@@ -40,8 +40,8 @@ class Listed(FormApi):
             return super().decode(data)
         return _Unread(data)
 
-    def encode(self, body: Json) -> bytes:
-        return body.data if isinstance(body, _Unread) else super().encode(body)
+    def encode(self, body: Json) -> list[bytes]:
+        return [body.data] if isinstance(body, _Unread) else super().encode(body)
 
     def model(self, post: Post) -> str:
         with suppress(BadRequest):

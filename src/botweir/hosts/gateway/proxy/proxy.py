@@ -21,7 +21,6 @@ from ..relay.relay import Relay
 from ..relay.traced_call import TracedCall
 from .callers import take_caller, take_user_field
 from .client import Body, Client, passed_on, read_answer
-from .decoding import decode
 from .errors import Rejection, busy, from_refusal, invalid
 from .forward import Forward
 from .listed import Listed
@@ -122,13 +121,15 @@ class Proxy:
         data = _without_caller(await share.read(request))
         url = upstream.url(route, upstream.query(request, self._access.shows_key))
         headers = upstream.headers(request, self._access.shows_key, _content_type(request))
-        answer = await self._client.send(upstream, request.method, url, headers, Body(data) if data else None)
+        answer = await self._client.send(
+            upstream, request.method, url, headers, Body([data]) if data else None
+        )
         return passed_on(answer, await read_answer(answer), upstream)
 
     async def _metered(
         self, request: web.BaseRequest, home: Upstream, target: Target, api: Api, share: Share
     ) -> web.StreamResponse:
-        post = Post(target.route, decode(api, await share.read(request)))
+        post = Post(target.route, api.decode(await share.read(request)))
         group, user = take_caller(request.headers, target.group, post.body)
         asked = api.read(post)._replace(seller=str(home.base))
         async with self._relay.trace(group, user, asked) as traced:
