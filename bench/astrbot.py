@@ -1,164 +1,141 @@
-"""What botweir adds to a message in real AstrBot.
+"""What botweir adds to a message in real AstrBot, with `monthly_budget` and ten other budgets in force.
 
-Several AstrBots run at once and take the same messages in shuffled turns. The first table is the CPU time
-of botweir's own code (see _stopwatch.py), which repeats closely. The second is the round trip beside
-bare AstrBot, which also has the wait for the ledger. The control row shows what the measuring itself
-costs; it is not taken off the other rows. The mock LLM answers at once.
+One AstrBot takes each message twice, in shuffled order: once with botweir's hooks at work, and once with
+them passing everything through (see _stopwatch.py). A figure is the median difference within such pairs,
+with half the width of its 95% confidence interval. CPU time is that of the whole process while the event
+lasts, so it has the hooks in the HTTP client, the ledger's thread, and what botweir does to the caches.
+The model takes just long enough for each call to leave a checkpoint, as every real call does.
+
+`python -m bench.astrbot 0` leaves out the calls that are stored beforehand, and so starts sooner.
 """
 
 import asyncio
 import math
 import random
 import statistics
+import sys
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import AsyncExitStack
 from pathlib import Path
 
 from bench.ledger import FIRST_GROUP, fill
 from bench.report import table
 from botweir import Weir
 from tests.support.astrbot import BOTWEIR, PLATFORM_ID, PLUGIN, PROBE, Rig
+from tests.support.llm import Answer
 
-PAST_CALLS, SECONDS, GROUPS, FIRST_MEMBER = 1_000_000, 45, 5, 10_001
-LONG_TURNS = 100
-BARE = "Bare AstrBot"
+PAST_CALLS, SECONDS, MODEL_SECONDS, TURNS = 1_000_000, 100, 0.055, 100
+GUARDED, UNGUARDED = 10_001, 10_002
 STOPWATCH = str(Path(__file__).with_name("_stopwatch.py"))
+PRELUDE = f"names = {{}}; exec(open({STOPWATCH!r}).read(), names); names['start']('{UNGUARDED}')"
 
+SHAPES = [(scope, unit) for scope in ("global", "group", "member", "user") for unit in ("tokens", "cost")]
 # Every limit is checked, and none is reached.
-ROOMY = {
+SETTINGS = {
+    "monthly_budget": 10**6,
     "daily_token_limit": "1000B",
     "user_daily_token_limit": "1000B",
-    "event_limit": {"rate": 10_000, "capacity": 10_000},
-    "send_limit": {"rate": 10_000, "capacity": 10_000},
-    "commands": [{"name": "bp", "capacity": 10_000, "refill_period": 120, "scope": "user"}],
-    "loop_breaker": {"fast_turns": 10_000, "tireless_turns": 10_000, "endless_turns": 10_000},
-}
-SHAPES = [(scope, unit) for scope in ("global", "group", "member", "user") for unit in ("tokens", "cost")]
-TEN_BUDGETS = ROOMY | {
     "budgets": [
         {"scope": scope, "unit": unit, "period": "month", "limit": "1B" if unit == "cost" else "1000B"}
         for scope, unit in SHAPES
     ],
     "prices": [{"model": "main", "input": 2, "output": 3}],
+    "event_limit": {"rate": 10_000, "capacity": 10_000},
+    "send_limit": {"rate": 10_000, "capacity": 10_000},
+    "commands": [{"name": "bp", "capacity": 10_000, "refill_period": 120, "scope": "user"}],
+    "loop_breaker": {"fast_turns": 10_000, "tireless_turns": 10_000, "endless_turns": 10_000},
 }
 
-LONG_GROUP = FIRST_GROUP + GROUPS
-LONG_HISTORY = [
+TURN = [
     {"role": "user", "content": [{"type": "text", "text": "明天天气怎么样？" * 3}] * 2},
     {"role": "assistant", "content": [{"type": "text", "text": "明天多云，午后有雨。" * 15}]},
-] * LONG_TURNS
+]
+# Each kind's text, and how many turns are stored before it if it is for the model.
+KINDS = {
+    "Chatter": ("just talking", None),
+    "Limited command": ("/bp", None),
+    "LLM reply": ("hello", 1),
+    f"Reply after {TURNS} turns": ("hello", TURNS),
+}
 
 
-class Bot:
-    """One AstrBot and its samples, in milliseconds by kind of message."""
-
-    def __init__(self, settings=None, root=None, *, hollow=False):
-        plugins = {PROBE: None} | ({BOTWEIR: settings} if settings else {})
-        prelude = f"names = {{}}; exec(open({STOPWATCH!r}).read(), names); names['start']({hollow})"
-        self.rig = Rig(plugins, root=root, prelude=prelude)
-        self.has_botweir = bool(settings)
-        self.own, self.round_trips = defaultdict(list), defaultdict(list)
-
-    async def start(self, stack):
-        await stack.enter_async_context(self.rig)
-        self._laps = stack.enter_context((self.rig.root / "laps").open())
-        for group in range(FIRST_GROUP, LONG_GROUP + 1):
-            await self.send("warm-up", group, FIRST_MEMBER, "hello", at=True)
-
-    async def set_long_history(self):
-        """Every time, or it would grow with the rounds."""
-        session = f"{PLATFORM_ID}:GroupMessage:{LONG_GROUP}"
-        [row] = self.rig.sql("SELECT conversation_id FROM conversations WHERE user_id = ?", session)
-        conversation = {"user_id": session, "cid": row["conversation_id"], "history": LONG_HISTORY}
-        assert (await self.rig.api("/api/conversation/update_history", conversation))["status"] == "ok"
-
-    async def send(self, kind, group, user, text, *, at=False):
-        qq = self.rig.qq
-        first, began = len(qq.replies), time.monotonic()
-        await qq.say(group, user, text, at=at)
-        async with asyncio.timeout(60):
-            while not (lap := self._laps.readline()):
-                await asyncio.sleep(0.002)
-        assert int(lap) or not self.has_botweir, f"botweir is not being timed:\n{self.rig.log()[-3000:]}"
-        self.own[kind].append(int(lap) / 1e6)
-        if at or text.startswith("/"):
-            [reply] = qq.replies[first:]
-            assert reply.text in ("ok", "bp done"), reply
-            self.round_trips[kind].append((reply.at - began) * 1000)
+async def store_turns(rig, turns):
+    session = f"{PLATFORM_ID}:GroupMessage:{FIRST_GROUP}"
+    for row in rig.sql("SELECT conversation_id FROM conversations WHERE user_id = ?", session):
+        conversation = {"user_id": session, "cid": row["conversation_id"], "history": TURN * turns}
+        assert (await rig.api("/api/conversation/update_history", conversation))["status"] == "ok"
 
 
-LONG_REPLY = f"LLM reply after {LONG_TURNS} turns"
-KINDS = CHATTER, COMMAND, REPLY, _ = "Chatter", "Limited command", "LLM reply", LONG_REPLY
+async def send(rig, laps, user, text, turns):
+    """Milliseconds of CPU, and until the answer."""
+    if turns:
+        await store_turns(rig, turns)
+    first, began = len(rig.qq.replies), time.monotonic()
+    await rig.qq.say(FIRST_GROUP, user, text, at=bool(turns))
+    async with asyncio.timeout(60):
+        while not (lap := laps.readline()):
+            await asyncio.sleep(0.005)
+    if not (turns or text.startswith("/")):
+        return int(lap) / 1e6, None
+    [reply] = await rig.until(lambda: rig.qq.replies[first:])
+    assert reply.text in ("ok", "bp done"), reply
+    return int(lap) / 1e6, (reply.at - began - MODEL_SECONDS * bool(turns)) * 1000
 
 
-async def measure(bots):
-    dice, deadline, rounds = random.Random(1), time.monotonic() + SECONDS, 0
-    while time.monotonic() < deadline:
-        group, user = FIRST_GROUP + rounds % GROUPS, FIRST_MEMBER
-        for bot in dice.sample(bots, len(bots)):
-            await bot.send(CHATTER, group, user, "just talking")
-            await bot.send(COMMAND, group, user, "/bp")
-            await bot.send(REPLY, group, user, "hello", at=True)
-            if rounds % 4 == 0:
-                await bot.set_long_history()
-                await bot.send(LONG_REPLY, LONG_GROUP, FIRST_MEMBER, "hello", at=True)
-        rounds += 1
-    return rounds
+async def measure(rig):
+    """For each kind of message, pairs of samples: with botweir, and without."""
+    dice, pairs, calls = random.Random(1), defaultdict(list), 0
+    with (rig.root / "laps").open() as laps:
+        await send(rig, laps, GUARDED, "hello", 1)
+        before, deadline = await calls_booked(rig), time.monotonic() + SECONDS
+        while time.monotonic() < deadline:
+            for kind, (text, turns) in KINDS.items():
+                order = dice.sample((GUARDED, UNGUARDED), 2)
+                samples = {user: await send(rig, laps, user, text, turns) for user in order}
+                pairs[kind].append((samples[GUARDED], samples[UNGUARDED]))
+                calls += bool(turns)
+    assert await calls_booked(rig) - before == calls, "one call of each pair is to be metered"
+    return pairs
 
 
-def median(samples, sign=""):
-    """With half the width of its 95% confidence interval."""
+async def calls_booked(rig):
+    newest = await rig.admin("calls", group_id=FIRST_GROUP, limit=1000)
+    return sum(call["excerpt"] == "hello" for call in newest["calls"])
+
+
+def median(samples):
     ordered = sorted(samples)
     rank = max(0, int(len(ordered) / 2 - math.sqrt(len(ordered))))
-    return f"{statistics.median(ordered):{sign}.2f} ± {(ordered[-1 - rank] - ordered[rank]) / 2:.2f}"
+    return f"{statistics.median(ordered):.2f} ± {(ordered[-1 - rank] - ordered[rank]) / 2:.2f}"
 
 
-def beside(bot, bare, kind):
-    if bot is bare:
-        return median(bare.round_trips[kind])
-    pairs = zip(bot.round_trips[kind], bare.round_trips[kind], strict=True)
-    return median([own - theirs for own, theirs in pairs], "+")
+def figures(pairs):
+    for samples in zip(*(zip(*pair, strict=True) for pair in pairs), strict=True):
+        if None in samples[0]:
+            yield from ("", "")
+        else:
+            yield f"{statistics.median(bare for _, bare in samples):.1f}"
+            yield median(guarded - bare for guarded, bare in samples)
 
 
-async def main():
-    async with AsyncExitStack() as stack:
-        stored = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        data_dir = stored / "data" / "plugin_data" / PLUGIN
+async def main(past_calls=PAST_CALLS):
+    with tempfile.TemporaryDirectory() as folder:
+        data_dir = Path(folder, "data", "plugin_data", PLUGIN)
         data_dir.mkdir(parents=True)
-        bots = {
-            BARE: Bot(),
-            "Control: the stopwatch on empty hooks": Bot(ROOMY, hollow=True),
-            "botweir, two budgets": Bot(ROOMY),
-            "botweir, ten budgets": Bot(TEN_BUDGETS),
-            f"botweir, ten budgets, {PAST_CALLS:,} calls stored": Bot(TEN_BUDGETS, stored),
-        }
-        *fresh, with_past = bots.values()
-
-        async def fill_and_start():
-            # Within the two days that detail is kept, so that every call stays a row.
-            await asyncio.to_thread(fill, data_dir, PAST_CALLS, days=1, day_start=0)
-            async with Weir(TEN_BUDGETS, data_dir) as weir:
-                await weir.pricing.keep_up()  # or the first start's pricing would be timed as replies
-            await with_past.start(stack)
-
-        async with asyncio.TaskGroup() as starts:
-            for start in (fill_and_start(), *(bot.start(stack) for bot in fresh)):
-                starts.create_task(start)
-        rounds = await measure(list(bots.values()))
+        # Within the two days that detail is kept, so that every call stays a row.
+        fill(data_dir, past_calls, days=1, day_start=0)
+        async with Weir(SETTINGS, data_dir) as weir:
+            await weir.pricing.keep_up()  # or the first start's pricing would be timed as replies
+        async with Rig({PROBE: None, BOTWEIR: SETTINGS}, root=Path(folder), prelude=PRELUDE) as rig:
+            rig.llm.script = lambda body: Answer(delay=MODEL_SECONDS)
+            pairs = await measure(rig)
     table(
-        f"CPU time of botweir's own code for a message, in ms; medians of {rounds} rounds",
-        ("", *KINDS),
-        [(name, *(median(bot.own[kind]) for kind in KINDS)) for name, bot in bots.items() if bot.has_botweir],
-    )
-    answered = (COMMAND, REPLY, LONG_REPLY)
-    table(
-        "From a message to its answer, in ms, and what each adds to the first row",
-        ("", *answered),
-        [(name, *(beside(bot, bots[BARE], kind) for kind in answered)) for name, bot in bots.items()],
+        f"AstrBot {rig.version} with {past_calls:,} calls stored: ms a message, {len(pairs['Chatter'])} pairs",
+        ("Message", "AstrBot's CPU", "Added", "Time to the answer, less the model's", "Added"),
+        [(kind, *figures(samples)) for kind, samples in pairs.items()],
     )
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    asyncio.run(main(*map(int, sys.argv[1:])))

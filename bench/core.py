@@ -1,7 +1,12 @@
-"""The core's features through the library's interface, at two sizes each, and memory under churn."""
+"""The core's features through the library's interface, at two sizes each, and memory under churn.
+
+Calls are made one at a time, so each pays for a commit of its own. `python -m bench.core pacing` prints
+only that table.
+"""
 
 import asyncio
 import gc
+import sys
 import tempfile
 import time
 import tracemalloc
@@ -102,6 +107,42 @@ async def quota_command(members):
             return await microseconds(lambda i: quota(weir, Caller(1, i, is_admin=True), ""), 50)
 
 
+async def paced_day(people):
+    """`monthly_budget` is set, and everyone calls once on one day and twice on the next, in groups of 20."""
+    now = 1_800_000_000 * 10**9  # the middle of a month
+
+    async def everyone():
+        """CPU µs a call, and the milliseconds that each call took."""
+        began, waits = time.process_time(), []
+        for person in range(people):
+            asked = time.perf_counter()
+            async with weir.meter(Caller(person // 20, person), "main", "hello") as metered:
+                metered.report(Usage(90, 0, 10))
+            waits.append((time.perf_counter() - asked) * 1000)
+        return (time.process_time() - began) / people * 1e6, waits
+
+    with tempfile.TemporaryDirectory() as folder:
+        async with Weir({"monthly_budget": 1000, "prices": PRICES}, folder, clock=lambda: now) as weir:
+            await everyone()
+            now += 24 * 3600 * 10**9
+            (first, waits), (second, more) = await everyone(), await everyone()
+    return f"{people:,}", f"{first:.0f}", f"{second:.0f}", f"{waits[0]:.1f}", f"{max(waits + more):.1f}"
+
+
+async def pacing():
+    table(
+        "Pacing, by people",
+        (
+            "People",
+            "A person's first call of the day (CPU µs)",
+            "Their second",
+            "The day's very first call (ms)",
+            "The slowest call (ms)",
+        ),
+        [await paced_day(people) for people in (1000, 10_000)],
+    )
+
+
 async def churn():
     """Python's heap after each fifth of a million events, each from a new user in a new chat."""
     row = {"name": "bp", "capacity": 1, "refill_period": 50, "unit": "milliseconds", "scope": "user"}
@@ -139,6 +180,7 @@ async def main():
         first, second = await measure(small), await measure(large)
         rows.append((name, f"{small:,}: {first:,.1f}", f"{large:,}: {second:,.1f}", f"{second / first:.1f}x"))
     table("Ten times the input (CPU µs)", ("Work", "Small", "Large", "Growth"), rows)
+    await pacing()
     table(
         "Heap over a million events from new users (MB)",
         ("200k", "400k", "600k", "800k", "1M"),
@@ -147,4 +189,4 @@ async def main():
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    asyncio.run(pacing() if "pacing" in sys.argv else main())
