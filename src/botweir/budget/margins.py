@@ -42,12 +42,6 @@ class Margin(NamedTuple):
 
     def hold(self, size: Size, allowance: int, ease: int = 0) -> Usage:
         """The most that the call should bill. Each step of `ease` halves the margins that are guesses."""
-        prompt = size.known + _text_tokens(size, self.rate) + _TEMPLATE + self.hidden
-        prompt += size.pictures * max(self.picture, IMAGE_SIZE)
-        if self.bills_encoding:
-            prompt += size.picture_bytes + size.file_bytes
-        if size.unseen or size.files:
-            prompt += max(self.added, (_ADDED + size.file_bytes // _FILE_BYTES_PER_TOKEN) >> ease)
         cap = size.max_output
         # A cap above the allowance shows that long answers are expected, but many are just set to "any".
         output = max(self.output, max(allowance, min(cap or 0, 2 * allowance)) >> ease)
@@ -56,7 +50,16 @@ class Margin(NamedTuple):
         elif cap and not self.probation:
             # Short talk keeps to a cap even where a hard question's thinking is billed on top of it.
             output = min(output, max(cap, allowance // _CAPPED_PART >> ease))
-        return Usage(prompt, 0, output * size.choices)
+        return Usage(self.most_input(size, ease), 0, output * size.choices)
+
+    def most_input(self, size: Size, ease: int = 0) -> int:
+        prompt = size.known + size.dense + (size.text - size.dense) * self.rate // 1000
+        prompt += _TEMPLATE + self.hidden + size.pictures * max(self.picture, IMAGE_SIZE)
+        if self.bills_encoding:
+            prompt += size.picture_bytes + size.file_bytes
+        if size.unseen or size.files:
+            prompt += max(self.added, (_ADDED + size.file_bytes // _FILE_BYTES_PER_TOKEN) >> ease)
+        return prompt
 
     def after(self, size: Size, usage: Usage) -> Self:
         """With one more call's bill as evidence."""
@@ -93,10 +96,6 @@ class Margin(NamedTuple):
 
     def merge(self, other: "Margin") -> "Margin":
         return Margin._make(map(max, self, other))
-
-
-def _text_tokens(size: Size, rate: int) -> int:
-    return size.dense + (size.text - size.dense) * rate // 1000
 
 
 def _peak(margin: int, seen: int) -> int:

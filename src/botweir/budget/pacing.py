@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ..caller import PRIVATE, Caller, plain_plugin
 from ..common.units import Period
 from .meters import Meter
-from .periods import DAY_MS, HOUR_MS, Calendar, Window
+from .periods import DAY_MS, HOUR_MS, Calendar
 from .verdict import Budget, Scope
 
 _STEPS: dict[Period, Period] = {"month": "day", "week": "day", "day": "hour"}
@@ -36,8 +36,9 @@ class Step(NamedTuple):
 
     @classmethod
     def of(cls, budget: Budget, calendar: Calendar, now: int) -> "Step":
-        period, whole = _STEPS[budget.period], Window(budget.meter.start, budget.meter.end)
-        start, end = Window.overlap([calendar.window(period, now), whole])
+        period, whole = _STEPS[budget.period], budget.meter
+        start, end = calendar.window(period, now)
+        start, end = max(start, whole.start), min(end, whole.end)
         later = (whole.end - end) / (DAY_MS if period == "day" else HOUR_MS)
         return cls(start, end, 1 + math.ceil(later - 0.1))  # summer time adds an hour, not a day
 
@@ -58,40 +59,30 @@ class Plan(NamedTuple):
         return cls(step, max(left, 1) / step.to_go, 1.0, before)
 
 
-class Pace(NamedTuple):
+class Pace:
     """A plan, and where the budget stands now."""
 
-    plan: Plan
-    left: int  # of the whole budget
-    in_step: int  # all that this step has spent
-
-    @property
-    def spent(self) -> int:
-        return max(0, self.in_step - self.plan.before)
-
-    @property
-    def allowance(self) -> float:
-        return max(self.left + self.spent, 1) / self.plan.step.to_go
-
-    @property
-    def even(self) -> float:
-        """Spend that was booked late, as by an import, can put the old plan out of reach."""
-        return self.plan.even if self.allowance >= 0.9 * _KEPT * self.plan.even else self.allowance
-
-    @property
-    def ceiling(self) -> int:
-        """The most that this step may spend."""
-        allowance, steps = self.allowance, self.plan.step.to_go
-        kept = (steps - 1) * min(allowance, _KEPT * self.even)
-        return max(1, round(min(allowance * steps - kept, _MOST_AHEAD * allowance)))
+    def __init__(self, plan: Plan, left: int, in_step: int) -> None:
+        """`left` is of the whole budget, and `in_step` is all that this step has spent."""
+        self.plan, steps = plan, plan.step.to_go
+        self.spent = max(0, in_step - plan.before)
+        self.allowance = allowance = max(left + self.spent, 1) / steps
+        # Spend that was booked late, as by an import, can put the old plan out of reach.
+        self._even = plan.even if allowance >= 0.9 * _KEPT * plan.even else allowance
+        kept = (steps - 1) * min(allowance, _KEPT * self._even)
+        # The most that this step may spend.
+        self.ceiling = max(1, round(min(allowance * steps - kept, _MOST_AHEAD * allowance)))
+        # Large shares mean few people. They do not come every day, so they may run ahead and leave less.
+        self._few = min(plan.part, 1)
+        self._aim = min((1 + _AHEAD_FOR_FEW * self._few) * allowance, (1 - _FOR_NEWCOMERS) * self.ceiling)
+        self._thrift = self._aim / self.spent if self.spent else _MOST_RISE
 
     @property
     def share(self) -> int:
         """Never 0, so that a first call passes."""
-        ceiling = self.ceiling
         fair = self.plan.part * self._aim * min(1, self._thrift) ** _FALL
         # Near the ceiling shares fall to nothing, so that the rest goes to those who have not spoken.
-        last = max(0, ceiling - self.spent) ** 2 / ceiling * max(1, _LAST_FOR_FEW * self._few)
+        last = max(0, self.ceiling - self.spent) ** 2 / self.ceiling * max(1, _LAST_FOR_FEW * self._few)
         return max(1, int(min(fair, last)))
 
     def next(self, step: Step) -> Plan:
@@ -100,21 +91,7 @@ class Pace(NamedTuple):
         change = thrift**_FALL if thrift < 1 else min(thrift, _MOST_RISE)
         idle = max(0, self.plan.step.to_go - step.to_go - 1)
         part = min(max(self.plan.part * change * _MOST_RISE**idle, _LEAST_PART), _MOST_PART)
-        return Plan(step, self.even, part, 0)
-
-    @property
-    def _few(self) -> float:
-        """Large shares mean few people. They do not come every day, so they may run ahead and leave less."""
-        return min(self.plan.part, 1)
-
-    @property
-    def _aim(self) -> float:
-        ahead = 1 + _AHEAD_FOR_FEW * self._few
-        return min(ahead * self.allowance, (1 - _FOR_NEWCOMERS) * self.ceiling)
-
-    @property
-    def _thrift(self) -> float:
-        return self._aim / self.spent if self.spent else _MOST_RISE
+        return Plan(step, self._even, part, 0)
 
 
 def step_budget(budget: Budget, pace: Pace) -> Budget:
@@ -132,14 +109,14 @@ def step_budget(budget: Budget, pace: Pace) -> Budget:
 def share_budget(step: Budget, caller: Caller, share: int, *, has_fallback: bool) -> Budget:
     """One member's part of a step. Work that is for no member is its plugin's, or else its chat's."""
     scope: Scope
-    meter = step.meter._replace(users=(caller.user,))
+    accounts: tuple[str, ...] = (caller.account,)
+    plugins = step.meter.plugins
     if caller.user:
         scope = "private" if caller.account == PRIVATE else "member"
-        meter = meter._replace(accounts=(caller.account,))
     elif caller.plugin:
-        scope, meter = "plugin", meter._replace(plugins=(plain_plugin(caller.plugin),))
+        scope, accounts, plugins = "plugin", step.meter.accounts, (plain_plugin(caller.plugin),)
     else:
-        scope = "group" if caller.in_group else "unattributed"
-        meter = meter._replace(accounts=(caller.account,), plugins=meter.plugins or ("",))
+        scope, plugins = "group" if caller.in_group else "unattributed", plugins or ("",)
+    meter = step.meter._replace(accounts=accounts, users=(caller.user,), plugins=plugins)
     hard = step.hard and share * (2 if has_fallback else 1)
     return step._replace(scope=scope, meter=meter, limit=share, hard=hard, pace="share")

@@ -94,8 +94,10 @@ class Rules:
             return self._tiers.of_person(caller.user, self._roles(caller))
         return self._tiers.of_group(caller.account) if scope == "group" else NO_TIER
 
-    def factor(self, caller: Caller) -> Fraction:
+    def factor(self, caller: Caller) -> Fraction | int:
         """The caller's weight among others: the higher of their own tier and their group's."""
+        if not self.settings.tiers:
+            return 1
         tiers = self.tier(caller, "user"), self.tier(caller, "group")
         return max((tier for tier in tiers if tier is not NO_TIER), default=NO_TIER).factor
 

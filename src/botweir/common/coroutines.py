@@ -1,4 +1,4 @@
-"""Two ways to wait that asyncio lacks."""
+"""Ways to run and to wait that asyncio lacks."""
 
 import asyncio
 import math
@@ -7,6 +7,16 @@ from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+
+class Tasks(set[asyncio.Task[Any]]):
+    """Work that nobody awaits, kept until it ends. The event loop alone would let it be collected."""
+
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self.add(task)
+        task.add_done_callback(self.discard)
+        return task
 
 
 def finish(steps: Coroutine[Any, Any, T]) -> T:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from math import inf
 
 from ..budget.periods import DAY_MS
+from ..common.recent import Recent
 from ..store.base import Store, Value
 
 _REMEMBERED = 10_000
@@ -14,14 +15,14 @@ class Once:
     def __init__(self, store: Store, now: Callable[[], int]) -> None:
         self._store = store
         self._now = now
-        self._until: dict[str, int] = {}  # spares the store a flood of repeats
+        self._until: Recent[str, int] = Recent(_REMEMBERED)  # spares the store a flood of repeats
 
     async def first(self, key: str, life_ms: int) -> bool:
         """True, and then False for `life_ms`."""
         now = self._now()
         # A brief mark with much more than its life left was made before the clock was set back.
         longest = life_ms + _SLACK_MS if life_ms < DAY_MS else inf
-        if 0 < self._until.get(key, 0) - now <= longest:
+        if 0 < (self._until.get(key) or 0) - now <= longest:
             return False
 
         def step(values: Sequence[str | None], at: int) -> tuple[Sequence[Value] | None, tuple[bool, int]]:
@@ -30,7 +31,5 @@ class Once:
             return None, (False, int(values[0]) - at)
 
         is_first, left = await self._store.update([f"mark/{key}"], step)
-        if len(self._until) >= _REMEMBERED:
-            self._until.clear()
-        self._until[key] = now + left
+        self._until.put(key, now + left)
         return is_first

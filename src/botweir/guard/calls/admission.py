@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from copy import copy
 from typing import NamedTuple, Protocol
 
 from ...budget.margins import MOST_EASE
@@ -72,7 +71,6 @@ class Books(Protocol):
 class Admission:
     def __init__(self, core: Core, refusals: Refusals) -> None:
         self._core = core
-        self._books: Books = core.store
         self._refusals = refusals
         self.margins = Margins(core)
         self.pacing = Pacing(core)
@@ -84,8 +82,9 @@ class Admission:
         """Take the call's holds, waiting in turn if calls in flight may use up a budget."""
         if self.closed:
             raise BotweirError(_NOT_OPEN)
-        lane = self._lane(demand)
-        outcome = await self._attempt(demand, lane, defer=bool(self.queues))
+        lane = (self.margins.of(demand.model).most_input(demand.size) // _BULKY_TOKENS).bit_length()
+        store, refusals = self._core.store, self._refusals
+        outcome = await self.judge(demand, store, refusals, lane, defer=bool(self.queues))
         if isinstance(outcome, Admitted):
             return outcome
         caller = demand.caller
@@ -98,26 +97,20 @@ class Admission:
                 limits = self._core.settings.admission
                 place = Place(outcome.budget.meter, lane)
                 if not self.queues.join(waiter, place, limits.max_waiters, limits.max_waiters_per_member):
-                    raise self._refusals.record("busy", caller, outcome)
+                    raise refusals.record("busy", caller, outcome)
                 try:
                     async with asyncio.timeout_at(deadline):
                         await waiter.turn.wait()
                 except TimeoutError:
-                    raise self._refusals.record("busy", caller, outcome) from None
+                    raise refusals.record("busy", caller, outcome) from None
                 waiter.turn.clear()
                 if self.closed:
-                    raise self._refusals.record("busy", caller, outcome)
+                    raise refusals.record("busy", caller, outcome)
                 ease = self.queues.ease(waiter, loop.time() - arrival)
-                outcome = await self._attempt(demand, lane, ease=ease)
+                outcome = await self.judge(demand, store, refusals, lane, ease=ease)
             return outcome
         finally:
             self.queues.leave(waiter)
-
-    async def judge_by(self, books: Books, refusals: Refusals, demand: Demand) -> Admitted | Reading:
-        """Apply the rule once, with no queue and by other books."""
-        judge = copy(self)
-        judge._books, judge._refusals, judge.queues = books, refusals, Queues()
-        return await judge._attempt(demand, 0)
 
     def ended(self, demand: Demand, admitted: Admitted, usage: Usage | None) -> None:
         """Every admitted call ends here, with the vendor's final report if there was one."""
@@ -137,7 +130,9 @@ class Admission:
         readings = [
             reading
             for reading in await self.readings(caller)
-            if not reading.budget.meter.purposes and (caller.plugin or not reading.budget.meter.plugins)
+            if reading.state != "normal"
+            and not reading.budget.meter.purposes
+            and (caller.plugin or not reading.budget.meter.plugins)
         ]
         deciding = _stopped_for_any_model(readings)
         moved_by = _in_fallback([reading for reading in readings if not reading.budget.meter.models])
@@ -186,67 +181,68 @@ class Admission:
         """Where a host has no providers, the fallback is another model of the same seller."""
         return (fallback and self._core.host.seller(model, fallback=True)) or demand.seller
 
-    def _hold(self, demand: Demand, model: str, ease: int = 0) -> Usage:
-        return self.margins.of(model).hold(demand.size, self._core.settings.admission.output_allowance, ease)
-
-    def _lane(self, demand: Demand) -> int:
-        return (self._hold(demand, demand.model).input // _BULKY_TOKENS).bit_length()
-
-    async def _attempt(
-        self, demand: Demand, lane: int, *, ease: int = 0, defer: bool = False
+    async def judge(
+        self,
+        demand: Demand,
+        books: Books,
+        refusals: Refusals,
+        lane: int = 0,
+        *,
+        ease: int = 0,
+        defer: bool = False,
     ) -> Admitted | Reading:
         """The admitted call, or the reading to wait on. With `defer`, overtake nobody who is waiting."""
         core, caller = self._core, demand.caller
         now, model, fallback = core.clock.now(), demand.model, False
-        known = None if self._books is core.store else self._books.levels
+        known = None if books is core.store else books.levels
         moved_by: Reading | None = None  # what moved the call, which may not cover the fallback model
         while True:
             budgets = await self.pacing.budgets(caller, now, model, demand.purpose, known)
             if not (budgets or fallback):
                 return Admitted(now, model, fallback, budgets)
-            amounts = self._amounts(demand, model, self.seller(demand, model, fallback), budgets, now, ease)
+            amounts = self._amounts(demand, model, fallback, budgets, now, ease)
             wanted = claims(budgets, amounts, fallback=fallback)
             queued = self._queued(wanted, lane) if defer else None
-            meters = [claim.meter for claim in wanted]
+            meters = list(amounts)
             if queued:
-                taken, levels = False, await self._books.levels(meters)
+                taken, levels = False, await books.levels(meters)
             else:
-                taken, levels = await self._books.hold(demand.id, wanted)
-            if taken:
+                taken, levels = await books.hold(demand.id, wanted)
+            if taken and not known:
                 self.queues.started(demand.id, meters, lane)
             if taken and not fallback:
                 return Admitted(now, model, fallback, budgets)
             readings = read(budgets, dict(zip(meters, levels, strict=True)))
             if taken:
                 if moved_by:
-                    self._refusals.note_passage(caller, moved_by, model)
+                    refusals.note_passage(caller, moved_by, model)
                 return Admitted(now, model, fallback, budgets)
 
             # The move goes first: the fallback model answers to other budgets than the main one.
             stop = _stopped_for_any_model(readings)
             if not (fallback or stop) and (moved_by := _in_fallback(readings)):
-                model, fallback = self._fallback_for(demand, moved_by), True
+                model, fallback = self._fallback_for(demand, moved_by, refusals), True
                 continue
             deciding = strictest(readings)
             if deciding and deciding.state == "stopped":
-                raise self._refusals.record("spent", caller, deciding)
+                raise refusals.record("spent", caller, deciding)
             full = (r for r in readings if not r.has_room(amounts[r.budget.meter]))
             return next(full, None) or next(r for r in readings if queued in (None, r.budget.meter))
 
     def _amounts(
-        self, demand: Demand, model: str, seller: str, budgets: Sequence[Budget], now: int, ease: int
+        self, demand: Demand, model: str, fallback: bool, budgets: Sequence[Budget], now: int, ease: int
     ) -> dict[Meter, int]:
         """What to hold. Pacing makes up for an overrun later, so its own budgets take the smallest holds."""
+        margin, allowance = self.margins.of(model), self._core.settings.admission.output_allowance
         sizes: dict[tuple[Unit, int], int] = {}
         amounts = {}
         for budget in budgets:
             unit, eased = key = budget.meter.unit, MOST_EASE if budget.pace in ("step", "share") else ease
             if key not in sizes:
-                most = self._hold(demand, model, eased)
+                most = margin.hold(demand.size, allowance, eased)
                 if unit == "cost":
-                    sizes[key] = self._core.tariff(model, seller).ceiling(
-                        Usage(*most[:3], *demand.units[3:]), now
-                    )
+                    tariff = self._core.tariff(model, self.seller(demand, model, fallback))
+                    sizes[key] = tariff.ceiling(Usage._make(most[:3] + demand.units[3:]), now)
                 else:
                     sizes[key] = most.tokens if unit == "tokens" else 1
             amounts[budget.meter] = sizes[key]
@@ -256,12 +252,10 @@ class Admission:
         bounded = (claim.meter for claim in wanted if claim.below is not None)
         return next((meter for meter in bounded if Place(meter, lane) in self.queues), None)
 
-    def _fallback_for(self, demand: Demand, moved_by: Reading) -> str:
+    def _fallback_for(self, demand: Demand, moved_by: Reading, refusals: Refusals) -> str:
         model = self.fallback_model() if demand.fallback is True else demand.fallback
         if not isinstance(model, str):
-            raise self._refusals.record(
-                "no_fallback", demand.caller, moved_by, missing=demand.fallback is True
-            )
+            raise refusals.record("no_fallback", demand.caller, moved_by, missing=demand.fallback is True)
         return model
 
 

@@ -119,7 +119,7 @@ class MeteredCall:
         metering = self._metering
         metering.entering += 1
         try:
-            while metering.owed and metering.owes():  # noqa: ASYNC110
+            while metering.owed and any(call.is_open for call in metering.owed):  # noqa: ASYNC110
                 await asyncio.sleep(0)
             admitted = await self._take_place() or await metering.admission.admit(self._demand)
         except asyncio.CancelledError:

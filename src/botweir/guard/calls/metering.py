@@ -10,7 +10,7 @@ from typing import Any
 from ...budget.meters import NOT_TALK, Call
 from ...budget.verdict import Budget, Reading
 from ...caller import UNATTRIBUTED, Caller
-from ...common.coroutines import until
+from ...common.coroutines import Tasks, until
 from ...common.recent import Recent
 from ...llm.parts import Prompt
 from ...llm.request import Request
@@ -45,7 +45,7 @@ class Metering:
         self.ledger_id = LedgerId(core.store)
         # A later request may go on from an answer that the vendor keeps, and pays for all of it as input.
         self.stored_tokens: Recent[str, int] = Recent(_STORED_ANSWERS)
-        self._announcing: set[asyncio.Task[None]] = set()
+        self._announcing = Tasks()
         self._ids = map(f"{os.urandom(8).hex()}-{{:x}}".format, itertools.count())
 
     def call(
@@ -84,9 +84,7 @@ class Metering:
         async def announce() -> None:
             self.announce(call, await self.core.read(budgets))
 
-        task = asyncio.create_task(announce())
-        self._announcing.add(task)
-        task.add_done_callback(self._announcing.discard)
+        self._announcing.start(announce())
 
     def abandon(self, task: asyncio.Task[Any], seconds: float) -> None:
         timer = asyncio.get_running_loop().call_later(seconds, task.cancel)
@@ -103,12 +101,8 @@ class Metering:
     def checkpoint(self) -> None:
         for call in list(self.open_calls.values()):  # a thread may add one
             call.checkpoint()
-        self.owes()
-
-    def owes(self) -> bool:
         for call in [call for call in self.owed if not call.is_open]:
             self.owed.remove(call)
-        return bool(self.owed)
 
     async def renew(self) -> None:
         cutoff = time.monotonic() - _FORGOTTEN_SECONDS

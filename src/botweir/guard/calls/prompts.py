@@ -1,7 +1,5 @@
 """What the ledger keeps of a call's prompt: the size of its parts, and what it could have cost less."""
 
-import json
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ...budget.meters import NOT_TALK, Call, PromptSum, Purpose
@@ -9,6 +7,7 @@ from ...llm.cache import Conversations
 from ...llm.parts import Prompt
 from ...llm.request import Addition
 from ...llm.size import estimate
+from ...store.sqlite.records import to_json
 from ..core import Core
 from ..histories import ADVISED_CAP
 from .admission import Demand
@@ -23,11 +22,9 @@ OWN_CAP = "botweir"  # named as the plugin when the context cap broke the cache
 
 _LARGE = 400  # the weight from which a plugin's addition is named
 
-_to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
-
 
 def with_sums(call: Call, sums: Sequence[PromptSum]) -> Call:
-    return call._replace(prompt=_to_json([each[:4] for each in sums])) if sums else call
+    return call._replace(prompt=to_json([each[:4] for each in sums])) if sums else call
 
 
 class Prompts:
@@ -67,16 +64,18 @@ class Prompts:
 
 
 def _parts(weights: dict[str, int], additions: Sequence[Addition], scale: float) -> Iterator[PromptSum]:
-    named: Counter[tuple[str, str]] = Counter()
+    named: dict[tuple[str, str], int] = {}
     for addition in additions:
-        named[addition.part, addition.plugin] += addition.weight
+        key = addition.part, addition.plugin
+        named[key] = named.get(key, 0) + addition.weight
     shares, left = [], dict(weights)
     for (part, plugin), weight in named.items():
         if (weight := min(weight, left[part])) >= _LARGE:
             shares.append((part, plugin, weight))
             left[part] -= weight
+    shares += [(part, "", weight) for part, weight in left.items() if weight]
     so_far = given = 0
-    for part, plugin, weight in (*shares, *((part, "", weight) for part, weight in left.items())):
+    for part, plugin, weight in shares:
         so_far += weight
         if tokens := round(so_far * scale) - given:
             given += tokens

@@ -29,7 +29,7 @@ class Standstill:
 
     def enter(self, call: MeteredCall) -> None:
         """Or raise Refused."""
-        admitted = finish(self._metering.admission.judge_by(self, self._refusals, call.demand))
+        admitted = finish(self._metering.admission.judge(call.demand, self, self._refusals))
         assert isinstance(admitted, Admitted), "there are no holds to wait for"
         call.begin(admitted)
 

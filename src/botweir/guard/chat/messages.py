@@ -14,6 +14,7 @@ from ...budget.refusal import Refused
 from ...budget.rules import PERSONAL
 from ...budget.verdict import Budget, Reading, State
 from ...caller import Caller
+from ...common.coroutines import Tasks
 from ...common.recent import Recent
 from ...common.text import Text
 from ...host import Tell
@@ -76,7 +77,7 @@ class Messages:
         self._copies = Copies()
         self._numbers = itertools.count(1)
         self._fates: Recent[int, _Fate] = Recent(_FATES)
-        self._telling: set[asyncio.Task[None]] = set()
+        self._telling = Tasks()
 
     def arrive(self, message: Message) -> Verdict:
         """Repeats, the loop breaker and the flood limit. Notices always pass, since moderation needs all."""
@@ -209,9 +210,7 @@ class Messages:
             was_moved = reading.level.used - call.amount(share.meter.unit) >= reading.limit
             caller = Caller(call.account, call.user)
             if was_moved and call.user and (tell := self._core.host.way_to_answer(caller)):
-                task = asyncio.create_task(self._say_moved(caller, share, tell))
-                self._telling.add(task)
-                task.add_done_callback(self._telling.discard)
+                self._telling.start(self._say_moved(caller, share, tell))
 
     async def _say_moved(self, caller: Caller, share: Budget, tell: Tell) -> None:
         if await self._is_news(caller, "fallback", share):

@@ -14,6 +14,7 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import NoScriptError, RedisClusterException, RedisError
 
+from ...common.coroutines import Tasks
 from ...settings.address import TLS_OPTIONS, Address
 
 DEADLINE_S = 2.0
@@ -44,7 +45,7 @@ class Server:
         self.prefix, self.name = self._address.prefix, self._address.name
         self._clients: list[Any] = []  # the first takes commands; the rest are sentinels
         self._idle: list[Any] = []  # connections kept out of the pool
-        self._closing: set[asyncio.Task[None]] = set()
+        self._closing = Tasks()
         # While these live, redis-py reuses their TLS context. Building one stalls the event loop.
         self._former_clients: list[Any] = []
 
@@ -100,9 +101,7 @@ class Server:
     def _close(self, clients: list[Any]) -> None:
         """In tasks of their own, which go on if the caller is cancelled."""
         for client in clients:
-            closing = asyncio.create_task(_close_client(client))
-            self._closing.add(closing)
-            closing.add_done_callback(self._closing.discard)
+            self._closing.start(_close_client(client))
 
     async def _send(self, command: tuple[object, ...]) -> Any:
         """Straight down a connection: the client's own path to it costs as much as the round trip."""
