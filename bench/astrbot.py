@@ -131,7 +131,7 @@ async def main(past_calls=PAST_CALLS):
             rig.llm.script = lambda body: Answer(delay=MODEL_SECONDS)
             pairs = await measure(rig)
     table(
-        f"AstrBot {rig.version} with {past_calls:,} calls stored: ms a message, {len(pairs['Chatter'])} pairs",
+        f"AstrBot {rig.version} with {past_calls:,} calls stored: ms, from {len(pairs['Chatter'])} pairs",
         ("Message", "AstrBot's CPU", "Added", "Time to the answer, less the model's", "Added"),
         [(kind, *figures(samples)) for kind, samples in pairs.items()],
     )

@@ -71,6 +71,8 @@ class Caller:
 
     def through(self, plugin: str) -> "Caller":
         """The same caller, for a call that this plugin makes."""
+        if plugin == self.plugin:
+            return self
         caller = copy(self)
         caller.plugin = plugin
         return caller

@@ -20,9 +20,13 @@ _LOOP = "asyncio.events"
 _LARGEST_JOB = 20
 
 
-def plugin_frames(plugin_of: Callable[[str], str]) -> list[tuple[str, FrameType]]:
+def plugin_frames(plugin_of: Callable[[str], str]) -> Iterator[tuple[str, FrameType]]:
     """The plugins' frames of this task or thread, innermost first. `plugin_of` is given a module's name."""
-    return [(plugin, frame) for module, frame in _frames() if (plugin := plugin_of(module))]
+    frame: FrameType | None = sys._getframe(1)
+    while frame and (module := frame.f_globals.get("__name__") or "") != _LOOP:
+        if plugin := plugin_of(module):
+            yield plugin, frame
+        frame = frame.f_back
 
 
 def only(values: Sequence[object], kind: type[T]) -> T | None:
@@ -116,10 +120,3 @@ def _fields(value: Any, is_plugin: Callable[[str], object]) -> list[Any]:
     if len(value) > _LARGEST_JOB:
         return []
     return list(value.values() if isinstance(value, dict) else value)
-
-
-def _frames() -> Iterator[tuple[str, FrameType]]:
-    frame: FrameType | None = sys._getframe(1)
-    while frame and (module := frame.f_globals.get("__name__") or "") != _LOOP:
-        yield module, frame
-        frame = frame.f_back

@@ -21,6 +21,7 @@ Hook = Callable[..., Any]
 
 # What code raises when it meets an object of another shape than it was written for.
 _MISFITS = (AttributeError, ImportError, LookupError, TypeError, ValueError)
+# Marks the original's own errors, which every hook on their way lets through.
 _THEIRS = "botweir_from_original"
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -60,7 +61,7 @@ class Wrappers:
             self._report(_CHANGED, path, loss)
             return False
         inherited = name not in vars(target)
-        wrapper = self._wrapper(original, hook, functools.partial(self.attempt, path, loss))
+        wrapper = self._wrapper(original, hook, functools.partial(self._excuse, path, loss))
         setattr(target, name, wrapper)
 
         def undo() -> None:
@@ -85,12 +86,16 @@ class Wrappers:
         try:
             yield
         except _MISFITS as error:
-            if hasattr(error, _THEIRS) or not self.is_live:
-                raise
-            if name not in self._logged:
-                self._logged.add(name)
-                log.exception("botweir failed at %s", name)
-            self._report(_FAILED, name, loss)
+            self._excuse(name, loss, error)
+
+    def _excuse(self, name: str, loss: Text, error: Exception) -> None:
+        """Tell of a hook's own error. Any other is raised again."""
+        if hasattr(error, _THEIRS) or not self.is_live:
+            raise error
+        if name not in self._logged:
+            self._logged.add(name)
+            log.error("botweir failed at %s", name, exc_info=error)
+        self._report(_FAILED, name, loss)
 
     def report_missing(self, name: str, loss: Text) -> None:
         self._report(_GONE, name, loss)
@@ -101,7 +106,7 @@ class Wrappers:
         text = _BROKEN.format(cause=cause, loss=loss, program=program)
         self._problems.report(f"{program.lower()}:{name}", text, urgent=True)
 
-    def _wrapper(self, original: Hook, hook: Hook, attempt: Callable[[], Any]) -> Hook:
+    def _wrapper(self, original: Hook, hook: Hook, excuse: Hook) -> Hook:
         run = _RUNS[_kind(hook)]
         if not _takes_all(hook):
             hook = _passing_on_the_rest(hook)
@@ -109,7 +114,7 @@ class Wrappers:
         # Not async: a call made just before an update and begun just after would pass both hooks by.
         @functools.wraps(original)
         def call(*args: Any, **kwargs: Any) -> Any:
-            return run(original, hook, attempt, args, kwargs) if self.is_live else original(*args, **kwargs)
+            return run(original, hook, excuse, args, kwargs) if self.is_live else original(*args, **kwargs)
 
         if sys.version_info >= (3, 12) and inspect.iscoroutinefunction(original):
             inspect.markcoroutinefunction(call)
@@ -163,6 +168,8 @@ def _passing_on_the_rest(hook: Hook) -> Hook:
     takes_any_name = Parameter.VAR_KEYWORD in kinds
 
     def call(original: Hook, /, *args: Any, **kwargs: Any) -> Any:
+        if len(args) <= count and (takes_any_name or names.issuperset(kwargs)):
+            return hook(original, *args, **kwargs)
         unknown = {} if takes_any_name else {key: kwargs.pop(key) for key in kwargs.keys() - names}
         rest = args[count:]
         return hook(lambda *a, **k: original(*a, *rest, **k, **unknown), *args[:count], **kwargs)
@@ -170,78 +177,82 @@ def _passing_on_the_rest(hook: Hook) -> Hook:
     return call
 
 
-@contextmanager
-def _theirs() -> Iterator[None]:
-    """Marks the original's own errors, which every hook on their way lets through."""
-    try:
-        yield
-    except _MISFITS as error:
-        setattr(error, _THEIRS, True)
-        raise
-
-
 # Each of these runs a hook. If it fails, the original's answer stands, and is asked for only once.
+# Some run for every task and every line of the log, so they do without context managers.
 
 
-def _run_plain(original: Hook, hook: Hook, attempt: Hook, args: Any, kwargs: Any) -> Any:
+def _run_plain(original: Hook, hook: Hook, excuse: Hook, args: Any, kwargs: Any) -> Any:
     answers = []
 
     def watched(*args: Any, **kwargs: Any) -> Any:
-        with _theirs():
+        try:
             answers.append(original(*args, **kwargs))
+        except _MISFITS as error:
+            setattr(error, _THEIRS, True)
+            raise
         return answers[-1]
 
-    with attempt():
+    try:
         return hook(watched, *args, **kwargs)
+    except _MISFITS as error:
+        excuse(error)
     return answers[-1] if answers else watched(*args, **kwargs)
 
 
-async def _run_coroutine(original: Hook, hook: Hook, attempt: Hook, args: Any, kwargs: Any) -> Any:
+async def _run_coroutine(original: Hook, hook: Hook, excuse: Hook, args: Any, kwargs: Any) -> Any:
     answers: list[Any] = []
     errors: list[Exception] = []
 
     async def watched(*args: Any, **kwargs: Any) -> Any:
         try:
-            with _theirs():
-                answers.append(await original(*args, **kwargs))
+            answers.append(await original(*args, **kwargs))
         except Exception as error:
+            if isinstance(error, _MISFITS):
+                setattr(error, _THEIRS, True)
             errors.append(error)
             raise
         return answers[-1]
 
-    with attempt():
+    try:
         return await hook(watched, *args, **kwargs)
+    except _MISFITS as error:
+        excuse(error)
     if errors and not answers:
         raise errors[-1]
     return answers[-1] if answers else await watched(*args, **kwargs)
 
 
-async def _run_stream(
-    original: Hook, hook: Hook, attempt: Hook, args: Any, kwargs: Any
-) -> AsyncIterator[Any]:
+async def _run_stream(original: Hook, hook: Hook, excuse: Hook, args: Any, kwargs: Any) -> AsyncIterator[Any]:
     streams: list[Any] = []  # closed here and not by the hook, so that one can outlive it
     unsent: list[Any] = []
 
     async def watched(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        with _theirs():
+        try:
             streams.append(original(*args, **kwargs))
             async for item in streams[-1]:
                 unsent[:] = [item]
                 yield item
+        except _MISFITS as error:
+            setattr(error, _THEIRS, True)
+            raise
 
     try:
-        with attempt():
+        try:
             async with aclosing(hook(watched, *args, **kwargs)) as items:
                 async for item in items:
                     unsent.clear()
                     yield item
             return
+        except _MISFITS as error:
+            excuse(error)
         for item in unsent:
             yield item
-        with _theirs():
-            streams[:] = streams or [original(*args, **kwargs)]
-            async for item in streams[-1]:
-                yield item
+        streams[:] = streams or [original(*args, **kwargs)]
+        async for item in streams[-1]:
+            yield item
+    except _MISFITS as error:
+        setattr(error, _THEIRS, True)
+        raise
     finally:
         for stream in streams:
             await stream.aclose()

@@ -21,7 +21,7 @@ _REGISTRY = "astrbot.core.star.star_handler:StarHandlerRegistry"
 _ON_REQUEST = "OnLLMRequestEvent"
 
 _UNNAMED = Text(
-    "the dashboard cannot say which plugin adds to prompts", "控制台无法显示是哪个插件加长了提示词"
+    "the dashboard cannot say which plugin adds to prompts", "仪表盘无法显示是哪个插件加长了提示词"
 )
 
 Watcher = Callable[[Sequence[Any]], Iterator[Any]]

@@ -50,6 +50,9 @@ class Trace(NamedTuple):
     is_background: bool = False  # no handler waits for it
 
 
+_OWN = Trace()
+
+
 class _Lookup(NamedTuple):
     chat: Caller | None
     task: int
@@ -99,7 +102,9 @@ class Traces:
         return self._on_stack() or _inherited() or Trace()
 
     def _start(self, original: Hook, /, *args: Any, **kwargs: Any) -> Any:
-        with _handing(self._on_stack()):
+        if (trace := self._on_stack()) is None or not (trace.plugin or turns.handed.get()):
+            return original(*args, **kwargs)  # as a rule: there is nothing new to hand on
+        with _handing(trace):
             return original(*args, **kwargs)
 
     def _start_thread(self, original: Hook, /, *args: Any, **kwargs: Any) -> Any:
@@ -121,7 +126,7 @@ class Traces:
         """None: the stack says nothing, as in a task that runs only a library's code."""
         frames, entry = _frames()
         if not frames:
-            return Trace() if entry else None
+            return _OWN if entry else None
         plugin, turn = plugin_of(frames[-1].f_globals["__name__"]), turns.current()
         if entry not in ("", _SCHEDULE):
             # One handler may work off a queue that other chats have filled.

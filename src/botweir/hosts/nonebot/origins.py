@@ -126,7 +126,7 @@ class Origins:
             return Origin()
 
     def _here(self) -> Origin:
-        found, matcher, note = stack.plugin_frames(plugin_of), starting_matcher(), _starter.get()
+        found, matcher, note = list(stack.plugin_frames(plugin_of)), starting_matcher(), _starter.get()
         starter = note.origin if note and all(map(is_, note.scene, _scene())) else None
         plugin = _plugin([name for name, _ in found], matcher, starter)
         frames = [frame for _, frame in found]
