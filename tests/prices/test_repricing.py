@@ -215,4 +215,4 @@ async def test_what_the_first_release_spent_today_does_not_use_up_the_first_pace
         await weir.pricing.keep_up()
         (pool,) = weir.rules.pools(weir.clock.now())
         pace = await weir.admission.pacing.pace(pool, weir.clock.now())
-        assert pace.in_step > 0 and pace.spent == 0
+        assert pace.plan.before > 0 and pace.spent == 0

@@ -296,6 +296,21 @@ async def test_a_standby_ledger_keeps_no_purged_excerpt(stores):
     assert await tokens(store) == 5
 
 
+async def test_calls_go_on_while_a_purge_waits_for_a_reader(stores, monkeypatch):
+    monkeypatch.setattr(schema, "LOCK_WAIT_MS", 60_000)
+    store = await stores.open()
+    await store.settle(call(5, excerpt="a-private-remark"), [])
+    with closing(schema.read_only(store.path)) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT * FROM inbox").fetchall()
+        purging = asyncio.create_task(store.purge(Retention(FOREVER, 0)))
+        for _ in range(20):
+            await store.settle(call(1), [])
+        assert store.healthy and not purging.done()
+    await purging
+    assert not [file for file in store.path.parent.iterdir() if b"a-private-remark" in file.read_bytes()]
+
+
 async def test_damage_that_only_a_report_meets_is_told(stores, monkeypatch):
     monkeypatch.setattr(schema, "_MOST_PAGES_CHECKED", 0)
     path = await ledger_with(stores, 10)

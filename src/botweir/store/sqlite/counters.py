@@ -134,7 +134,6 @@ class Counters:
         """After a correction, since a floor that is only on disk has not followed it."""
         self._writer.run(lambda ledger: ledger.floors.forget_costs())
         self._unsaved.update(counter for counter in self._all.values() if counter.meter.unit == "cost")
-        self.save()
 
     def grant(self, meter: Meter, amount: int, *, new: bool) -> None:
         if counter := self._all.get(meter):

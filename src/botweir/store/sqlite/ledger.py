@@ -132,9 +132,18 @@ class Ledger:
     def select(self, sql: str, values: Sequence[object]) -> list[Any]:
         return [row for rows in self.read(lambda db: db.execute(sql, values).fetchall()) for row in rows]
 
-    def empty_log(self) -> None:
-        """Deleted text lingers in the write-ahead log until it is cut."""
-        self.read(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall())
+    def empty_log(self) -> bool:
+        """Deleted text lingers in the write-ahead log until it is cut. False: a reader is in the way."""
+
+        def is_busy(db: sqlite3.Connection) -> bool:
+            (wait_ms,) = db.execute("PRAGMA busy_timeout").fetchone()
+            db.execute("PRAGMA busy_timeout = 0")  # every call would wait with it
+            try:
+                return bool(db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
+            finally:
+                db.execute(f"PRAGMA busy_timeout = {wait_ms}")
+
+        return not any(self.read(is_busy))
 
     def maintain(self) -> None:
         if self.fault and time.monotonic() >= self._retry_at and self._given_up_on != self._stamp():

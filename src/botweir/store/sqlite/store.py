@@ -36,6 +36,7 @@ _MAINTAIN_TICKS = 10
 _SWEEP_TICKS = 600
 _ROLL_UP_EVERY = 1000  # calls
 _BRIEF_MS = 60_000  # a value that expires sooner is written with the next tick, and nobody waits for it
+_LOG_TRIES, _LOG_PAUSE_S = 10, 0.1
 _REMEMBERED_CALLS = 10_000
 _FLOORS_LIFE_MS = 7 * DAY_MS  # after their period, in case the clock is ahead
 
@@ -219,7 +220,10 @@ class SqliteStore:
         await self.tidy(lambda db: purge.spooled_excerpts(db, retention.calls_before))
         await self.tidy(lambda db: purge.expired_values(db, now))
         await self.writer.run(lambda ledger: ledger.floors.purge(self._clock() - _FLOORS_LIFE_MS))
-        await self.writer.run(Ledger.empty_log)
+        for _ in range(_LOG_TRIES):
+            if await self.writer.run(Ledger.empty_log):
+                break
+            await asyncio.sleep(_LOG_PAUSE_S)
 
     async def left_over(self) -> list[Change]:
         """What books the checkpoints that a dead process left."""
