@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from botweir.llm import splitting
 from botweir.llm.api import Api, BadRequest, Post, parse_body
 from botweir.llm.history import RawHistory
 from botweir.llm.parts import Prompt
@@ -118,7 +117,9 @@ def all_that_is_known(api, post):
     ],
 )
 def test_a_growing_conversation_is_the_same_however_it_is_written(path, message, monkeypatch):
-    monkeypatch.setattr(splitting, "_MESSAGES", 50)  # so that some are new, some known and some forgotten
+    monkeypatch.setattr(
+        "botweir.llm.history._REMEMBERED", 50
+    )  # so that some are new, some known and some forgotten
     (api, route), draw, talk = recognize("POST", path), random.Random(path), []
     for _ in range(25):
         talk += (message(draw, "".join(draw.choices(WORDS, k=draw.randrange(60)))) for _ in range(3))

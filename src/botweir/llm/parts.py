@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
-from .history import Measure, RawHistory
+from .history import RawHistory, measures_of
+from .roles import role_of, starts_turn
 from .size import Size, dense_in, size_with, take_apart
-from .trim import Cut, find_cut, role_of, starts_turn
+from .trim import Cut, find_cut
 
 PARTS = ("system", "tools", "history", "turn", "media")
 BLOCK = 256  # bytes of a system prompt or of tools under one hash: about what vendors cache by
@@ -25,28 +26,17 @@ _FIELDS = {
 }
 
 
-def measure(message: object) -> Measure:
-    text, attached = take_apart(message)
-    data = text.encode("utf-8", "replace")
-    role, length, dense = role_of(message), len(data), dense_in(data)
-    if not attached:
-        return role, hash(data), length, length, dense, ()
-    weight = size_with(length, dense, attached).weight
-    return role, hash((data, *attached)), weight, length, dense, tuple(attached)
-
-
 class Prompt:
     """The hashes are Python's own, so they mean nothing outside this process."""
 
     def __init__(self, history: Sequence[Any], rest: object) -> None:
         found = _sorted_out(rest, has_history=bool(history))
-        messages, prompts = history, found["prompt"]
-        if isinstance(history, RawHistory) and not (found["messages"] or prompts):
-            measures = history.measures
-        else:
-            messages = [*history, *chain.from_iterable(found["messages"])]
-            measures = [*map(measure, messages), *(("user", *measure(each)[1:]) for each in prompts)]
-            messages += prompts
+        prompts = found["prompt"]
+        more = [*chain.from_iterable(found["messages"]), *prompts]
+        messages = [*history, *more] if more else history
+        measures = measures_of(messages)
+        if prompts:
+            measures[-len(prompts) :] = (("user", *each[1:]) for each in measures[-len(prompts) :])
         lead = next((index for index, each in enumerate(measures) if each[0] != "system"), len(measures))
 
         self._attached: list[tuple[str, int]] = []

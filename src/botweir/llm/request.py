@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .trim import role_of, starts_turn
+from .roles import role_of, starts_turn
 from .usage import Usage
 
 LARGEST_COUNT = 10**9

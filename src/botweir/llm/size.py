@@ -23,6 +23,9 @@ _FILE_BYTES_PER_WEIGHT = 8
 _LOOSE = b"abcdefghijklmnopqrstuvwxyz \xef" + bytes((*range(0x80, 0xC0), *range(0xE3, 0xEA)))
 
 
+Attached = tuple[str, int]  # a picture's or a file's type and encoded length
+
+
 class Size(NamedTuple):
     """All that a request shows of what it can cost."""
 
@@ -47,6 +50,14 @@ class Size(NamedTuple):
         return estimate(self.weight) + self.known
 
 
+class Frozen(list[object]):
+    """A list that never changes, and so is taken apart only once."""
+
+    def __init__(self, items: list[object]) -> None:
+        super().__init__(items)
+        self.text, self.attached = take_apart(items)
+
+
 def estimate(weight: int) -> int:
     return (weight + 3) // 4
 
@@ -55,7 +66,7 @@ def dense_in(data: bytes) -> int:
     return len(data.translate(None, _LOOSE))
 
 
-def size_with(text: int, dense: int, attached: Sequence[tuple[str, int]]) -> Size:
+def size_with(text: int, dense: int, attached: Sequence[Attached]) -> Size:
     if not attached:
         return Size(text, dense)
     pictures = [length for kind, length in attached if kind in IMAGE_PARTS]
@@ -65,13 +76,13 @@ def size_with(text: int, dense: int, attached: Sequence[tuple[str, int]]) -> Siz
 
 def size_of(sent: object) -> int:
     """The weight alone, which is quicker."""
-    text, attached = take_apart(sent)
+    text, attached = (sent, []) if isinstance(sent, str) else take_apart(sent)
     length = len(text) if text.isascii() else len(text.encode(errors="replace"))
     return size_with(length, 0, attached).weight if attached else length
 
 
-def take_apart(sent: object) -> tuple[str, list[tuple[str, int]]]:
-    """All the text, and each picture's or file's type and encoded length.
+def take_apart(sent: object) -> tuple[str, list[Attached]]:
+    """All the text, and each picture or file.
 
     Only a part's type makes it a picture or a file. What a string looks like does not, since a member
     can type anything.
@@ -82,19 +93,21 @@ def take_apart(sent: object) -> tuple[str, list[tuple[str, int]]]:
     for item in pending:
         if isinstance(item, str):
             texts.append(item)
-        elif isinstance(item, dict):
-            kind = item.get("type")
+        elif isinstance(item, dict) or BaseModel in type(item).__mro__:  # `isinstance` is slow for a model
+            fields = item if isinstance(item, dict) else item.__dict__
+            kind = fields.get("type")
             if isinstance(kind, str) and kind in _ATTACHED:
-                attached.append((kind, _encoded_length(item, texts)))
+                attached.append((kind, _encoded_length(fields, texts)))
                 continue
-            for key, inner in item.items():
+            for key, inner in fields.items():
                 if inner is not None and key != "cache_control":  # a marker, which moves with each turn
                     texts.append(str(key))
-                    pending.append(inner)
+                    (texts if type(inner) is str else pending).append(inner)
+        elif isinstance(item, Frozen):
+            texts.append(item.text)
+            attached += item.attached
         elif isinstance(item, (list, tuple)):
             pending += item
-        elif isinstance(item, BaseModel):
-            pending.append(vars(item))
         elif item is not None:
             texts.append("0000")  # a number, such as a token id in an embeddings request
     return "".join(texts), attached

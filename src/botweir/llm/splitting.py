@@ -1,12 +1,13 @@
 """Reads the usual body without decoding its conversation.
 
 A bot sends all of a conversation again with each turn. So the body is only split into its messages, and
-one is decoded and measured just the first time that its bytes are seen. No text is remembered.
+one is decoded and measured just the first time that its bytes are seen. Its text is not remembered.
 """
 
 import gc
+from collections import defaultdict
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import compress, count
 from operator import not_
 from typing import Any, TypeVar
@@ -14,18 +15,20 @@ from typing import Any, TypeVar
 from msgspec import DecodeError, Raw
 from msgspec.json import Decoder
 
-from .history import Measure, RawHistory
-from .parts import measure
+from .history import Known, Measure, RawHistory, marked, measure_of
+from .size import Frozen
 from .values import Json
 
 T = TypeVar("T")
 
 _USUAL_DEPTH = 100  # well within what `parse_body` takes
-_MESSAGES = 25_000  # the latest are remembered, and up to as many before them, in about 250 bytes each
+_MOST_TOOLS = 128 << 10  # bytes of a list of them that is remembered
 
 _decode = Decoder().decode
 _decode_object = Decoder(dict).decode
 _split_lists = Decoder(dict[str, list[Raw] | dict[str, Any] | str | int | float | bool | None]).decode
+# By `as_turn`, since the same bytes may mean something else in another API.
+_known: defaultdict[object, Known] = defaultdict(Known)
 
 
 def split(data: bytes, field: str, as_turn: Callable[[Any], Any]) -> Json | None:
@@ -35,49 +38,46 @@ def split(data: bytes, field: str, as_turn: Callable[[Any], Any]) -> Json | None
         if not field:
             return _shallow(_decode_object(data))
         body: Json = _split_lists(data)
-        pieces = []
-        for name, value in body.items():
-            if value and isinstance(value, list):
-                if name == field:
-                    pieces, body[name] = list(map(bytes, value)), None
-                else:
-                    body[name] = _decode(b"[%b]" % b",".join(value))
-        _shallow(body)
-        if pieces:
-            body[field] = _known(as_turn).history(pieces)
+        lists = {name: value for name, value in body.items() if value and isinstance(value, list)}
+        _shallow({**body, **dict.fromkeys(lists)})
+        for name, items in lists.items():
+            if name == field:
+                body[name] = _history(list(map(bytes, items)), as_turn)
+            else:
+                listed = b"[%b]" % b",".join(items)
+                body[name] = (
+                    _tools(listed) if name == "tools" and len(listed) < _MOST_TOOLS else _read(listed)
+                )
     except (DecodeError, ValueError, RecursionError):
         return None
     return body
 
 
-class _Known:
-    """The measures of the messages that were seen lately, by a hash of their bytes."""
+def _history(pieces: list[bytes], as_turn: Callable[[Any], Any]) -> RawHistory:
+    def read(piece: bytes) -> Any:
+        return as_turn(_message(piece))
 
-    def __init__(self, as_turn: Callable[[Any], Any]) -> None:
-        self._as_turn = as_turn
-        self._latest: dict[int, Measure] = {}
-        self._earlier: dict[int, Measure] = {}
+    def measure(piece: bytes) -> Measure:
+        return measure_of(*marked(read(piece)))
 
-    def history(self, pieces: list[bytes]) -> RawHistory:
-        measures: list[Any] = list(map(self._latest.get, map(hash, pieces)))
-        for index in compress(count(), map(not_, measures)):
-            if len(self._latest) >= _MESSAGES:
-                self._latest, self._earlier = {}, self._latest
-            key = hash(piece := pieces[index])
-            measures[index] = self._latest[key] = self._earlier.get(key) or measure(self._read(piece))
-        return RawHistory(pieces, measures, self._read)
-
-    def _read(self, piece: bytes) -> Any:
-        return self._as_turn(_message(piece))
+    known = _known[as_turn]
+    measures: list[Any] = list(map(known.latest.get, map(hash, pieces)))
+    for index in compress(count(), map(not_, measures)):
+        measures[index] = known.recall(hash(pieces[index]), measure, pieces[index])
+    return RawHistory(pieces, measures, read)
 
 
-_known = cache(_Known)  # the same bytes may mean something else in another API
-
-
-@lru_cache(8)
-def _message(piece: bytes) -> Any:
-    """The last few of a request are asked for again and again."""
+def _read(piece: bytes) -> Any:
     return _shallow(_decode(piece))
+
+
+_message = lru_cache(8)(_read)  # the last few of a request are asked for again and again
+
+
+@lru_cache(16)
+def _tools(listed: bytes) -> Frozen:
+    """A bot offers the same ones with every call."""
+    return Frozen(_read(listed))
 
 
 def _shallow(value: T) -> T:

@@ -10,8 +10,10 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from .history import RawHistory
-from .size import IMAGE_PARTS, estimate, size_of
+from .history import RawHistory, measures_of
+from .roles import role_of as role_of
+from .roles import starts_turn as starts_turn
+from .size import estimate
 
 M = TypeVar("M")
 
@@ -35,10 +37,8 @@ class Cut(NamedTuple):
 
 def trim(messages: Sequence[M], cap: int, fixed: int = 0, kept_turns: int = KEPT_TURNS) -> Trimmed[M]:
     """Fit chat, Responses or Anthropic messages to `cap` tokens. `fixed` weighs tools and instructions."""
-    if isinstance(messages, RawHistory):
-        roles, sizes = [each[0] for each in messages.measures], [each[2] for each in messages.measures]
-    else:
-        roles, sizes = list(map(role_of, messages)), list(map(size_of, messages))
+    measures = measures_of(messages)
+    roles, sizes = [each[0] for each in measures], [each[2] for each in measures]
     cut = find_cut(messages, sizes, roles, cap, fixed, kept_turns)
     pinned = [index for index, role in enumerate(roles[: cut.first]) if role == "system"]
     kept: Any = (
@@ -88,27 +88,3 @@ def fit_window(messages: Sequence[M], window: int, fixed: int) -> Trimmed[M]:
     trimmed = trim(messages, cap, fixed)
     fits = estimate(trimmed.size) <= window * FULL_SHARE
     return trimmed if fits else trim(messages, cap, fixed, kept_turns=0)
-
-
-def _field(item: object, name: str) -> object:
-    return item.get(name) if isinstance(item, dict) else getattr(item, name, None)
-
-
-def starts_turn(user_message: object, previous_role: str) -> bool:
-    """An image straight after a tool result is part of it. Text is not: a turn may end with a tool."""
-    content = _field(user_message, "content") if previous_role == "tool" else None
-    return not (isinstance(content, list) and any(_field(part, "type") in IMAGE_PARTS for part in content))
-
-
-def role_of(message: object) -> str:
-    """system, user, assistant, or tool for a tool's result and anything else that is mid-turn."""
-    role = _field(message, "role")
-    if role == "assistant":
-        return "assistant"
-    if role == "user":
-        content = _field(message, "content")
-        for part in content if isinstance(content, list) else ():
-            if _field(part, "type") == "tool_result":
-                return "tool"
-        return "user"
-    return "system" if role in ("system", "developer") else "tool"

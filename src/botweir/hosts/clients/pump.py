@@ -8,13 +8,14 @@ import asyncio
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from ...common.coroutines import Tasks
 from .attempt import Attempt
 from .wire import Answer
 
 # A client that closes waits this long at most for a usage that is on its way.
 _CLOSING_SECONDS = 1
 
-_running: set[asyncio.Task[None]] = set()
+_running = Tasks()
 
 
 class Sink(Protocol):
@@ -33,9 +34,7 @@ class Pump:
         self._loop = asyncio.get_running_loop()
         self._response: asyncio.Future[Any] = self._loop.create_future()
         self._is_over = False
-        self._task = self._loop.create_task(self._run())
-        _running.add(self._task)
-        self._task.add_done_callback(_running.discard)
+        self._task = _running.start(self._run())
 
     async def response(self) -> Any:
         try:

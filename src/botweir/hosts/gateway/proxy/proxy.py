@@ -9,6 +9,7 @@ from aiohttp import web
 from pydantic_core import to_json
 
 from ....budget.refusal import BUSY, Refused
+from ....common.coroutines import Tasks
 from ....common.text import Text
 from ....guard.calls.exchange import Exchange
 from ....guard.calls.metered_call import MeteredCall
@@ -63,7 +64,7 @@ class Proxy:
         self._upstreams = upstreams
         self._client = Client(weir.problems)
         self._room = Room()
-        self._followers: set[asyncio.Task[None]] = set()
+        self._followers = Tasks()
         self.draining = False
         self.has_call = False  # a call of the bot's has been taken
         self.turned_away: Text | None = None  # why the last request's address or key was of no use
@@ -176,9 +177,7 @@ class Proxy:
             return await forward.run(upstream, headers, query)
         finally:
             if exchange.result_route:
-                follower = asyncio.create_task(forward.follow(upstream, headers, query))
-                self._followers.add(follower)
-                follower.add_done_callback(self._followers.discard)
+                self._followers.start(forward.follow(upstream, headers, query))
 
     def _may_move(self, home: Upstream, asked: Request) -> bool:
         """Whether this call could go to the fallback. If there is none, the core says so."""
