@@ -113,7 +113,7 @@ def take_apart(sent: object) -> tuple[str, list[Attached]]:
     return "".join(texts), attached
 
 
-def _encoded_length(part: dict[object, object], texts: list[str]) -> int:
+def _encoded_length(part: object, texts: list[str]) -> int:
     """Whatever in the part is text, as a plain-text document is, goes to `texts`."""
     length = 0
     pending: list[tuple[object, bool]] = [(part, False)]

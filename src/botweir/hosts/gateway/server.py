@@ -132,7 +132,7 @@ class Gateway:
             await self._listener.start()
         except (OSError, UnicodeError) as error:
             number = getattr(error, "errno", None) or 0
-            reason = os.strerror(number) if number > 0 else error
+            reason = os.strerror(number) if number > 0 and os.name != "nt" else error
             raise BotweirError(_CANNOT_LISTEN.format(host=host, port=port, error=reason)) from None
         shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
         self.url = f"http://{shown}:{runner.addresses[0][1]}"
