@@ -81,8 +81,10 @@ class OverLimitPolicy(Section):
         About(
             "Fallback provider",
             "回退的模型供应商",
+            "The cheaper model: in AstrBot one of its providers, elsewhere a model's name. "
             "Also for budgets that have a fallback, and for people past their share. "
             "If it is missing, calls stop instead.",
+            "用来顶替的便宜模型：AstrBot 中选模型供应商，其他机器人填模型名。"
             "也用于开启了回退的额度，以及用完份额的人。如果该供应商不存在，调用会直接停止。",
             source="provider",
         ),
@@ -173,7 +175,16 @@ class BudgetRow(Section):
             "每周从周一、每月从 1 日的刷新时间开始，每小时从整点开始。",
         ),
     ] = "day"
-    unit: Annotated[Unit, one_of(Unit), About("Unit", "单位")] = "tokens"
+    unit: Annotated[
+        Unit,
+        one_of(Unit),
+        About(
+            "Unit",
+            "单位",
+            "What the limit counts: tokens, money (cost) or calls.",
+            "上限按什么计算：tokens（token 数）、cost（金额）或 calls（调用次数）。",
+        ),
+    ] = "tokens"
     limit: Annotated[Number, About("Limit", "上限")]
     groups: Annotated[
         ChatIds, About("Only these groups", "仅限这些群", "Empty: all.", "留空表示全部。", source="group")
@@ -255,15 +266,21 @@ class BudgetRow(Section):
 class TierRow(Section):
     name: Annotated[Line, About("Name", "名称", "Shown by /quota.", "显示在 /quota 中。")] = ""
     users: Annotated[
-        ChatIds, About("Users", "用户", "Their own limits are multiplied.", "这些人的个人额度按倍数放大。")
+        ChatIds,
+        About(
+            "Users",
+            "用户",
+            "Their shares and their own limits are multiplied.",
+            "这些人的份额和个人上限按倍数放大。",
+        ),
     ] = ()
     groups: Annotated[
         ChatIds,
         About(
             "Groups",
             "群",
-            "Each group's limits are multiplied, but not its members' own.",
-            "这些群的额度按倍数放大，成员的个人额度不变。",
+            "Each group's limits and its members' shares are multiplied, but not the members' own limits.",
+            "这些群的额度和群成员的份额按倍数放大，成员的个人上限不变。",
             source="group",
         ),
     ] = ()

@@ -153,8 +153,8 @@ class Settings(Section):
         About(
             "Daily tokens per member",
             "每个成员的每日 token 上限",
-            "Within one limited group. Stops them silently. -1: no limit.",
-            "在单个限流群内计算，超限后静默拦截。-1 表示不限。",
+            "Counted in each group apart. Past it they get no answer and no notice. -1: no limit.",
+            "在每个受限的群里分别计算，超出后不再回答，也不发提示。-1 表示不限。",
         ),
     ] = -1
     private_daily_token_limit: Annotated[
@@ -393,8 +393,8 @@ class Settings(Section):
         About(
             "Providers",
             "模型供应商",
-            "Upstreams besides the default one.",
-            "默认上游之外的上游。",
+            "More vendors, besides the one in gateway.llm.",
+            "除 gateway.llm 之外，机器人还要用到的其他服务商。",
             gateway_only=True,
             local=True,
         ),

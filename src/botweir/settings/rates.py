@@ -46,8 +46,8 @@ Scope = Annotated[
     About(
         "Scope",
         "范围",
-        "One bucket per user, per chat (channel), or for everyone (global).",
-        "每个用户（user）、每个会话（channel）各用一个令牌桶，或所有人共用（global）。",
+        "Whether each user, each chat (channel) or everyone together (global) has this many.",
+        "次数按每个用户（user）或每个会话（channel）分别计算，还是所有人合计（global）。",
     ),
 ]
 
@@ -61,8 +61,8 @@ class CommandRow(Section):
         About(
             "Aliases",
             "别名",
-            "They share the command's bucket. AstrBot and NoneBot supply their own.",
-            "与指令共用一个令牌桶。AstrBot 和 NoneBot 中已注册的别名无需填写。",
+            "They count as uses of the same command. AstrBot and NoneBot supply their own.",
+            "别名和指令合在一起计次。AstrBot 和 NoneBot 中已注册的别名无需填写。",
         ),
     ] = ()
     capacity: Burst
