@@ -4,7 +4,7 @@ from botweir import Caller
 from tests.support.docs import ROOT, examples
 from tests.support.weirs import spend
 
-PAGE = "docs/dashboard.md"
+PAGE = "docs/reference/api.md"
 
 
 async def test_the_manuals_requests_work_and_it_lists_every_route(start):

@@ -6,8 +6,8 @@ from tests.support.docs import examples
 from tests.support.weirs import spend
 
 
-def example(page, index=0):
-    return YAML(typ="safe").load(examples(page, "yaml")[index])
+def example(page, heading=None):
+    return YAML(typ="safe").load(examples(page, "yaml", heading)[0])
 
 
 async def test_the_readmes_example(start):
@@ -29,7 +29,9 @@ async def test_the_budgets_example(start):
 
 
 async def test_the_examples_of_fallbacks_hours_and_tiers(start, clock):
-    fallbacks, hours, tiers = (example("docs/budgets.md", index) for index in (2, 3, 4))
+    fallbacks, hours, tiers = (
+        example("docs/budgets.md", heading) for heading in ("The fallback model", "Hours and days", "Tiers")
+    )
     assert [pool.hard for pool in (await start(**fallbacks)).rules.pools(0)] == [None, 200 * 10**9]
     assert (await start(**tiers)).rules.factor(Caller(900001, 10001)) == 5
     weir = await start(**hours)
@@ -39,7 +41,7 @@ async def test_the_examples_of_fallbacks_hours_and_tiers(start, clock):
 
 
 async def test_the_example_with_plugins_and_purposes(start):
-    weir = await start(**example("docs/budgets.md", 1))
+    weir = await start(**example("docs/budgets.md", "More budgets"))
     assert [await spend(weir, purpose="image") for _ in range(6)] == ["main"] * 5 + ["spent"]
     assert await spend(weir) == "main"
 
