@@ -1,18 +1,19 @@
-"""The built package, installed by itself outside the checkout, and the README's commands."""
+"""The built package, installed by itself outside the checkout."""
 
-import re
-import shlex
 import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
-import aiohttp
+import pytest
 
-from tests.support.docs import ROOT, examples
-from tests.support.gateway import ADMIN_TOKEN, environment
-from tests.support.programs import free_port
-from tests.support.qq import until
+from tests.support import gateway as gateway_support
+from tests.support.docs import ROOT
+from tests.support.gateway import Gateway, botweir
+from tests.support.llm import MockLLM
+from tests.support.nonebot import NoneBot
+from tests.support.programs import need
 
 
 def uv(*arguments):
@@ -24,43 +25,84 @@ def files(folder, prefix=""):
     return {prefix + path.relative_to(folder).as_posix() for path in found}
 
 
-async def test_the_wheel_serves_and_demos(tmp_path):
-    uv("build", ROOT, "--out-dir", tmp_path)  # the wheel is built from the sdist
-    [wheel] = tmp_path.glob("*.whl")
+def contents(wheel):
     with zipfile.ZipFile(wheel) as archive:
-        packed = {name for name in archive.namelist() if ".dist-info/" not in name}
-    assert packed == files(ROOT / "src") | files(ROOT / "pages/dashboard", "botweir/admin/page/")
+        return {name: archive.read(name) for name in archive.namelist() if ".dist-info/" not in name}
 
-    uv("venv", "--no-project", "--python", sys.executable, venv := tmp_path / "venv")
-    uv("pip", "install", "--python", venv, wheel)
-    botweir = shutil.which("botweir", path=venv / ("Scripts" if sys.platform == "win32" else "bin"))
-    (home := tmp_path / "home").mkdir()
-    place = {"cwd": home, "env": environment({"PYTHONPATH": None})}
 
-    def run(*arguments):
-        done = subprocess.run([botweir, *arguments], capture_output=True, encoding="utf-8", **place)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    uv("build", ROOT, "--out-dir", folder := tmp_path_factory.mktemp("dist"))  # by way of the sdist
+    return next(folder.glob("*.whl"))
 
-    [serve] = re.findall(r"^botweir (.*)", examples("README.md", "sh")[0], re.MULTILINE)
-    port, log = free_port(), tmp_path / "serve.log"
-    with log.open("wb") as output:
-        command = [botweir, *shlex.split(serve, comments=True), "--port", str(port)]
-        server = subprocess.Popen(command, stdout=output, stderr=output, **place)
-    try:
-        await until(lambda: b"is listening on" in log.read_bytes() or server.poll(), 120)
-        assert server.poll() is None, log.read_text("utf-8")
-        signed_in = {"Authorization": f"Bearer {ADMIN_TOKEN}"}
-        async with aiohttp.ClientSession(f"http://127.0.0.1:{port}", headers=signed_in) as http:
-            for path in ("/", "/app.css", "/api/usage"):
-                assert (await http.get(path)).status == 200, path
-            script = await (await http.get("/app.js")).read()
-        assert script == (ROOT / "pages/dashboard/app.js").read_bytes()
-        assert "0 tokens in 0 calls" in run("status")
-    finally:
-        server.kill()
-        server.wait()
 
-    (home / "botweir.yaml").write_text(examples("README.md", "yaml")[0], "utf-8")
-    assert "no mistakes" in run("check")
-    assert "Commands still work" in run("demo", "--once")
+@pytest.fixture(scope="module")
+def scripts(wheel):
+    uv("venv", "--no-project", "--python", sys.executable, venv := wheel.parent / "venv")
+    uv("pip", "install", "--python", venv, f"{wheel}[nonebot]")
+    return venv / ("Scripts" if sys.platform == "win32" else "bin")
+
+
+@pytest.fixture
+def installed(scripts, monkeypatch):
+    """The gateway and the bot that a test starts are the installed ones."""
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.setattr(gateway_support, "COMMAND", [shutil.which("botweir", path=scripts)])
+    monkeypatch.setattr(sys, "executable", shutil.which("python", path=scripts))
+
+
+@pytest.fixture
+def docker_context(tmp_path):
+    """What .dockerignore lets through."""
+    rules = [line for line in (ROOT / ".dockerignore").read_text("utf-8").splitlines() if line[0] != "#"]
+    assert rules[0] == "*"
+    (context := tmp_path / "context").mkdir()
+    for name in (rule[1:] for rule in rules if rule[0] == "!"):
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, context / name)
+    return context
+
+
+def test_the_wheel_has_the_source_and_the_dashboard(wheel):
+    assert set(contents(wheel)) == files(ROOT / "src") | files(
+        ROOT / "pages/dashboard", "botweir/admin/page/"
+    )
+
+
+def test_an_image_gets_the_same_package(wheel, docker_context, tmp_path):
+    uv("build", "--wheel", docker_context, "--out-dir", tmp_path)
+    assert contents(tmp_path / wheel.name) == contents(wheel)
+
+
+def test_a_git_url_gives_the_same_package(wheel, docker_context, tmp_path):
+    for name in (".gitignore", ".gitattributes"):
+        shutil.copy(ROOT / name, docker_context)
+    git = [need("git"), "-c", "user.name=test", "-c", "user.email=test@example.com", "-C", docker_context]
+    for command in ("init -q", "add .", "commit -q --no-gpg-sign -m all"):
+        subprocess.run([*git, *command.split()], check=True)
+    url, target = f"git+{docker_context.as_uri()}", tmp_path / "target"
+    uv("pip", "install", "--python", sys.executable, "--no-deps", "--target", target, url)
+    assert {name: Path(target, name).read_bytes() for name in contents(wheel)} == contents(wheel)
+
+
+async def test_the_gateway_prices_a_call_and_shows_the_dashboard(installed):
+    async with MockLLM() as llm, Gateway(llm=llm.base_url) as gateway:
+        hello = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": "hello"}]}
+        assert (await gateway.http.post(f"{gateway.base_url}/chat/completions", json=hello)).status == 200
+        total = (await gateway.admin("usage"))["total"]
+        assert (total["calls"], total["unpriced_calls"]) == (1, 0)
+        for path, name in (("/", "index.html"), ("/app.css", "app.css"), ("/app.js", "app.js")):
+            answer = await gateway.http.get(gateway.url + path)
+            assert await answer.read() == (ROOT / "pages/dashboard" / name).read_bytes()
+        assert "in 1 calls" in (await botweir("status", cwd=gateway.root))[1]
+
+
+async def test_the_demo(installed, tmp_path):
+    code, output = await botweir("demo", "--once", cwd=tmp_path)
+    assert (code, "Commands still work" in output) == (0, True), output
+
+
+async def test_the_nonebot_plugin(installed):
+    async with NoneBot({"language": "en"}) as bot:
+        [answer] = await bot.tell(1001, 7, "/quota")
+        assert "0/1,000,000 tokens" in answer
+        assert (await bot.http.get(f"{bot.dashboard}app.js")).status == 200
