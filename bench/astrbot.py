@@ -13,16 +13,19 @@ import asyncio
 import math
 import random
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
 
+from uv import find_uv_bin
+
 from bench.ledger import FIRST_GROUP, fill
 from bench.report import table
 from botweir import Weir
-from tests.support.astrbot import BOTWEIR, PLATFORM_ID, PLUGIN, PROBE, Rig
+from tests.support.astrbot import BOTWEIR, PLATFORM_ID, PLUGIN, PROBE, Rig, environment
 from tests.support.llm import Answer
 
 PAST_CALLS, SECONDS, MODEL_SECONDS, TURNS = 1_000_000, 100, 0.055, 100
@@ -119,6 +122,14 @@ def figures(pairs):
             yield median(guarded - bare for guarded, bare in samples)
 
 
+def install_requirements(folder):
+    """As AstrBot does for a user, but apart from the environment that the tests share."""
+    packages = Path(folder, "packages")
+    install = [find_uv_bin(), "pip", "install", "-q", "-p", environment(), "--target", packages]
+    subprocess.run([*install, "-r", BOTWEIR / "requirements.txt"], check=True)
+    return str(packages)
+
+
 async def main(past_calls=PAST_CALLS):
     with tempfile.TemporaryDirectory() as folder:
         data_dir = Path(folder, "data", "plugin_data", PLUGIN)
@@ -127,7 +138,8 @@ async def main(past_calls=PAST_CALLS):
         fill(data_dir, past_calls, days=1, day_start=0)
         async with Weir(SETTINGS, data_dir) as weir:
             await weir.pricing.keep_up()  # or the first start's pricing would be timed as replies
-        async with Rig({PROBE: None, BOTWEIR: SETTINGS}, root=Path(folder), prelude=PRELUDE) as rig:
+        prelude = f"import sys; sys.path.append({install_requirements(folder)!r})\n{PRELUDE}"
+        async with Rig({PROBE: None, BOTWEIR: SETTINGS}, root=Path(folder), prelude=prelude) as rig:
             rig.llm.script = lambda body: Answer(delay=MODEL_SECONDS)
             pairs = await measure(rig)
     table(

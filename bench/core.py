@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from datetime import UTC, datetime
 
 from bench.report import table
 from botweir import Caller, Usage, Weir, rate_limit
@@ -109,7 +110,7 @@ async def quota_command(members):
 
 async def paced_day(people):
     """`monthly_budget` is set, and everyone calls once on one day and twice on the next, in groups of 20."""
-    now = 1_800_000_000 * 10**9  # the middle of a month
+    now = int(datetime(2027, 1, 15, 23, 59, tzinfo=UTC).timestamp()) * 10**9
 
     async def everyone():
         """CPU µs a call, and the milliseconds that each call took."""
@@ -122,9 +123,10 @@ async def paced_day(people):
         return (time.process_time() - began) / people * 1e6, waits
 
     with tempfile.TemporaryDirectory() as folder:
-        async with Weir({"monthly_budget": 1000, "prices": PRICES}, folder, clock=lambda: now) as weir:
+        settings = {"monthly_budget": 1000, "prices": PRICES, "timezone": "UTC"}
+        async with Weir(settings, folder, clock=lambda: now) as weir:
             await everyone()
-            now += 24 * 3600 * 10**9
+            now += 120 * 10**9
             (first, waits), (second, more) = await everyone(), await everyone()
     return f"{people:,}", f"{first:.0f}", f"{second:.0f}", f"{waits[0]:.1f}", f"{max(waits + more):.1f}"
 

@@ -1,4 +1,4 @@
-"""The time that the plugin adds to a message in NoneBot2, with ten budgets in force.
+"""The time that the plugin adds to a message in NoneBot2, with `monthly_budget` and ten other budgets.
 
 Two bots, one with the plugin and one without, take turns. Each gets events through its real OneBot
 adapter, with QQ and the model answering at once. The figure is CPU time, all threads included.
@@ -26,6 +26,7 @@ WORK = {
 }
 PLENTY = {"rate": 10**6, "capacity": 10**6}
 SETTINGS = {
+    "monthly_budget": 10**6,
     "daily_token_limit": 10**9,
     "budgets": [
         {"scope": scope, "unit": unit, "period": "month", "limit": 10**9} for scope, unit in SHAPES[:9]
@@ -128,9 +129,7 @@ def main():
             pairs = [[microseconds(bot, text) for bot in bots] for _ in range(ROUNDS)]
             figures = [*zip(*pairs, strict=True), [guarded - bare for bare, guarded in pairs]]
             rows.append([name, *(f"{statistics.median(figure):.0f}" for figure in figures)])
-    table(
-        "NoneBot2: µs of CPU for a message, ten budgets", ["Message", "Bare", "With botweir", "Added"], rows
-    )
+    table("NoneBot2: µs of CPU for a message", ["Message", "Bare", "With botweir", "Added"], rows)
 
 
 if __name__ == "__main__":
