@@ -249,7 +249,7 @@ async def test_a_quote_of_the_bot_counts_as_a_mention(rig, group):
 
 
 async def test_the_manuals_settings_work(rig):
-    await rig.configure(**json.loads(examples("docs/astrbot.md", "json")[0]))
+    await rig.configure(**json.loads(examples("docs/reference/astrbot.md", "json")[0]))
     assert await rig.faults() == {}
     assert await rig.tell(123456789, 1, "hi") == ["ok"]
     [row] = (await rig.admin("usage", group_id=123456789))["groups"]
