@@ -69,9 +69,25 @@ async def _(): ...
     assert b"put @rate_limit below" in result.stderr
 
 
-async def test_the_manual():
-    [settings], [dotenv] = examples("docs/nonebot.md", "yaml"), examples("docs/nonebot.md", "dotenv")
-    plugin = "\n".join(examples("docs/nonebot.md", "python"))
+async def test_the_guide():
+    [settings], [dotenv], [toml] = (examples("docs/nonebot.md", kind) for kind in ("yaml", "dotenv", "toml"))
+    plugins = {"sample": Path(__file__).with_name("sample_plugin.py")}
+    bot = NoneBot(settings, plugins=plugins, dotenv=dotenv)
+    (bot.root / "pyproject.toml").write_text(toml, "utf-8")
+    program = bot.root / "bot.py"  # loads its plugins as `nb run` does
+    loading = 'load_plugin("nonebot_plugin_botweir")', 'load_from_toml("pyproject.toml")'
+    program.write_text(program.read_text("utf-8").replace(*loading), "utf-8")
+    async with bot:
+        assert f"botweir's dashboard is at {bot.dashboard}" in bot.log()
+        assert await bot.tell(1, 7, "hello") == ["ok"]
+        [month] = await bot.tell(1, 10001, "/quota month", at=False)
+        assert "1,000 token" in month and "/200.00 CNY" in month
+
+
+async def test_the_reference():
+    page = "docs/reference/nonebot.md"
+    [settings], [dotenv] = examples(page, "yaml"), examples(page, "dotenv")
+    plugin = "\n".join(examples(page, "python"))
     async with NoneBot(settings, plugins={"manual": plugin}, dotenv=dotenv) as bot:
         for command, capacity in (("/roll", 3), ("/draw", 1), ("/stream", 2)):
             answers = [await bot.tell(1, 1, command) for _ in range(capacity + 1)]
