@@ -29,10 +29,10 @@ async def test_the_story_and_the_dashboard(tmp_path):
     own = {"BOTWEIR_ADMIN_TOKEN": "the-operators-own-token", "BOTWEIR_LLM_KEY": "sk-own"}
     own |= {"http_proxy": f"http://127.0.0.1:{free_port()}"}
     env = environment(own | dict.fromkeys(("TMPDIR", "TEMP"), str(scratch)))
-    [line] = [block for block in examples("docs/relay.md", "sh") if block.startswith("botweir demo")]
+    [line] = [block for block in examples("docs/relay.md", "sh") if block.startswith("python run.py demo")]
     with log.open("wb") as output:
         demo = subprocess.Popen(
-            [*COMMAND, *shlex.split(line)[1:]], cwd=home, env=env, stdout=output, stderr=output
+            [*COMMAND, *shlex.split(line)[2:]], cwd=home, env=env, stdout=output, stderr=output
         )
     try:
         await until(lambda: "botweir serve" in log.read_text("utf-8", "replace") or demo.poll(), 120)

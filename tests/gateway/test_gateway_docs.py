@@ -1,4 +1,4 @@
-"""The examples in docs/gateway.md, with the mock in place of each vendor."""
+"""The examples in the gateway's guide and reference, with the mock in place of each vendor."""
 
 import asyncio
 import re
@@ -9,12 +9,12 @@ from tests.support.llm import Answer
 from tests.support.proxy import Rig, running
 from tests.support.vendor import Vendor, plain
 
-PAGE = "docs/gateway.md"
+GUIDE, PAGE = "docs/gateway.md", "docs/reference/gateway.md"
 
 
 async def test_the_first_command_and_the_clients():
-    command = examples(PAGE, "sh")[0].split()
-    async with Vendor() as vendor, Gateway(arguments=[*command[2:-1], vendor.base_url]) as gateway:
+    command = examples(GUIDE, "sh")[0].split()
+    async with Vendor() as vendor, Gateway(arguments=[*command[3:-1], vendor.base_url]) as gateway:
         for code in examples(PAGE, "python"):
             await asyncio.to_thread(exec, code.replace("http://127.0.0.1:8720", gateway.url), {})
         rig = Rig(gateway, vendor)
@@ -25,7 +25,7 @@ async def test_the_first_command_and_the_clients():
 
 
 async def test_several_vendors_and_other_routes():
-    several, listed, _ = examples(PAGE, "yaml")
+    [several], [listed, _] = examples(GUIDE, "yaml"), examples(PAGE, "yaml")
     async with Vendor() as other, running(re.sub(r"https://[\w.]+", other.origin, several)) as rig:
         other.raw = [plain({})]
         rig.gateway.base_url = f"{rig.gateway.url}/to/zhipu"
@@ -43,13 +43,13 @@ async def test_several_vendors_and_other_routes():
 
 async def test_the_fallback_and_the_other_commands():
     async with Vendor() as cheap:
-        settings = examples(PAGE, "yaml")[2].replace("https://llm.example/v1", cheap.base_url)
+        settings = examples(PAGE, "yaml")[1].replace("https://llm.example/v1", cheap.base_url)
         async with running(settings, env={"CHEAP_KEY": "sk-cheap"}) as rig:
             rig.openai.base_url = f"{rig.gateway.url}/key/{rig.gateway.client_key}/v1"
             rig.vendor.script = cheap.script = lambda body: Answer(prompt_tokens=499_900)
             assert [await rig.status() for _ in range(4)] == [200, 200, 200, 402]
             assert (rig.vendor.billed(), cheap.billed("small")) == (1_000_000, 500_000)
-            for line in examples(PAGE, "sh")[1].splitlines():
+            for line in examples(PAGE, "sh")[0].splitlines():
                 code, output = await botweir(*line.split()[1:], cwd=rig.gateway.root)
                 assert code == 0, output
             assert "1,500,000" in output
