@@ -10,11 +10,12 @@ import pytest
 from botweir import Caller, Weir
 from botweir.asgi import SharedLimitMiddleware
 from tests.support.docs import examples
+from tests.support.gateway import botweir
 from tests.support.llm import MockLLM
 
 PAGE = "docs/library.md"
-LIMITER, PACING, MIDDLEWARE, DECORATOR, WATCHING, METERING, TRAFFIC, CLOCK = examples(PAGE, "python")
-[REFUSAL] = examples(PAGE, "json")
+MONTH, WATCHING, METERING, TRAFFIC, DECORATOR, LIMITER, PACING, MIDDLEWARE, CLOCK = examples(PAGE, "python")
+[REFUSAL] = examples("docs/reference/library.md", "json")
 
 
 @pytest.fixture(autouse=True)
@@ -77,6 +78,15 @@ async def test_shared_middleware_follows_the_settings():
         assert [(await client.get("/docs")).status_code for _ in range(2)] == [200, 429]
         weir.configure({"http_limit": {"enabled": False}})
         assert (await client.get("/docs")).status_code == 200
+
+
+async def test_the_first_call_shows(monkeypatch, tmp_path):
+    async with MockLLM() as llm:
+        monkeypatch.setenv("OPENAI_BASE_URL", llm.base_url)
+        monkeypatch.setenv("OPENAI_API_KEY", "mock")
+        await run(MONTH)
+    code, output = await botweir(*examples(PAGE, "sh")[-1].split()[1:], cwd=tmp_path)
+    assert code == 0 and re.search(r"900001 +1,000 ", output), output
 
 
 async def test_watching(monkeypatch, capsys):
