@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 
 from botweir import Caller, Refused, Usage, Weir
-from tests.support.redis import RedisServer
+from tests.support.redis import any_redis
 from tests.support.weirs import LADDER, RecordingHost, spent
 
 GROUP_LIMIT, FALLBACK_LIMIT, MEMBER_LIMIT, CALL_LIMIT = 5000, 3000, 4000, 14
@@ -129,7 +129,7 @@ def new_store(request):
     if request.param == "sqlite":
         yield lambda: ""
     else:
-        with RedisServer() as server:
+        with any_redis() as server:
             yield server.fresh_url
 
 

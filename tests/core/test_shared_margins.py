@@ -3,12 +3,12 @@ import pytest
 from botweir import Usage, Weir
 from botweir.llm.size import Size
 from tests.support.qq import until
-from tests.support.redis import RedisServer
+from tests.support.redis import any_redis
 
 
 @pytest.fixture
 def redis_server():
-    with RedisServer() as server:
+    with any_redis() as server:
         yield server
 
 

@@ -1,7 +1,6 @@
 """Starting, reloading, watching, stopping and killing the gateway."""
 
 import asyncio
-import os
 import sqlite3
 from contextlib import closing
 
@@ -9,7 +8,7 @@ import pytest
 
 from tests.support.gateway import COMMAND, Gateway, botweir
 from tests.support.llm import Answer
-from tests.support.programs import free_port
+from tests.support.programs import free_port, interrupt
 from tests.support.proxy import SDK_ERRORS, Rig, running
 from tests.support.qq import until
 from tests.support.vendor import Raw, Vendor, event
@@ -93,7 +92,7 @@ async def test_the_whole_endpoint_serves_as_a_base_url():
         assert (await Rig(gateway, vendor).post())[0] == 200
 
 
-@pytest.mark.skipif(os.name == "nt", reason="Windows has no such limit")
+@pytest.mark.posix("Windows has no such limit")
 async def test_a_burst_is_not_bound_by_the_shells_limit_on_open_files(monkeypatch):
     monkeypatch.setattr(
         "tests.support.gateway.COMMAND", ["/bin/sh", "-c", 'ulimit -Sn 64; exec "$@"', "sh", *COMMAND]
@@ -179,7 +178,6 @@ async def test_after_kill_9_every_delivered_reply_is_in_the_ledger_and_nothing_i
         assert [await rig.status() for _ in range(2)] == [200, 402]
 
 
-@pytest.mark.skipif(os.name == "nt", reason="Windows has no SIGTERM")
 async def test_a_shutdown_lets_calls_end_and_a_second_signal_books_the_rest():
     async with running() as rig:
         gateway, gate = rig.gateway, asyncio.Event()
@@ -190,7 +188,7 @@ async def test_a_shutdown_lets_calls_end_and_a_second_signal_books_the_rest():
         slow = asyncio.create_task(rig.status())
         await until(lambda: rig.vendor.calls)
 
-        gateway.process.terminate()
+        interrupt(gateway.process)
         await until(lambda: "2 calls in flight" in gateway.log())
         with pytest.raises(SDK_ERRORS):
             await rig.ask()

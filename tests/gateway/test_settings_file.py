@@ -1,7 +1,6 @@
 """botweir.yaml as people save it, and as the dashboard changes it."""
 
 import asyncio
-import os
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -205,7 +204,7 @@ async def test_a_save_brings_back_a_deleted_file_with_its_limits(path):
     assert path.read_text("utf-8") == TYPED + "language: en\n"
 
 
-@pytest.mark.skipif(os.name == "nt", reason="links and modes differ on Windows")
+@pytest.mark.posix("links and modes differ on Windows")
 async def test_a_save_keeps_a_link_and_the_mode(path):
     path.chmod(0o640)
     (link := path.with_name("link.yaml")).symlink_to(path)

@@ -14,13 +14,13 @@ from botweir import Caller, Weir
 from botweir.common.text import BotweirError, Text
 from botweir.importers.sessions import caller_of
 from tests.importers.files import add_runs, history, members, old_plugin, seconds
-from tests.support.redis import RedisServer
+from tests.support.redis import any_redis
 from tests.support.weirs import spend, spent
 
 
 @pytest.fixture(scope="module")
 def server():
-    with RedisServer() as server:
+    with any_redis() as server:
         yield server
 
 

@@ -1,13 +1,13 @@
 import pytest
 
 from botweir.store.redis import server, store
-from tests.support.redis import RedisServer
+from tests.support.redis import RedisServer, any_redis
 from tests.support.stores import Stores
 
 
 @pytest.fixture(scope="session")
 def redis_server():
-    with RedisServer() as running:
+    with any_redis() as running:
         yield running
 
 

@@ -17,6 +17,7 @@ from botweir.store.sqlite import copies, counters, key_values, schema, writer
 from tests.support.qq import until
 from tests.support.stores import FOREVER, call, meter, tokens, used
 
+TAKEN_IN_USE = pytest.mark.posix("Windows lets nobody take away a file that is in use")
 PRELUDE = """
 import asyncio, sys
 from pathlib import Path
@@ -111,6 +112,7 @@ async def ledger_with(stores, amount):
     return store.path
 
 
+@pytest.mark.posix("Windows has no fork")
 async def test_kill_at_a_hundred_random_moments_loses_and_repeats_nothing(stores):
     output, _ = await (await child(BUSY + KILLED, stores.root / "a")).communicate()
     assert b"Error" not in output, output.decode()
@@ -173,6 +175,7 @@ async def test_a_full_ledger(stores):
     assert await tokens(store) == 300
 
 
+@pytest.mark.posix("Windows has no limit on the size of a process's files")
 @pytest.mark.parametrize(
     ("script", "spent"), [(NO_ROOM, 51), (FULL_AT_START, 1)], ids=["running", "at start"]
 )
@@ -183,7 +186,7 @@ async def test_a_disk_with_room_for_nothing(stores, script, spent):
     assert await tokens(await stores.open()) == spent
 
 
-@pytest.mark.parametrize("running", [False, True])
+@pytest.mark.parametrize("running", [False, pytest.param(True, marks=TAKEN_IN_USE)])
 @pytest.mark.parametrize("lose", ["empty", "delete", "replace"])
 async def test_a_ledger_that_is_taken_away_hands_out_no_allowance(stores, lose, running):
     path = await ledger_with(stores, 1)
@@ -211,6 +214,7 @@ async def test_a_ledger_that_is_taken_away_hands_out_no_allowance(stores, lose, 
         assert store.healthy and not store.problems
 
 
+@TAKEN_IN_USE
 async def test_a_data_folder_deleted_in_use_is_written_again(stores):
     store = await stores.open()
     await store.settle(call(10), [meter()])

@@ -34,7 +34,7 @@ from botweir.hosts.astrbot.schema import to_form
 
 from .docs import ROOT
 from .llm import MockLLM
-from .programs import free_port, missing
+from .programs import OWN_CONSOLE, free_port, interrupt, missing
 from .qq import MockQQ, until
 
 OLDEST, NEWEST = "4.26.8", "4.29.3"
@@ -153,7 +153,9 @@ class Rig:
 
     async def __aenter__(self):
         async with AsyncExitStack() as stack:
-            self.root = self.root or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rig-")))
+            if not self.root:
+                scratch = tempfile.TemporaryDirectory(prefix="rig-", ignore_cleanup_errors=True)
+                self.root = Path(stack.enter_context(scratch))
             self.data = self.root / "data"
             self.llm = self.llm or await stack.enter_async_context(MockLLM())
             self.qq = await stack.enter_async_context(MockQQ())
@@ -173,7 +175,7 @@ class Rig:
     async def start(self):
         """Start AstrBot, or start it again on the same data after `stop` or `kill`."""
         env = {name: os.environ[name] for name in ("SYSTEMROOT",) if name in os.environ}
-        env |= {"PATH": os.defpath, "TZ": "UTC", "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"}
+        env |= {"PATH": os.defpath, "TZ": "UTC", "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
         env |= dict.fromkeys(("HOME", "USERPROFILE", "ASTRBOT_ROOT"), str(self.root))
         env["ASTRBOT_DISABLE_METRICS"] = "1"
         launcher = ("" if self.version == NEWEST else WIDER_POOL) + LAUNCHER.format(prelude=self._prelude)
@@ -185,6 +187,7 @@ class Rig:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                **OWN_CONSOLE,
             )
         try:
             await until(self._connect, timeout=300)
@@ -204,7 +207,7 @@ class Rig:
 
     async def stop(self):
         """End AstrBot as Ctrl+C does."""
-        self.process.send_signal(signal.SIGTERM if os.name == "nt" else signal.SIGINT)
+        interrupt(self.process, signal.SIGINT)
         with suppress(TimeoutError):
             await asyncio.wait_for(self.process.wait(), 30)
         await self.kill()

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import aiohttp
 
-from tests.support.programs import free_port
+from tests.support.programs import OWN_CONSOLE, free_port, interrupt
 from tests.support.qq import until
 
 ADMIN_TOKEN = "the-admin-token-of-the-tests"
@@ -30,7 +30,7 @@ def environment(extra=None):
         if not name.startswith("BOTWEIR_") and not name.lower().endswith("_proxy")
     }
     kept.pop("PYTHONDONTWRITEBYTECODE", None)  # compiling every import again would treble each start
-    merged = {**kept, "BOTWEIR_ADMIN_TOKEN": ADMIN_TOKEN, "PYTHONUTF8": "1", **(extra or {})}
+    merged = {**kept, "BOTWEIR_ADMIN_TOKEN": ADMIN_TOKEN, "PYTHONIOENCODING": "utf-8", **(extra or {})}
     return {name: value for name, value in merged.items() if value is not None}
 
 
@@ -49,14 +49,16 @@ async def botweir(*arguments, cwd, env=None):
     finally:
         if process.returncode is None:
             process.kill()
-    return process.returncode, output.decode()
+    return process.returncode, output.decode().replace("\r\n", "\n")
 
 
 class Gateway:
     """`settings` is a dict, the text of botweir.yaml, or None for no file. `root` is its working folder."""
 
     def __init__(self, settings=None, *, llm=None, bot=None, env=None, root=None, arguments=()):
-        self._scratch = None if root else tempfile.TemporaryDirectory(prefix="gateway-")
+        self._scratch = (
+            None if root else tempfile.TemporaryDirectory(prefix="gateway-", ignore_cleanup_errors=True)
+        )
         self.root = Path(root or self._scratch.name)
         self.root.mkdir(parents=True, exist_ok=True)
         self.config = self.root / "botweir.yaml"
@@ -94,7 +96,12 @@ class Gateway:
         starts = self.log().count("is listening on")
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
-                [*COMMAND, "serve", *self.arguments], cwd=self.root, env=self.env, stdout=log, stderr=log
+                [*COMMAND, "serve", *self.arguments],
+                cwd=self.root,
+                env=self.env,
+                stdout=log,
+                stderr=log,
+                **OWN_CONSOLE,
             )
         await until(lambda: self.log().count("is listening on") > starts or not self.running, 120)
         assert self.running, self.log()
@@ -105,7 +112,7 @@ class Gateway:
 
     async def stop(self):
         """Shut down cleanly. Returns the exit code."""
-        self.process.terminate()
+        interrupt(self.process)
         await until(lambda: not self.running, 120)
         return self.process.returncode
 

@@ -3,12 +3,15 @@
 import itertools
 import os
 import shutil
+import signal
 import socket
 import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
 
+WINDOWS = os.name == "nt"
 _SLICES = range(20_000, 32_000, 400)  # below the ports that systems hand out by themselves
 # The browser can reach loopback and nothing else.
 _OFFLINE = [
@@ -17,6 +20,17 @@ _OFFLINE = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+
+# For Popen. Windows sends Ctrl+C to a whole console, so a program to `interrupt` needs one of its own.
+OWN_CONSOLE = {"creationflags": subprocess.CREATE_NO_WINDOW} if WINDOWS else {}
+_PRESS_CTRL_C = """
+import ctypes, sys
+windows = ctypes.windll.kernel32
+windows.FreeConsole()
+if windows.AttachConsole(int(sys.argv[1])):
+    windows.SetConsoleCtrlHandler(None, True)
+    windows.GenerateConsoleCtrlEvent(0, 0)
+"""
 
 
 def missing(reason):
@@ -29,6 +43,14 @@ def missing(reason):
 def need(*names):
     """The path of the first of these programs that is installed."""
     return next(filter(None, map(shutil.which, names)), None) or missing(f"{names[0]} is not installed")
+
+
+def interrupt(process, number=signal.SIGTERM):
+    """Ask a process to end: by this signal or, on Windows, by Ctrl+C."""
+    if WINDOWS:
+        subprocess.run([sys.executable, "-c", _PRESS_CTRL_C, str(process.pid)], check=True, **OWN_CONSOLE)
+    else:
+        process.send_signal(number)
 
 
 def certificate(folder):

@@ -1,9 +1,10 @@
 """Real Redis and Valkey servers on loopback.
 
-with RedisServer() as server:
+with any_redis() as server:
     settings = {"store": server.fresh_url()}  # a prefix of its own
 """
 
+import os
 import secrets
 import shutil
 import signal
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import redis
@@ -28,7 +30,30 @@ def wait_for(condition, seconds=60):
         time.sleep(0.02)
 
 
-class RedisServer:
+class Redis:
+    """A server that is running."""
+
+    def __init__(self, port):
+        self.port, self.url = port, f"redis://127.0.0.1:{port}"
+        self.client = redis.Redis("127.0.0.1", port, protocol=2, retry=Retry(NoBackoff(), 1))
+
+    def fresh_url(self):
+        return f"{self.url}?prefix=t{secrets.token_hex(4)}"
+
+
+@contextmanager
+def any_redis():
+    """For tests that keep to a `fresh_url`. Where Redis cannot be started, TEST_REDIS_PORT names one."""
+    if port := os.environ.get("TEST_REDIS_PORT"):
+        server = Redis(int(port))
+        with server.client:
+            yield server
+    else:
+        with RedisServer() as server:
+            yield server
+
+
+class RedisServer(Redis):
     """`lines` go into its configuration file. It keeps nothing on disk unless told to SAVE.
 
     With `tls`, a file of key and certificate, it also listens on `tls_port` and reaches its peers by TLS.
@@ -36,10 +61,9 @@ class RedisServer:
 
     def __init__(self, *lines, program="redis-server", sentinel=False, cluster=False, tls=None):
         self._program, self._sentinel, self._reserved = need(program), sentinel, []
-        self.port = self._reserve_port()
+        super().__init__(self._reserve_port())
         self.tls_port = tls and self._reserve_port()
         self.bus_port = cluster and self._reserve_port()
-        self.url = f"redis://127.0.0.1:{self.port}"
         self._lines = []
         if cluster:
             self._lines += "cluster-enabled yes", f"cluster-port {self.bus_port}"
@@ -51,8 +75,7 @@ class RedisServer:
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="redis-"))
         basics = [f"port {self.port}", "bind 127.0.0.1", *([] if self._sentinel else ['save ""'])]
-        (self.folder / "redis.conf").write_text("\n".join([*basics, *self._lines, ""]))
-        self.client = redis.Redis("127.0.0.1", self.port, protocol=2, retry=Retry(NoBackoff(), 1))
+        (self.folder / "redis.conf").write_text("\n".join([*basics, *self._lines, ""]), "utf-8")
         self.start()
         return self
 
@@ -62,9 +85,6 @@ class RedisServer:
         shutil.rmtree(self.folder)
         for reservation in self._reserved:
             reservation.close()
-
-    def fresh_url(self):
-        return f"{self.url}?prefix=t{secrets.token_hex(4)}"
 
     def start(self):
         command = [self._program, "redis.conf", *(["--sentinel"] if self._sentinel else [])]

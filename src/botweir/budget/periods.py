@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from copy import copy
-from datetime import date, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -30,11 +30,19 @@ class Window(NamedTuple):
 Begun = dict[Period, list[Window]]
 
 
+def _local_zone() -> tzinfo:
+    """Some Windows installations, and TZ=CST-8, give the zone a name that no table has."""
+    try:
+        return tzlocal.get_localzone()
+    except (LookupError, ValueError):
+        return datetime.now().astimezone().tzinfo or UTC
+
+
 class Calendar:
     """A period that has begun runs to its end, so a new zone or reset time gives no fresh allowance."""
 
     def __init__(self, timezone: str, refresh_time: str, begun: Begun | None = None) -> None:
-        self.zone: tzinfo = ZoneInfo(timezone) if timezone else tzlocal.get_localzone()
+        self.zone: tzinfo = ZoneInfo(timezone) if timezone else _local_zone()
         self._reset = time.fromisoformat(refresh_time)
         self._begun = {} if begun is None else begun
         self._latest: dict[Period, Window] = {}

@@ -31,6 +31,10 @@ _ADVICE = Text(
 _CAUSES = (
     (r"^```", Text("Remove the lines with ```", "请删除 ``` 所在的行")),
     (r"\t", Text("Use spaces in place of the tab", "请把 Tab 换成空格")),
+    (
+        r'"[^"]*\\',
+        Text("Put text that has a backslash in single quotes", "含反斜杠的文本请改用单引号"),
+    ),
     (r"^[^:]*：", Text("Use an English colon and a space in place of ：", "请把全角冒号换成英文冒号加空格")),
     (
         "[\u00a0\u3000]",

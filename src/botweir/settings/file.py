@@ -78,7 +78,8 @@ class SettingsFile:
         while True:
             if quiet == _QUIET_POLLS:
                 async with self._lock:
-                    await self._reload(apply, problems, seen)
+                    if not await self._reload(apply, problems, seen):
+                        quiet = 0  # when a Windows program lets go of a file, nothing about it changes
             await asyncio.sleep(_POLL_SECONDS)
             stamp = self._stamp()
             seen, quiet = stamp, quiet + 1 if stamp == seen else 0
@@ -88,7 +89,9 @@ class SettingsFile:
         async with self._lock:
             await asyncio.to_thread(self._save, changed)
 
-    async def _reload(self, apply: Callable[[Settings], None], problems: Problems, stamp: object) -> None:
+    async def _reload(self, apply: Callable[[Settings], None], problems: Problems, stamp: object) -> bool:
+        """Returns whether the file could be read."""
+        data = None
         try:
             with self._good.reporting(problems):
                 data = _bytes(self.path)
@@ -98,6 +101,7 @@ class SettingsFile:
                     log.info("%s", _RELOADED.format(path=self.path))
         except Exception:  # a fault in applying one save must not end the watch for the next
             log.exception("botweir: %s could not be applied", self.path)
+        return data is not None
 
     def _read(self, data: bytes) -> Settings:
         if not data and (found := self._misnamed()):

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from ..common.atomic import move
 from ..common.problems import Problems
 from ..common.text import BotweirError, Text
 from .base import Totals
@@ -36,6 +37,11 @@ _OVERLAP = Text(
     "Redis 中已有 {path} 的部分历史，再次迁移会重复计数，因此未做迁移。"
     "请迁移到新的前缀（如 ?prefix=second），或移走该文件，沿用 Redis 中的数据。",
 )
+_NOT_SET_ASIDE = Text(
+    "The history is in Redis, but {path} could not be set aside: {error}."
+    " Close the program that has it open, and migrate again; nothing will count twice.",
+    "历史已写入 Redis，但无法移走 {path}：{error}。请关闭正在使用它的程序后再次迁移，不会重复计数。",
+)
 _MISMATCH = Text(
     "The totals of {account} differ after the move. The source is unchanged.",
     "迁移后 {account} 的合计不一致。源数据未改动。",
@@ -54,8 +60,11 @@ async def to_redis(url: str, data_dir: Path) -> Totals:
         await store.rejoin()
         with closing(schema.read_write(path)) as db:
             moved = await _send(db, store, _batch_for(db, store, path))
-        path.rename(path.with_suffix(f".migrated-{_now()}.db"))
-        path.with_suffix(floors.SUFFIX).unlink(missing_ok=True)
+        try:
+            move(path, path.with_suffix(f".migrated-{_now()}.db"))
+            path.with_suffix(floors.SUFFIX).unlink(missing_ok=True)
+        except OSError as error:
+            raise BotweirError(_NOT_SET_ASIDE.format(path=path, error=error.strerror)) from None
         return moved
     finally:
         await store.close()
@@ -129,7 +138,7 @@ async def _send(db: sqlite3.Connection, store: "RedisStore", batch: str) -> Tota
 
 
 async def _as_a_new_node_sees_it(store: "RedisStore") -> dict[str, Totals]:
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         witness = redis_store(store.url, Path(folder), Problems(), _now)
         await witness.open()
         try:

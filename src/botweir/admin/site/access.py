@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ...common.atomic import replace_file
 from ...common.problems import Problems
 from ...common.text import Text
 
@@ -100,9 +101,7 @@ class _EndedSessions:
     def add(self, name: str, now: int) -> None:
         self.names = {kept for kept in self.names if _ends(kept) > now} | {name}
         with self._reporting():
-            fresh = self._path.with_suffix(".new")
-            fresh.write_text("\n".join(sorted(self.names)))
-            fresh.replace(self._path)
+            replace_file(self._path, "\n".join(sorted(self.names)).encode())
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -126,9 +125,7 @@ def kept_secret(path: Path, problems: Problems) -> str:
     try:
         if path.exists() and (kept := path.read_text("utf-8-sig").strip()):
             return kept
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch(0o600)
-        path.write_text(f"{secret}\n")
+        replace_file(path, f"{secret}\n".encode(), private=True)
     except (OSError, UnicodeError) as error:
         problems.report(path.name, _NOT_KEPT.format(path=path, error=error))
     return secret

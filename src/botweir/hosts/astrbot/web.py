@@ -1,5 +1,6 @@
 """The admin API, on AstrBot's server and behind its sign-in."""
 
+import mimetypes
 from functools import partial
 from typing import Any
 
@@ -23,6 +24,9 @@ class Routes:
         self._patches = patches
 
     def add(self) -> None:
+        # AstrBot types the page's files by the Windows registry, where a wrong entry leaves the page blank.
+        mimetypes.add_type("text/javascript", ".js")
+        mimetypes.add_type("text/css", ".css")
         with self._patches.attempt("Context.register_web_api", _NO_PAGE):
             for method, name in self._api.routes:
                 self._context.register_web_api(

@@ -2,9 +2,10 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
+from ...common.atomic import move
 from ...common.text import BotweirError, Text
 from . import faults, schema
 from .changes import MERGES
@@ -39,9 +40,9 @@ def backup(ledger: Path, target: Path) -> None:
         with closing(sqlite3.connect(partial)) as copy, copy:
             # Calls under way settle after this moment, and Redis would have each beside its estimate.
             copy.execute(f"DELETE FROM inbox WHERE {checkpoint_column(schema.format_of(copy))}")
-        partial.rename(target)
+        move(partial, target)
     except faults.Fault as error:
-        if partial.is_file():
+        with suppress(OSError):
             partial.unlink()
         if faults.is_lasting(error):
             raise BotweirError(faults.describe(ledger, error)) from error

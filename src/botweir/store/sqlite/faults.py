@@ -2,9 +2,10 @@
 
 import errno
 import sqlite3
+from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryFile
 
+from ...common.atomic import scratch_beside
 from ...common.text import Text
 from .schema import DamagedFileError, NewerFormatError
 
@@ -16,8 +17,8 @@ _PROBE_BYTES = 65_536
 _LOCKED = Text("another program has locked it", "文件被其他程序锁定")
 _FULL = Text("the disk is full", "磁盘已满")
 _DAMAGED = Text(
-    "it is damaged. Restore a backup, or move the file away to start afresh",
-    "文件已损坏。请恢复备份，或移走该文件以重新开始",
+    "it is damaged. Restore a backup, or move the file away to start afresh (on Windows, stop the bot first)",
+    "文件已损坏。请恢复备份，或移走该文件以重新开始（在 Windows 上请先停止机器人）",
 )
 _NEWER = Text("a newer botweir wrote it. Upgrade botweir", "它由更新版本的 botweir 写入。请升级 botweir")
 _STATEMENT = Text(
@@ -71,11 +72,14 @@ def is_full(path: Path, error: Exception) -> bool:
     """SQLite reports most kinds of no room as a plain I/O error, so try a write."""
     if (cause := _cause(error)) is not _OTHER:
         return cause is _FULL
+    probe = scratch_beside(path)
     try:
-        with TemporaryFile(dir=path.parent) as file:
-            file.write(bytes(_PROBE_BYTES))
+        probe.write_bytes(bytes(_PROBE_BYTES))
     except OSError as refusal:
         return refusal.errno in _NO_ROOM
+    finally:
+        with suppress(OSError):
+            probe.unlink()
     return False
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import signal
 import tempfile
 from contextlib import AsyncExitStack, suppress
 from datetime import datetime, timedelta
@@ -16,6 +15,7 @@ from ruamel.yaml import YAML
 
 from ....common.text import Text
 from ....settings.file import FILE_NAME
+from ..process import on_stop
 from ..server import Gateway
 from . import cast
 from .history import made_up_calls
@@ -47,11 +47,9 @@ async def perform(port: int, *, stay: bool) -> None:
     for name in [name for name in os.environ if name.upper().startswith("BOTWEIR_")]:
         del os.environ[name]
     os.environ["no_proxy"] = "*"
-    loop = asyncio.get_running_loop()
     async with AsyncExitStack() as stack:
         show = asyncio.create_task(_show(stack, port, stay))
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(show.cancel))
+        on_stop(lambda _: show.cancel())
         with suppress(asyncio.CancelledError):
             await show
 
@@ -89,7 +87,9 @@ async def _listen(stack: AsyncExitStack, bot: Bot) -> str:
 
 
 async def _open_gateway(stack: AsyncExitStack, port: int, simulated: str) -> Gateway:
-    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="botweir-demo-")))
-    YAML().dump(cast.settings((datetime.now() - _DAY_SO_FAR).hour), folder / FILE_NAME)
+    scratch = tempfile.TemporaryDirectory(prefix="botweir-demo-", ignore_cleanup_errors=True)
+    folder = Path(stack.enter_context(scratch))
+    with (folder / FILE_NAME).open("wb") as file:
+        YAML().dump(cast.settings((datetime.now() - _DAY_SO_FAR).hour), file)
     flags = {"port": port, "llm": f"http://{simulated}/v1", "bot": f"ws://{simulated}/ws"}
     return await stack.enter_async_context(Gateway(folder / FILE_NAME, folder / "data", flags))
