@@ -11,7 +11,7 @@ from botweir.budget.meters import Claim, Level
 from botweir.common.text import BotweirError
 from botweir.store.base import HOLD_LIFE_MS, ActivityLine, Retention, Totals, Value
 from tests.support.qq import until
-from tests.support.stores import DAY, FOREVER, HOUR, NOON, TODAY, call, meter, tokens, used
+from tests.support.stores import DAY, FOREVER, HOUR, NOON, TODAY, call, is_on_disk, meter, tokens, used
 
 GROUP, MEMBER = meter(), meter(users=("u",))
 
@@ -217,7 +217,7 @@ async def test_purging_removes_excerpts_and_lowers_no_counter(store, stores):
     await store.settle(call(1000, old + 40 * 60_000), [])
     await store.purge(Retention(TODAY + 2 * DAY, old))
     assert await store.reports.calls("g", None, 0) == []
-    assert not [file for file in (stores.root / "a").iterdir() if b"a-private-remark" in file.read_bytes()]
+    assert not is_on_disk(b"a-private-remark", stores.root / "a")
     assert await used(store, meter(users=("u",), start=old)) == 1300
     assert await used(store, meter(start=old + 30 * 60_000)) == 1300  # a cut hour counts whole
     await store.purge(Retention(TODAY, TODAY))

@@ -15,7 +15,7 @@ from botweir.common.text import BotweirError
 from botweir.store.base import Retention, Value
 from botweir.store.sqlite import copies, counters, key_values, schema, writer
 from tests.support.qq import until
-from tests.support.stores import FOREVER, call, meter, tokens, used
+from tests.support.stores import FOREVER, call, is_on_disk, meter, tokens, used
 
 TAKEN_IN_USE = pytest.mark.posix("Windows lets nobody take away a file that is in use")
 PRELUDE = """
@@ -296,7 +296,7 @@ async def test_a_standby_ledger_keeps_no_purged_excerpt(stores):
     store = await stores.open()
     await store.settle(call(5, excerpt="a-private-remark"), [])
     await store.purge(Retention(FOREVER, 0))
-    assert not [file for file in path.parent.iterdir() if b"a-private-remark" in file.read_bytes()]
+    assert not is_on_disk(b"a-private-remark", path.parent)
     assert await tokens(store) == 5
 
 
@@ -312,7 +312,7 @@ async def test_calls_go_on_while_a_purge_waits_for_a_reader(stores, monkeypatch)
             await store.settle(call(1), [])
         assert store.healthy and not purging.done()
     await purging
-    assert not [file for file in store.path.parent.iterdir() if b"a-private-remark" in file.read_bytes()]
+    assert not is_on_disk(b"a-private-remark", store.path.parent)
 
 
 async def test_damage_that_only_a_report_meets_is_told(stores, monkeypatch):

@@ -156,6 +156,7 @@ async def test_a_backup_before_the_upgrade_keeps_its_format(old):
     assert format_of(old.root / "copy.db") == format_of(old.root / "killed/ledger.db") == 1
 
 
+@pytest.mark.posix("Windows has no fork")
 async def test_a_kill_at_each_statement_of_the_migration_loses_nothing(old):
     command = sys.executable, "-c", KILLED, old.root / "killed/ledger.db"
     kills, _ = await (await asyncio.create_subprocess_exec(*command, stdout=-1)).communicate()

@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.docs import ROOT
 from tests.support.programs import need
 
@@ -18,6 +20,7 @@ sys.exit(pytest.main(sys.argv[1:]))
 """
 
 
+@pytest.mark.posix("Python for Windows brings its own SQLite")
 def test_the_store_and_its_migrations_work_on_an_old_sqlite():
     folder = ROOT / ".venv-sqlite"
     library = folder / "lib/libsqlite3.so"

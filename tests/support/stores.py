@@ -34,6 +34,13 @@ async def tokens(store):
     return sum(totals.tokens for totals in (await store.reports.totals("account", 0, FOREVER)).values())
 
 
+def is_on_disk(text, folder):
+    """The lock and SQLite's shared memory hold no text, and Windows does not let them be read."""
+    return any(
+        text in file.read_bytes() for file in folder.iterdir() if file.suffix not in (".lock", ".db-shm")
+    )
+
+
 class Stores:
     """Opens stores in folders under `root`. `steady` is the clock by which their holds expire."""
 

@@ -6,6 +6,7 @@ import shutil
 import zipfile
 
 import aiohttp
+from yarl import URL
 
 from tests.support.astrbot import BOTWEIR, NOT_INSTALLED, PLUGIN, PROBE, Rig
 from tests.support.llm import Answer
@@ -41,10 +42,10 @@ async def test_it_installs_counts_stops_a_group_takes_new_code_and_uninstalls(tm
         await rig.configure(daily_token_limit="2K", block_message="额度用完了")
         assert await rig.tell(1001, 7, "你好") == ["ok"]
 
-        headers = {"Authorization": f"Bearer {await rig.login()}"}
+        page = await rig.api("/api/plugin/page/entry", name=PLUGIN, page="dashboard")
+        address = URL(rig.url + page["data"]["content_path"])
         for name, kind in (("app.js", "text/javascript"), ("app.css", "text/css")):
-            url = f"{rig.url}/api/plugin/page/content/{PLUGIN}/dashboard/{name}"
-            async with rig.http.get(url, headers=headers) as response:
+            async with rig.http.get(address.join(URL(name))) as response:
                 assert (response.status, response.content_type) == (200, kind)
 
         # As an update does: the folder is replaced under a running call, then the plugin is loaded again.
