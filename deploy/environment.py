@@ -1,5 +1,6 @@
 """A private Python environment in the checkout: made when it is needed, and then run in."""
 
+import ast
 import json
 import os
 import shutil
@@ -72,6 +73,15 @@ class Environment:
         except (OSError, sqlite3.Error) as error:
             is_busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
             sys.exit((_BUSY if is_busy else _UNWRITABLE).format(folder=self._folder, error=error))
+
+    def tell_uv_of_mirror(self) -> None:
+        """Tests make further environments with uv, which does not read pip's settings."""
+        listed = subprocess.check_output([self._python, "-m", "pip", "config", "list"], errors="replace")
+        settings = dict(line.split("=", 1) for line in listed.splitlines())
+        for name, variable in (("index-url", "UV_DEFAULT_INDEX"), ("cert", "SSL_CERT_FILE")):
+            for section in (":env:", "install", "global"):  # in pip's order
+                if value := settings.get(f"{section}.{name}"):
+                    os.environ.setdefault(variable, ast.literal_eval(value))
 
     def run(self, module: str, *arguments: str) -> NoReturn:
         """Become that program: it gets our signals, and we end with its exit code."""

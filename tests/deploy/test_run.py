@@ -1,4 +1,4 @@
-"""run.py, in a copy of the checkout."""
+"""run.py and run_tests.py, in a copy of the checkout."""
 
 import ast
 import json
@@ -32,9 +32,9 @@ def checkout(folder, *more):
     return folder
 
 
-def start(folder, *arguments, env=None, python=sys.executable):
+def start(folder, *arguments, env=None, python=sys.executable, script="run.py"):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
-    command = [python, folder / "run.py", *arguments]
+    command = [python, folder / script, *arguments]
     return subprocess.Popen(command, env=environment(env), stdin=subprocess.DEVNULL, **pipes)
 
 
@@ -131,6 +131,18 @@ def test_without_ensurepip_the_system_pip_helps_or_else_the_message_does(toy):
     code, _, errors = run(toy.folder)
     assert code == 1
     assert errors.rstrip().endswith(f"sudo apt install python3.{sys.version_info.minor}-venv")
+
+
+def test_the_tests_get_pip_s_mirror_and_give_their_exit_code(toy):
+    (toy.folder / "pyproject.toml").write_text(
+        f'[project]\nname = "botweir"\ndependencies = ["{toy.wheel(1)}"]\noptional-dependencies.dev = []',
+        "utf-8",
+    )
+    (toy.folder / "pytest.py").write_text(
+        "import os; print(os.environ['UV_DEFAULT_INDEX']); exit(5)", "utf-8"
+    )
+    env = {**OFFLINE, "PIP_INDEX_URL": (mirror := "http://127.0.0.1:1/simple"), "UV_DEFAULT_INDEX": None}
+    assert run(toy.folder, script="run_tests.py", env=env)[:2] == (5, mirror)
 
 
 @pytest.mark.parametrize("name", FRONT[:2])
