@@ -75,3 +75,11 @@ def test_twins_lead_to_each_other_and_chinese_pages_to_chinese_ones(page):
 @pytest.mark.parametrize("page", pages())
 def test_the_settings_reference_is_current(page):
     assert (ROOT / page).read_text("utf-8") == pages()[page]
+
+
+def test_the_readme_works_in_astrbot_which_serves_none_of_its_files():
+    text = prose(ROOT / "README.md")
+    steps = re.findall(r"^\d\. .*", "\n".join(text.splitlines()[:10]), re.MULTILINE)
+    assert "botweir 仪表盘" in steps[0] and "](" not in "".join(steps)
+    # A browser draws nothing for a missing picture only if it has no alternative text.
+    assert set(re.findall(r"!\[(.*?)\]", text)) == {""}
