@@ -1,12 +1,15 @@
 """The time that the per-IP middleware adds to a request, beside slowapi's faster middleware.
 
 One Starlette app is called directly, with no server, by 1,000 clients whose requests are all
-allowed. The variants take turns in short rounds, and the median of the added time counts.
+allowed. Behind a proxy, one more row has only new clients, whose addresses must be parsed.
+The variants take turns in short rounds, and the median of the added time counts.
 """
 
 import asyncio
 import statistics
 import time
+from ipaddress import ip_address
+from itertools import count, islice
 
 from slowapi import Limiter
 from slowapi.middleware import SlowAPIASGIMiddleware
@@ -73,17 +76,22 @@ async def main():
     direct = [request(address) for address in addresses]
     ipv6 = [request(f"2001:db8:{number:x}::1") for number in range(CLIENTS)]
     proxied = [request("10.0.0.1", (b"x-forwarded-for", address.encode())) for address in addresses]
+    strangers = (
+        request("10.0.0.1", (b"x-forwarded-for", str(ip_address("198.18.0.0") + n).encode())) for n in count()
+    )
     variants = {
         "botweir": (botweir(), direct),
         "botweir, IPv6": (botweir(), ipv6),
         "botweir, behind a proxy": (botweir(trusted_proxies=["10.0.0.0/8"]), proxied),
+        "botweir, behind a proxy, new clients": (botweir(trusted_proxies=["10.0.0.0/8"]), strangers),
         PEER: (slowapi(headers=False), direct),
         f"{PEER}, with headers": (slowapi(headers=True), direct),
     }
     bare = application()
     added = {name: [] for name in variants}
     for _ in range(ROUNDS):
-        for name, (app, scopes) in variants.items():
+        for name, (app, clients) in variants.items():
+            scopes = list(islice(clients, CLIENTS))
             baseline = await microseconds_a_request(bare, scopes)
             added[name].append(await microseconds_a_request(app, scopes) - baseline)
     median = {name: statistics.median(times) for name, times in added.items()}

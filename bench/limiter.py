@@ -2,6 +2,10 @@
 
 Each contender runs in a process of its own, because some keep a background thread. They take
 turns, and the best round of each counts. Time is the calling thread's CPU time.
+
+A user who comes back after the bucket has refilled is a new key to botweir, which has freed the old one
+and must later free this one. token-bucket frees nothing and takes no lock, so it finds the key in place.
+Under ever-new keys both have to add one.
 """
 
 import gc
@@ -30,6 +34,7 @@ class Workload(NamedTuple):
     capacity: int = 24
     refill: int = 24  # tokens an hour
     in_turn: bool = False  # else in random order
+    is_new: bool = False  # every key comes once
 
 
 WORKLOADS = {
@@ -37,6 +42,7 @@ WORKLOADS = {
     "100k keys, in turn": Workload(100_000, in_turn=True),
     # A token a millisecond, so each bucket is full, and may be forgotten, before its key comes back.
     "100k keys, refilled": Workload(100_000, refill=1000 * HOUR, in_turn=True),
+    "ever-new keys": Workload(100_000, refill=1000 * HOUR, is_new=True),
     "hot key, allowed": Workload(1, capacity=10**8),
     "hot key, refused": Workload(1),
 }
@@ -109,7 +115,7 @@ CONTENDERS = {**OURS, "token-bucket": token_bucket, **FULL_FEATURED, CEILING: ru
 
 @cache
 def warmed_up(name, workload):
-    key_count, capacity, refill, _ = WORKLOADS[workload]
+    key_count, capacity, refill, *_ = WORKLOADS[workload]
     decide = CONTENDERS[name](capacity, refill)
     keys = [f"user:{number}" for number in range(key_count)]
     for key in keys:
@@ -121,6 +127,8 @@ def nanoseconds_a_call(name, workload, seed):
     decide, keys, turns = warmed_up(name, workload)
     in_turn = WORKLOADS[workload].in_turn
     order = list(islice(turns, CALLS)) if in_turn else random.Random(seed).choices(keys, k=CALLS)
+    if WORKLOADS[workload].is_new:
+        order = [f"user:{seed}:{number}" for number in range(CALLS)]
     started = time.thread_time_ns()
     for key in order:
         decide(key)

@@ -85,7 +85,8 @@ def repeat(day, ledger, in_detail):
                 f" FROM main.slots {below} GROUP BY 1"
             )
         db.execute("COMMIT")
-        db.execute("PRAGMA main.journal_mode = WAL")
+        # On disk, or the bot's first sync would have to write it all.
+        db.executescript("PRAGMA main.synchronous = FULL; PRAGMA main.journal_mode = WAL")
 
 
 async def first_start(folder, in_detail):

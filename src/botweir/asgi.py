@@ -19,6 +19,7 @@ Admit = Callable[[str, Sequence[str]], Awaitable[tuple[bool, http.Headers]]]
 _RawHeaders = list[tuple[bytes, bytes]]
 
 _MOST_CACHED_HEADERS = 1024
+_NO_ADDRESS = ("",)  # clients on a Unix socket, who share one bucket
 
 
 class RateLimitMiddleware:
@@ -49,7 +50,8 @@ class RateLimitMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan" or not self.enabled or (self._exempt and self._exempt(scope)):
             return await self.app(scope, receive, send)
-        key = self._proxies.client_key(_peer(scope), _forwarded_for(scope) if self._reads_forwarded else ())
+        peer = (scope.get("client") or _NO_ADDRESS)[0]
+        key = self._proxies.client_key(peer, _forwarded_for(scope) if self._reads_forwarded else ())
         remaining, wait = self._limiter.decide(key)
         if wait != 0:
             headers = _encode(http.limit_headers(self._limiter.bucket, remaining, wait))
@@ -79,20 +81,19 @@ class SharedLimitMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan" or (self._exempt and self._exempt(scope)):
             return await self.app(scope, receive, send)
-        allowed, headers = await self._admit(_peer(scope), _forwarded_for(scope))
+        peer = (scope.get("client") or _NO_ADDRESS)[0]
+        allowed, headers = await self._admit(peer, _forwarded_for(scope))
         if not allowed:
             return await _refuse(scope, receive, send, _encode(headers))
         return await self.app(scope, receive, _adding(_encode(headers), send))
 
 
-def _peer(scope: Scope) -> str:
-    """Clients on a Unix socket have no address, and share one bucket."""
-    client = scope.get("client")
-    return client[0] if client else ""
-
-
 def _forwarded_for(scope: Scope) -> list[str]:
-    return [value.decode("latin-1") for name, value in scope["headers"] if name == b"x-forwarded-for"]
+    found = []
+    for name, value in scope["headers"]:  # a comprehension costs a call of its own on Python 3.11
+        if name == b"x-forwarded-for":
+            found.append(value.decode("latin-1"))
+    return found
 
 
 def _encode(headers: http.Headers) -> _RawHeaders:

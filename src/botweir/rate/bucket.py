@@ -33,6 +33,7 @@ class Bucket:
     refill: Refill = "greedy"
     step: int = field(init=False, repr=False, compare=False)
     scale: int = field(init=False, repr=False, compare=False)
+    depth: int = field(init=False, repr=False, compare=False)  # the capacity, in the gauge's units
 
     def __post_init__(self) -> None:
         require_positive("capacity", self.capacity)
@@ -43,6 +44,7 @@ class Bucket:
         common = gcd(self.refill_tokens, self.period_ns) if self.refill == "greedy" else 1
         object.__setattr__(self, "step", self.period_ns // common)
         object.__setattr__(self, "scale", self.refill_tokens // common)
+        object.__setattr__(self, "depth", self.capacity * self.step)
 
     def take(
         self, state: int | None, now: int, cost: int = 1, keep_debt: bool = False
@@ -59,18 +61,19 @@ class Bucket:
         else:
             gauge = self.interval_gauge(now if state is None else state, now)
         if state is None or state < gauge:
-            state = gauge
-        left = self.capacity - cost + (gauge - state) // step
-        if left >= 0:
-            return state + cost * step, left, 0
-        left += cost
-        if left < 0:
-            left = 0
+            state, tokens = gauge, self.capacity
+        else:
+            tokens = (gauge + self.depth - state) // step
+        price = step if cost == 1 else cost * step
+        if tokens >= cost:
+            return state + price, tokens - cost, 0
+        if tokens < 0:
+            tokens = 0
             if not keep_debt:
-                state = gauge + self.capacity * step
+                state = gauge + self.depth
         if cost > self.capacity:
-            return state, left, None
-        return state, left, self.full_at(state - (self.capacity - cost) * step) - now
+            return state, tokens, None
+        return state, tokens, self.full_at(state + price - self.depth) - now
 
     def full_at(self, state: int) -> int:
         """When the bucket is full again, and may be forgotten."""
