@@ -1,6 +1,7 @@
 """The holds of this process's calls in flight."""
 
 from bisect import bisect_left, insort
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from math import inf
 
@@ -10,11 +11,18 @@ from .base import HOLD_LIFE_MS
 _LIFE_S = HOLD_LIFE_MS / 1000
 
 
+class _Held:
+    __slots__ = ("amounts", "total")
+
+    def __init__(self) -> None:
+        self.total = 0
+        self.amounts: list[int] = []  # sorted
+
+
 class Holds:
     def __init__(self, steady: Callable[[], float]) -> None:
         """`steady` gives seconds, and never jumps."""
-        self.held: dict[Meter, int] = {}
-        self._amounts: dict[Meter, list[int]] = {}  # sorted
+        self.held: defaultdict[Meter, _Held] = defaultdict(_Held)
         self._steady = steady
         self._claims: dict[str, Sequence[Claim]] = {}
         self._deadlines: dict[str, float] = {}
@@ -22,15 +30,15 @@ class Holds:
 
     def on(self, meter: Meter) -> tuple[int, int]:
         """The sum of the holds on this meter, and the largest."""
-        amounts = self._amounts.get(meter)
-        return (self.held[meter], amounts[-1]) if amounts else (0, 0)
+        held = self.held.get(meter)
+        return (held.total, held.amounts[-1]) if held else (0, 0)
 
     def take(self, call_id: str, claims: Sequence[Claim]) -> None:
-        held = self.held
         for meter, amount, _ in claims:
             if amount:
-                held[meter] = held.get(meter, 0) + amount
-                insort(self._amounts.setdefault(meter, []), amount)
+                held = self.held[meter]
+                held.total += amount
+                insort(held.amounts, amount)
         self._claims[call_id] = (*self._claims.get(call_id, ()), *claims)
         self._deadlines[call_id] = deadline = self._steady() + _LIFE_S
         self._next_deadline = min(self._next_deadline, deadline)
@@ -41,16 +49,15 @@ class Holds:
     def drop(self, call_id: str) -> list[Meter]:
         """Returns the meters that the call had claimed."""
         self._deadlines.pop(call_id, None)
-        held = self.held
         meters = []
         for meter, amount, _ in self._claims.pop(call_id, ()):
             meters.append(meter)
             if amount:
-                amounts = self._amounts[meter]
-                del amounts[bisect_left(amounts, amount)]
-                held[meter] -= amount
-                if not amounts:
-                    del held[meter], self._amounts[meter]
+                held = self.held[meter]
+                held.total -= amount
+                del held.amounts[bisect_left(held.amounts, amount)]
+                if not held.amounts:
+                    del self.held[meter]
         return meters
 
     def drop_all(self) -> list[Meter]:

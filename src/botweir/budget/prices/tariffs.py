@@ -99,7 +99,7 @@ class Tariff:
                 draws = rate.pictures and source != GUESS and not most.pictures
                 usage = most._replace(pictures=1) if draws else most
                 ceiling = max(ceiling, rate.cost(usage) + self._search_fees(source, rate, usage))
-                if _cannot_price(rate, most._replace(input=0, cached=0, output=0)):
+                if any(most[3:]) and _cannot_price(rate, most._replace(input=0, cached=0, output=0)):
                     ceiling = max(ceiling, self._stand_in.cost(most))
         return ceiling
 
