@@ -37,6 +37,8 @@ _TOOL = "astrbot.core.astr_agent_tool_exec"
 _DIALOGUE = "astrbot.core.utils.session_waiter"
 _SCHEDULE = "apscheduler."
 _ENTRIES = (_PIPELINE, _TOOL, _DIALOGUE, _SCHEDULE)
+# It starts most of a reply's tasks, from deep in the stack, and none of them calls a model.
+_DATABASE = "sqlalchemy."
 _LONGEST_SESSION = 200
 
 
@@ -81,7 +83,11 @@ def _is_plugin(module: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _mark(module: str) -> str:
-    return module if _is_plugin(module) else next((e for e in _ENTRIES if module.startswith(e)), "")
+    return (
+        module
+        if _is_plugin(module)
+        else next((e for e in (*_ENTRIES, _DATABASE) if module.startswith(e)), "")
+    )
 
 
 class Traces:
@@ -186,9 +192,10 @@ def _frames() -> tuple[list[FrameType], str]:
     """The plugins' frames, innermost first, and the entry that they were called from, if any."""
     frames: list[FrameType] = []
     for mark, frame in stack.plugin_frames(_mark):
-        if mark in _ENTRIES:
+        if mark in _ENTRIES or (mark == _DATABASE and not frames):
             return frames, mark
-        frames.append(frame)
+        if mark != _DATABASE:
+            frames.append(frame)
     return frames, ""
 
 
