@@ -25,8 +25,8 @@ _LOTS_A_BATCH = 200  # a reply waits behind one batch, and a busy hour has many 
 _PROGRESS = "repricing"
 _LOG_EVERY_S = 10
 
-_REPRICING = Text("Days of past spend repriced", "已按新价格重算的天数")
-_CONVERTING = Text("Days of past spend converted to the new currency", "已换算为新货币的天数")
+_REPRICING = Text("Repricing past spend (days)", "正在按新价格重算花费（天）")
+_CONVERTING = Text("Converting past spend to the new currency (days)", "正在把花费换算为新货币（天）")
 _SO_FAR = Text("{work}: {done:,} of {total:,}", "{work}：{done:,} / {total:,}")
 _GUESSED = Text(
     "Nobody has priced the model {model!r}, so its calls are charged at a high guess. Add a row to prices "
