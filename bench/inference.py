@@ -1,4 +1,8 @@
-"""The CPU time that finding a call's caller takes, with 1,000 groups in mid-conversation."""
+"""The CPU time that finding a call's caller takes, with 1,000 groups in mid-conversation.
+
+Each question follows two lines of talk, and 500 calls are running. A figure is the mean of 2,000 calls, from
+reading the request to noting the reply, in the middle one of three rounds.
+"""
 
 import random
 import statistics
@@ -11,7 +15,7 @@ from botweir.hosts.gateway.inference.matcher import Matcher
 from botweir.hosts.gateway.inference.words import Prompt
 from botweir.llm.request import Request
 
-GROUPS, CALLS = 1000, 5000
+GROUPS, CALLS = 1000, 2000
 REMINDER = "<system_reminder>Current datetime: 2027-01-04 12:30 (UTC), Weekday: Monday</system_reminder>"
 _draw = random.Random(1)
 
@@ -75,9 +79,13 @@ def measure(question, history):
     return f"{call:.0f}", f"{message:.0f}", f"{right / CALLS:.1%}"
 
 
+def middle(case):
+    return sorted((measure(*case) for _ in range(3)), key=lambda row: int(row[0]))[1]
+
+
 if __name__ == "__main__":
     table(
         "Finding the caller among 1,000 groups",
         ["Case", "µs a call", "µs a message", "Found"],
-        [[name, *measure(*case)] for name, case in CASES.items()],
+        [[name, *middle(case)] for name, case in CASES.items()],
     )

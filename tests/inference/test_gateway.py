@@ -9,13 +9,14 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from tests.inference.trial import GROUPS, SETTINGS, Score, Trial, members
+from tests.inference.trial import GROUPS, QUOTE, SETTINGS, Score, Trial, members
 from tests.support.gateway import Gateway
 from tests.support.llm import MockLLM
 from tests.support.programs import free_port
 from tests.support.qq import MockQQ, until
 
 ONE_EACH = [(group, members(group)[0]) for group in GROUPS]
+QUOTED = "earlier"  # the mock's text of every quoted message
 
 
 class Bot:
@@ -36,6 +37,7 @@ class Bot:
         self.pause, self.thinks, self._stream, self._headers = pause, thinks, stream, headers
         self._turn = asyncio.Semaphore(1 if is_serial else 100)
         self._echoes = itertools.count()
+        self.lag = self.refusals = 0
 
     async def connect(self, request):
         socket = web.WebSocketResponse()
@@ -58,6 +60,8 @@ class Bot:
             or {"type": "at", "data": {"qq": str(event["self_id"])}} not in event["message"]
         ):
             return None
+        text += QUOTED * (QUOTE[0] in event["message"])
+        await asyncio.sleep(self.lag)
         if self.thinks:
             await say("thinking")
         await asyncio.sleep(self.pause)
@@ -70,6 +74,7 @@ class Bot:
     async def call(self, text):
         body = {"model": "main", "messages": [{"role": "user", "content": text}], "stream": self._stream}
         async with self._turn, self._http.post(self._url, json=body, headers=self._headers) as response:
+            self.refusals += not response.ok
             return await response.text() if response.ok else "my head hurts"
 
 
@@ -164,6 +169,31 @@ async def test_a_group_with_a_limit_of_zero_spends_nothing_and_keeps_its_command
         await trial.qq.say(group, 8, "/ping", at=False)
         await trial.settle()
         assert (trial.qq.heard(group), len(trial.llm.calls)) == (["stopped", "pong"], 4)
+
+
+async def test_a_stopped_chat_hears_no_thinking_notice_and_keeps_its_commands():
+    group = GROUPS[0]
+    async with staged({"groups": [{"group_id": group, "daily_token_limit": 0}]}, thinks=True) as trial:
+        await trial.ordinary(Score(), ONE_EACH[1:])
+        trial.bot.lag = 0.3
+        await trial.qq.say(group, 7, "a question that nobody else has asked")
+        await until(lambda: trial.bot.refusals)
+        await trial.qq.say(group, 8, "/ping", at=False)
+        await until(lambda: "pong" in trial.qq.heard(group))
+        await trial.ordinary(Score(), ONE_EACH[1:2])
+        assert trial.qq.heard(group) == ["stopped", "pong"]
+        assert trial.qq.heard(GROUPS[1]).count("thinking") == 2
+
+
+async def test_quoting_another_groups_question_does_not_charge_that_group():
+    async with staged(pause=1.5) as trial:  # longer than a look-alike waits
+        await trial.qq.say(GROUPS[0], 7, "", before=QUOTE)
+        await trial.qq.say(GROUPS[1], 8, QUOTED)
+        await trial.qq.say(GROUPS[2], 9, other := "a question that nobody else has asked")
+        await until(lambda: len(trial.qq.replies) == 3)
+        turns, booked = [call.messages[0]["content"] for call in trial.llm.calls], await trial.ledger()
+        assert booked.get(turns.index(QUOTED)) in (None, (GROUPS[0], 7))
+        assert booked[turns.index(other)] == (GROUPS[2], 9)
 
 
 async def test_a_group_stops_at_its_cap_while_the_others_go_on():

@@ -3,7 +3,6 @@
 import html
 import itertools
 import json
-from random import Random
 
 import pytest
 
@@ -24,11 +23,11 @@ class Bot:
     def __init__(self):
         self.matcher, self.now, self._ids = Matcher(), 10**6, itertools.count(1)
 
-    def read(self, group, user, text, at=True, nickname="", kind="message", has_more=False):
+    def read(self, group, user, text, at=True, nickname="", kind="message", has_more=False, brings=""):
         message = Message(Caller(group, user, nickname=nickname), text, id=str(next(self._ids)), kind=kind)
         message.has_prefix = text.startswith("/")
         message.addressed_by = "mention" if at and not message.has_prefix else ""
-        return self.matcher.read(message, [text], "bot", has_more=has_more)
+        return self.matcher.read(message, [text], "bot", has_more, brings)
 
     def hear(self, *who_and_text, **how):
         self.now += 1
@@ -123,6 +122,18 @@ def test_a_scheduled_job_is_not_taken_for_the_call_that_a_message_awaits(bot, me
         bot.matcher.expire(bot.now)
 
 
+@pytest.mark.parametrize("message", WORDLESS.values(), ids=WORDLESS)
+def test_nor_is_a_job_of_a_word_or_two(bot, message):
+    bot.hear(A, ANN, **message)
+    assert bot.call("早安") is None
+
+
+def test_a_known_job_is_not_charged_to_whoever_says_one_of_its_words(bot):
+    assert bot.call(JOB) is None
+    bot.hear(A, ANN, "greeting")
+    assert [bot.call(JOB), bot.call("greeting")] == [None, (A, ANN)]
+
+
 def test_a_command_is_charged_once_the_same_words_have_followed_it_before(bot):
     payers = []
     for group, user in ((A, ANN), (B, BOB)):
@@ -164,6 +175,14 @@ def test_ignored_pokes_and_a_neighbours_picture_do_not_take_a_members_call(bot):
     bot.hear(A, ANN, "", has_more=True)
     bot.hear(A, EVE, "?!")
     assert [bot.call("?!"), bot.call("<attachment> [Image unavailable]")] == [(A, EVE), (A, ANN)]
+
+
+@pytest.mark.parametrize(("text", "turn"), [("/ask ?!", "?!"), ("/ask", "")])
+def test_nor_do_they_tie_with_a_command_that_has_no_words(bot, text, turn):
+    bot.hear(B, BOB, "", kind="nudge")
+    bot.now += 1500
+    bot.hear(A, ANN, text)
+    assert bot.call(turn) == (A, ANN)
 
 
 def test_another_chats_command_does_not_hide_a_question_in_the_system_prompt(bot):
@@ -318,47 +337,74 @@ def test_text_is_forgotten_by_age_and_by_size(bot, monkeypatch):
     assert (len(bot.matcher.memory), bot.matcher.memory.chats, bot.call(LONG)) == (0, {}, None)
 
 
-@pytest.mark.parametrize("seed", range(20))
-@pytest.mark.parametrize("calls", [1, 2])
-def test_a_bot_that_shows_no_name_is_followed_through_any_order_of_events(bot, seed, calls):
-    """The relay's part is played here: a message or an answer goes on only once it need not wait."""
-    random, texts = Random(seed), ["?", "你好", "", LONG, f"{LONG}呢", "hello there"]
-    due = [
-        (random.randrange(3000), "hear", bot.read(str(1 + n % 5), str(70_000 + n), random.choice(texts)))
-        for n in range(20)
-    ]
-    start, made, found = bot.now, {}, []
-    while due:
-        due.sort(key=lambda step: step[0])
-        at, step, heard = due.pop(0)
-        bot.now, caller = start + at, heard.message.caller
-        if step in ("hear", "return") and (wait := bot.matcher.wait(made.get(heard, [heard])[-1], bot.now)):
-            due.append((at + wait, step, heard))
-        elif step == "hear":
-            bot.matcher.passed_on(heard, bot.now)
-            due.append((at + random.randrange(5, 100), "call", heard))
-        elif step == "call":
-            found.append((bot.call(heard.message.text) or [None])[0] == caller.account or bot.found.source)
-            made.setdefault(heard, []).append(bot.found.source or heard)
-            due.append((at + random.randrange(200, 3000), "return", heard))
-        elif step == "return":
-            bot.end(made[heard][-1], reply=False)
-            due.append(
-                (at + random.randrange(5, 100), "call" if len(made[heard]) < calls else "reply", heard)
-            )
-        else:
-            bot.matcher.progress.replied(heard.chat, "", bot.now)
-    assert set(found) <= {True, None}, "a wrong group"
-    assert found.count(True) >= 0.9 * len(found)
+# What a member of A sends, and the turn that the bot makes of it, while B's question awaits its call.
+BORROWINGS = {
+    "quotes it": ({"text": "", "has_more": True, "brings": f"{LONG} someone"}, LONG),
+    "quotes it with a mark": ({"text": "?", "has_more": True, "brings": LONG}, f"{LONG}\n?"),
+    "quotes it with a word": ({"text": "why", "has_more": True, "brings": LONG}, f"{LONG}\nwhy"),
+    "quotes what QQ does not show us": ({"text": "", "has_more": True, "brings": None}, LONG),
+    "quotes it with its sender's number": ({"text": "", "has_more": True, "brings": None}, f"{BOB}: {LONG}"),
+    "takes it as a name": ({"text": "?", "nickname": LONG}, f"{LONG}: ?"),
+    "takes it as a name and pokes": ({"text": "", "kind": "nudge", "nickname": LONG}, f"{LONG} poked you"),
+    "copies the nickname": ({"text": LONG, "nickname": "Robert"}, f"Robert: {LONG}"),
+    "copies the nickname in other letters": ({"text": LONG, "nickname": "Ｒobert"}, f"Robert: {LONG}"),
+    "takes the number as a name": ({"text": LONG, "nickname": BOB}, f"{BOB}: {LONG}"),
+    "types the number": ({"text": f"{BOB} {LONG}", "nickname": "e"}, f"{BOB} {LONG}"),
+    "mentions the sender": ({"text": LONG, "brings": f"{BOB} Robert"}, f"@Robert {LONG}"),
+}
 
 
-@pytest.mark.parametrize("own_words", ["", "?"])
-@pytest.mark.parametrize("quotes_first", [False, True])
-def test_quoting_another_chats_waiting_question_does_not_charge_that_chat(bot, own_words, quotes_first):
+@pytest.mark.parametrize(("message", "turn"), BORROWINGS.values(), ids=BORROWINGS)
+@pytest.mark.parametrize("is_first", [False, True])
+@pytest.mark.parametrize("lag", [10, 40_000])
+def test_nobody_moves_a_cost_to_a_question_that_awaits_its_call(bot, message, turn, is_first, lag):
+    bot.matcher.progress.may_have_called(bot.read(A, EVE, "", brings=None))  # the bot answers bare quotes
+    if is_first:
+        bot.hear(A, EVE, **message)
+        bot.now += lag
+    bot.hear(B, BOB, LONG, nickname="Robert")
+    if not is_first:
+        bot.hear(A, EVE, **message)
+        bot.now += lag
+    assert bot.call(turn) in (None, (A, EVE))
+
+
+@pytest.mark.parametrize("text", ["?", "why"])
+def test_nor_by_saying_it_aside_to_a_bot_that_overhears(bot, text):
     bot.hear(A, EVE, LONG, at=False)
-    if quotes_first:
-        bot.hear(A, EVE, own_words, has_more=True)
+    bot.hear(A, EVE, text)
     bot.hear(B, BOB, LONG)
-    if not quotes_first:
-        bot.hear(A, EVE, own_words, has_more=True)
-    assert bot.call(f"{LONG}\n{own_words}") in (None, (A, EVE))
+    assert bot.call(f"{LONG}\n{text}") in (None, (A, EVE))
+
+
+@pytest.mark.parametrize(
+    "message", [{"text": ""}, {"text": "", "brings": "other words"}, {"text": "why", "brings": None}]
+)
+def test_a_picture_or_another_quote_leaves_a_question_its_call(bot, message):
+    bot.hear(B, BOB, LONG)
+    bot.hear(A, EVE, has_more=True, **message)
+    assert bot.call(LONG) == (B, BOB)
+
+
+@pytest.mark.parametrize("text", ["你好", "?!"])
+@pytest.mark.parametrize("seems_answered", [False, True])
+def test_a_name_finds_a_question_long_after_its_call_was_expected(bot, text, seems_answered):
+    late = bot.hear(A, ANN, text)
+    if seems_answered:
+        bot.end(late)
+    bot.now += 200_000
+    bot.hear(B, BOB, text)
+    assert bot.call(f"[member][{ANN}] says: {text}") == (A, ANN)
+
+
+def test_an_ignored_look_alike_stands_in_the_way_only_until_the_bot_has_left_it_behind(bot):
+    bot.hear(A, ANN, "你好")
+    payers = []
+    for _ in range(3):
+        bot.now += 45_000
+        heard = bot.hear(B, BOB, "你好")
+        payers.append(bot.call("你好"))
+        bot.end(heard)
+    bot.now += 45_000
+    bot.hear(B, BOB, "你好")
+    assert [*payers, bot.call("你好")] == [None, None, (B, BOB), (B, BOB)]

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ....guard.chat.message import Message
@@ -10,6 +10,8 @@ from .words import LONGEST, Passage, clip, place_of, weight, words_of
 
 # Words that weigh less, such as 你好 or "hello", may stand in any request.
 TELLING = 8
+# Words that weigh this much are in no request by chance.
+CONVINCING = 24
 
 _MOST_RUNS = 8
 _LONGEST_TRIGGER = 12
@@ -26,78 +28,87 @@ class Match(NamedTuple):
 
 
 class Chat:
-    __slots__ = ("asks", "busy_since", "heard_at", "kept", "refused", "running", "served")
-
     def __init__(self) -> None:
         self.asks: deque[Heard] = deque(maxlen=32)
         self.kept = 0  # messages
         self.running = 0  # calls
         self.busy_since = 0
+        self.moved_at = 0  # when the bot last got an answer for it, or replied
         self.served = 0  # the number of its newest question that has had a call
         self.heard_at = 0  # when someone last spoke, and not to the bot
         self.refused: Heard | None = None  # the last whose call was refused
+        self.replies = 0  # the bot's, since it last had nothing to do here
+        self.first = 0  # the number of the first question since then
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Heard:
-    __slots__ = (
-        "account",
-        "body",
-        "calls",
-        "chat",
-        "expected_until",
-        "habit",
-        "hides_words",
-        "holds_until",
-        "is_answered",
-        "is_ask",
-        "is_proven",
-        "is_short",
-        "is_vague",
-        "keys",
-        "message",
-        "number",
-        "refused_at",
-        "running",
-        "runs",
-        "since",
-        "sort",
-        "variety",
-        "words",
-    )
-    chat: Chat  # once it has been passed on
+    message: Message
+    texts: Sequence[str]  # its runs of text
+    account: str
+    hides_words: bool  # with a quote or a picture, its request may have words that we did not see
+    # What a bot may add to it, such as the text that it quotes or the names that it mentions. None: anything.
+    brings: str | None
+    words: list[str] = field(init=False)
+    is_ask: bool = field(init=False)
+    chat: Chat = field(init=False)  # once it has been passed on
+    keys: list[Key] | None = None  # under which it is filed, while it is kept
+    number: int = 0  # in the order in which the bot got them
+    came_at: int = 0
 
-    def __init__(self, message: Message, texts: Sequence[str], account: str, *, has_more: bool) -> None:
-        """`texts` are its runs of text. `has_more`: it also has a quote, a picture or the like."""
-        is_long = len(message.text) > LONGEST or len(texts) > _MOST_RUNS
-        self.message = replace(message, text=clip(message.text)) if is_long else message
-        self.account = account
-        self.runs: list[str] = []
-        words: list[str] = []
-        for text in [clip(" ".join(texts))] if is_long else texts:
-            if run := words_of(text):
-                self.runs.append(" ".join(run))
-                words += run
-        self.words, self.variety = words, len(set(words))
+    # Most messages are mere talk, and need none of the rest.
+    body: str = ""  # its words, without a command's name
+    marks: str = ""  # what it has in place of them, such as "?"
+    habit: int = 0  # messages with one habit either all lead to a call, or all do not
+    sort: int = 0  # the bot heeds those of one sort equally often
+    is_short: bool = False
+    is_vague: bool = False  # its request may have none of the words that we saw
+
+    since: int = 0  # when the bot last got something to do for it
+    holds_until: int = 0  # look-alikes wait until then, at most
+    expected_until: int = 0  # its next call should have come by then
+    refused_at: int = 0
+    calls: int = 0
+    running: int = 0
+    steps: int = 0  # its calls, but for retries and those that follow tools
+    last_request: int = 0  # hashed
+    was_named: bool = False  # in that request
+    notice: int | None = None  # the wording of what the bot said before its first call
+    replies_before: int = 0  # its chat's count when it came
+    came_alone: bool = False  # the bot had nothing else to do in its chat
+    is_answered: bool = False  # as seems likely
+    is_settled: bool = False  # answered for sure
+    is_merged: bool = False  # into another question's call
+    is_proven: bool = False  # a call has been for it beyond doubt
+    is_tied: bool = False  # a call has been for it or for another chat
+    _names: list[str] | None = None
+
+    def __post_init__(self) -> None:
+        message = self.message
+        if len(message.text) > LONGEST or len(self.texts) > _MOST_RUNS:
+            self.message = message = replace(message, text=clip(message.text))
+            self.texts, self.hides_words = [clip(" ".join(self.texts))], True
+        self.words = words = words_of(" ".join(self.texts))
         self.is_ask = message.is_for_bot
-        self.hides_words = has_more or is_long  # its request may have words that we did not see
-        self.body, self.habit, self.sort, self.is_short, self.is_vague = "", 0, 0, False, False
-        if self.is_ask:  # most messages are mere talk, and need none of this
-            is_command = message.has_prefix or message.commands or message.addressed_by == "wake_word"
-            self.body = "".join(words[1:] if is_command else words)
-            self.is_short = weight(self.body[:TELLING]) < TELLING
-            self.is_vague = bool(is_command or self.hides_words or not words)  # it may have none that we saw
-            # Messages with one habit either all lead to a call, or all do not.
-            first = words[0] if words else ""
-            self.habit = hash((message.kind, first if is_command else message.text.strip()[:20]))
-            self.sort = self.habit if is_command else hash(message.kind)  # the bot heeds these equally often
-        self.keys: list[Key] | None = None  # under which it is filed, while it is kept
-        self.number = 0  # in the order in which the bot got them
-        self.since = 0  # when the bot last got something to do for it
-        self.holds_until = 0  # look-alikes wait until then, at most
-        self.expected_until = 0  # its next call should have come by then
-        self.calls = self.running = self.refused_at = 0
-        self.is_answered = False
-        self.is_proven = False  # a call has been for it beyond doubt
+        if not self.is_ask:
+            self.brings = ""
+            return
+        is_command = message.has_prefix or message.commands or message.addressed_by == "wake_word"
+        text, first = message.text.strip(), words[0] if words else ""
+        self.body = "".join(words[1:] if is_command else words)
+        if not self.body:
+            self.marks = "".join(text.split(maxsplit=1)[1:]) if words else text
+        self.is_short = weight(self.body[:TELLING]) < TELLING
+        self.is_vague = bool(is_command or self.hides_words or not words)
+        self.habit = hash((message.kind, first if is_command else (text[:20], self.brings is None)))
+        self.sort = self.habit if is_command else hash(message.kind)
+
+    @property
+    def runs(self) -> list[str]:
+        """The words of each run of text. A bot may put a picture or a name between two."""
+        if len(self.texts) == 1:
+            return [" ".join(self.words)]
+        return [" ".join(run) for run in map(words_of, self.texts) if run]
 
     def looks_like(self, other: "Heard") -> bool:
         if self.is_short and other.is_short:
@@ -110,7 +121,7 @@ class Heard:
         if not words:
             return None
         found, first = passage.words.intersection(words), words[0]
-        if len(words) > 3 and 4 * len(found) < self.variety * (1 if self.hides_words else 2):
+        if len(words) > 3 and 4 * len(found) < len(set(words)) * (1 if self.hides_words else 2):
             return None
         if first in found and all(f" {run} " in line for run in self.runs):
             return Match(found, True)
@@ -125,7 +136,8 @@ class Heard:
             found.add(stub)
         if not found:
             return None
-        runs = [(stub + self.runs[0][len(first) :]).strip(), *self.runs[1:]]
+        runs = self.runs
+        runs[0] = (stub + runs[0][len(first) :]).strip()
         if stub != first and all(f" {run} " in line for run in runs if run):
             return Match(found, True, first[: len(first) - len(stub)])
         # Bots also drop options, and cut what is long.
@@ -139,11 +151,18 @@ class Heard:
         return [first] if first.isascii() else [first[:cut] for cut in range(2, _LONGEST_TRIGGER)]
 
     @property
+    def added_words(self) -> list[str]:
+        """Those that a bot may put beside its own."""
+        return words_of(f"{self.message.caller.nickname} {self.brings or ''}")
+
+    @property
     def names(self) -> list[str]:
         """What a bot may call its sender, if it is too long to turn up by chance."""
-        caller = self.message.caller
-        names = [caller.user] if len(caller.user) >= _SHORTEST_ID else []
-        return [*names, caller.nickname] if weight(caller.nickname) >= _SHORTEST_NAME else names
+        if self._names is None:
+            caller = self.message.caller
+            names = [caller.user] if len(caller.user) >= _SHORTEST_ID else []
+            self._names = [*names, caller.nickname] if weight(caller.nickname) >= _SHORTEST_NAME else names
+        return self._names
 
     def named_at(self, text: str) -> int:
-        return max((place_of(name, text) for name in self.names), default=-1)
+        return max([place_of(name, text) for name in self.names if name in text], default=-1)

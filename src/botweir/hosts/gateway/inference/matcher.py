@@ -1,27 +1,26 @@
 """Finds the chat behind a call, and then the member. Where the evidence leaves two chats, it names neither.
 
 The evidence, strongest first: whose words the request carries, whose name, and whose call is expected.
+The last only suggests a chat: a bot may be late, so each other question that is still open is a rival.
 """
 
-from collections import deque
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from ....caller import Caller
 from ....common.recent import Recent
 from ....guard.chat.message import Message
-from .heard import TELLING, Chat, Heard, Match
-from .memory import KEPT_MS, Memory
+from .heard import CONVINCING, TELLING, Chat, Heard, Match
+from .memory import Memory
 from .phrasing import Phrasing
 from .progress import EXPECTED, OPEN, PAST, Progress
-from .words import Passage, Prompt, place_of, weight, words_of
+from .rivals import Rivals, misfit
+from .words import Passage, Prompt, weight, words_of
 
-T = TypeVar("T")
-
-# Where no call is expected, a chat's words must weigh this much, or make up this share of the turn.
-_CONVINCING, _CONVINCING_SHARE = 24, 0.15
+# Where no call is expected, a chat's words must be convincing, or make up this share of the turn.
+_CONVINCING_SHARE = 0.15
 _MOST_SEARCHED = 3
-_MOST_RIVALS = 8  # from one chat
+_MOST_RIVALS = 32
 _LOG_LENGTH = 400  # of a system prompt's end, where some bots put the chat
 _TRIGGERS = 20
 
@@ -33,7 +32,7 @@ class Finding(NamedTuple):
     merged: Sequence[Heard] = ()  # other questions from its chat, which the same call answers
     is_for_chat: bool = False  # and for none of its members
     rivals: Sequence[Heard] = ()  # from several chats, between which nothing decides
-    is_doubtful: bool = False  # only the time speaks for `source`: enough to refuse it, and not to charge it
+    is_doubtful: bool = False  # only the time singles `source` out: enough to refuse it, and not to charge it
 
 
 class _Case:
@@ -48,11 +47,19 @@ class _Case:
         self.words: set[str] = set()
         self.is_repeat = False  # one of them has sent this very turn before
 
-    def add(self, heard: Heard, stage: int) -> None:
+    def add(self, heard: Heard, stage: int, match: Match | None = None) -> None:
+        if match:
+            self.matches[heard] = match
+            self.words |= match.words
         if stage < self.stage:
             self.stage, self.foremost = stage, []
         if stage == self.stage and heard not in self.foremost:
             self.foremost.append(heard)
+
+    @property
+    def is_summary(self) -> bool:
+        """Whether it takes several of its messages to account for the words."""
+        return len(self.matches) > 1 and all(match.words != self.words for match in self.matches.values())
 
     @property
     def is_quoted(self) -> bool:
@@ -63,22 +70,29 @@ class _Case:
 
 class Matcher:
     def __init__(self) -> None:
-        self.memory = Memory()
         self.progress = Progress()
+        self.memory = Memory(self.progress.outstanding.close)
+        self._rivals = Rivals(self.memory, self.progress)
         self._phrasing = Phrasing()
         # The bot's name or command, where the settings do not list it. Hashed, since it outlasts the text.
         self._triggers: Recent[int, bool] = Recent(_TRIGGERS)
-        self._last_prompts: deque[tuple[int, Chat, str]] = deque(maxlen=4)
 
-    def read(self, message: Message, texts: Sequence[str], account: str, *, has_more: bool = False) -> Heard:
-        heard = Heard(message, texts, account, has_more=has_more)
+    def read(
+        self,
+        message: Message,
+        texts: Sequence[str],
+        account: str,
+        has_more: bool = False,
+        brings: str | None = "",
+    ) -> Heard:
+        heard = Heard(message, texts, account, has_more, brings)
         if (
             self._triggers.newest
             and not heard.is_ask
             and any(map(self._triggers.get, map(hash, heard.heads)))
         ):
             message.has_prefix = True
-            return Heard(message, texts, account, has_more=has_more)
+            return Heard(message, texts, account, has_more, brings)
         return heard
 
     def wait(self, heard: Heard, now: int) -> int:
@@ -87,13 +101,13 @@ class Matcher:
 
     def passed_on(self, heard: Heard, now: int) -> None:
         self.memory.add(heard, now)
-        self.progress.passed_on(heard, now)
+        if heard.is_ask:
+            self.progress.passed_on(heard, now)
 
     def expire(self, now: int) -> None:
         self.memory.expire(now)
         self.progress.expire(now)
-        while self._last_prompts and (now - self._last_prompts[0][0] > KEPT_MS or not self.memory):
-            self._last_prompts.popleft()
+        self._rivals.expire(now)
 
     def latest(self, caller: Caller, now: int) -> Heard | None:
         """The question behind a call that names its caller."""
@@ -103,51 +117,93 @@ class Matcher:
 
     def find(self, prompt: Prompt, now: int, group: str = "") -> Finding:
         """With `group`, which the call has named, only the member is to be found."""
-        cases = self._cases(prompt, now, group)
+        cases, matches = self._cases(prompt, now)
+        if group:
+            cases = [case for case in cases if case.foremost[0].message.caller.account == group]
+        if not cases:
+            if not group:
+                self._phrasing.note_unprompted(prompt.turn)
+            return Finding()
         if len(cases) > 1:
             cases = _by_words(cases)
         if len(cases) > 1:
-            cases = self._by_names(cases, prompt)
-        if len(cases) > 1:
             cases = self._by_progress(cases, prompt)
-        if len(cases) == 1:
-            return self._weighed(self._within(cases[0], prompt), cases[0], prompt, now)
-        if not (cases or group):
-            self._phrasing.note_unprompted(prompt.turn)
-        rivals = [heard for case in cases if case.stage != PAST for heard in case.foremost[-_MOST_RIVALS:]]
+        likely = self._within(cases[0], prompt) if len(cases) == 1 else Finding()
+        leaders = [likely.source] if likely.source else [one for case in cases for one in case.foremost]
+        others = self._rivals.of(leaders, cases[-1].words, matches, prompt, now)
+        others = [one for one in others if not group or one.message.caller.account == group]
+        left = self._rivals.narrowed([*leaders, *others], matches, prompt)
+
+        if all(one.chat is left[0].chat for one in left):
+            if likely.source not in left:
+                if not any(self._is_open(one, now) for one in left):
+                    return Finding(left[0], is_doubtful=True)
+                cases = [self._case_of(left, matches, prompt, now)]
+                likely = self._within(cases[0], prompt)
+            return self._weighed(likely, cases[0], prompt, now)
+        tied = [one for one in left if self._is_open(one, now)]
+        self.progress.outstanding.tied(tied)
+        if likely.source in left:
+            # A refused question's retry is no reason to refuse a call that is more likely another's.
+            rivals = [one for one in tied if one is not likely.source and not one.refused_at]
+            return likely._replace(merged=(), rivals=rivals[:_MOST_RIVALS], is_doubtful=True)
         for case in cases:
             self._learn(case.foremost[-1], case)
-        return Finding(rivals=rivals)
+        return Finding(rivals=tied[-_MOST_RIVALS:])
 
     def called(self, heard: Heard, merged: Sequence[Heard], prompt: Prompt | None, now: int) -> None:
-        self.progress.called(heard, merged, now)
+        is_step = not (prompt and (prompt.follows_tools or hash(prompt.near) == heard.last_request))
+        self.progress.called(heard, merged, now, is_step=is_step)
         if prompt:
-            self.memory.note_turn(heard, prompt.turn)
-            self._last_prompts.append((now, heard.chat, prompt.near))
+            heard.last_request = hash(prompt.near)
+            heard.was_named = heard.named_at(prompt.near) >= 0
+            if not heard.is_tied:
+                self.memory.note_turn(heard, prompt.turn)
+            self._rivals.note(heard.chat, prompt, now)
 
     # The chat
 
-    def _cases(self, prompt: Prompt, now: int, group: str) -> list[_Case]:
+    def _cases(self, prompt: Prompt, now: int) -> tuple[list[_Case], dict[Heard, Match]]:
         in_hand, passage = self.progress.in_hand(now), prompt.turn
         matches, repeats = self.memory.search(passage), self.memory.with_turn(passage)
-        matches |= {ask: match for ask in in_hand[:8] if ask not in matches and (match := ask.match(passage))}
+        newest = [one for one in in_hand[:8] if one not in matches]
+        if not any(one.is_ask and match.is_exact and not one.is_settled for one, match in matches.items()):
+            newest += self.memory.latest_talk()
+        matches |= {one: match for one in newest if (match := one.match(passage))}
         vague = [ask for ask in in_hand if ask.is_vague]
         vague = [ask for ask in vague if not self.progress.seems_ignored(ask, now)] or vague
+        vague += [
+            ask
+            for ask in self.progress.outstanding.wordless()
+            if not ask.body
+            and ask not in vague
+            and (misfit(ask, prompt) < 0 or ask.named_at(passage.text) >= 0)
+        ]
         cases = self._gather(matches, repeats, vague, prompt, passage, now)
-        if not any(self._is_shown(case, prompt) for case in cases):
-            passage = Passage(prompt.setting[-_LOG_LENGTH:])
-            matches = {
-                heard: match
-                for heard, match in self.memory.search(passage).items()
-                if match.is_exact and weight(match.words) >= TELLING
-            }
-            for ask in in_hand[:_MOST_SEARCHED]:
-                if not ask.is_short and prompt.holds(ask.message.text.strip()[-40:]):
-                    matches[ask] = Match(set(ask.words), True)
-            # Between two calls for a question, the bot may make one in words of its own.
-            halfway = [ask for ask in in_hand if _is_halfway(ask, now)]
-            cases = self._gather(matches, (), [*halfway, *vague], prompt, passage, now) or cases
-        return [case for case in cases if not group or case.foremost[0].message.caller.account == group]
+        if any(self._is_shown(case, prompt) for case in cases):
+            return cases, matches
+        passage = Passage(prompt.setting[-_LOG_LENGTH:])
+        logged = {
+            heard: match
+            for heard, match in self.memory.search(passage).items()
+            if match.is_exact and weight(match.words) >= TELLING
+        }
+        for ask in in_hand[:_MOST_SEARCHED]:
+            if not ask.is_short and prompt.holds(ask.message.text.strip()[-40:]):
+                logged[ask] = Match(set(ask.words), True)
+        # Between two calls for a question, the bot may make one in words of its own.
+        halfway = [ask for ask in in_hand if _is_halfway(ask, now)]
+        return self._gather(logged, (), [*halfway, *vague], prompt, passage, now) or cases, matches | logged
+
+    def _is_open(self, heard: Heard, now: int) -> bool:
+        return self.progress.stage(heard, now) != PAST or self.progress.outstanding.may_call(heard)
+
+    def _case_of(self, heards: list[Heard], matches: dict[Heard, Match], prompt: Prompt, now: int) -> _Case:
+        case, repeats = _Case(), self.memory.with_turn(prompt.turn)
+        for heard in heards:
+            case.add(heard, self.progress.stage(heard, now), matches.get(heard))
+            case.is_repeat |= heard in repeats
+        return case
 
     def _is_shown(self, case: _Case, prompt: Prompt) -> bool:
         return bool(case.matches or case.is_repeat) or any(self._fits(ask, prompt) for ask in case.foremost)
@@ -164,6 +220,10 @@ class Matcher:
         is_bare = not self.progress.is_free(ask) and phrasing.is_bare(turn, ask)
         return is_bare or phrasing.has_followed(turn, ask)
 
+    def _is_job(self, ask: Heard, prompt: Prompt) -> bool:
+        """Whether the turn has come by itself before, and holds the question's few words by chance."""
+        return self._phrasing.is_unprompted(prompt.turn, ask) and ask.named_at(prompt.near) < 0
+
     def _weighed(self, finding: Finding, case: _Case, prompt: Prompt, now: int) -> Finding:
         """A scheduled job may start at any moment, so that a call was expected is no proof."""
         ask, turn = finding.source, prompt.turn
@@ -171,9 +231,11 @@ class Matcher:
             return finding
         # A command's name, such as "news", may stand in any request.
         if (match := case.matches.get(ask)) and (ask.body or weight(match.words) >= TELLING):
+            if weight(case.words) < CONVINCING and self._is_job(ask, prompt):
+                return finding._replace(is_doubtful=True)
             if match.is_exact and not match.words.isdisjoint(turn.words):
                 self._phrasing.note_wrapping(turn, case.words)
-        elif not (weight(case.words) >= _CONVINCING or self._fits(ask, prompt)):
+        elif not (weight(case.words) >= CONVINCING or self._fits(ask, prompt)):
             goes_on = case.is_repeat or (
                 (prompt.follows_tools or _is_halfway(ask, now))
                 and not self._phrasing.is_unprompted(turn, ask)
@@ -210,14 +272,11 @@ class Matcher:
         cases: dict[Chat, _Case] = {}
         for heard in _without_lookalikes(stages, matches):
             case = cases.get(heard.chat) or cases.setdefault(heard.chat, _Case())
-            case.add(heard, stages[heard])
+            case.add(heard, stages[heard], matches.get(heard))
             case.is_repeat |= heard in repeats and stages[heard] != PAST
-            if match := matches.get(heard):
-                case.matches[heard] = match
-                case.words |= match.words
         for chat, case in cases.items():
             # A summary of earlier talk is made for the question that the bot has in hand.
-            if case.stage != EXPECTED and len(case.matches) > 1:
+            if case.stage != EXPECTED and case.is_summary:
                 for ask in chat.asks:
                     if self.progress.stage(ask, now) == EXPECTED and not ask.is_answered:
                         case.add(ask, EXPECTED)
@@ -226,38 +285,10 @@ class Matcher:
             case for case in cases.values() if case.stage == OPEN and any(ask.is_ask for ask in case.foremost)
         ]
 
-    def _by_names(self, cases: list[_Case], prompt: Prompt) -> list[_Case]:
-        def is_shown(name: str, heard: Heard) -> bool:
-            if place_of(name, prompt.near) < 0:
-                return False
-            # Anyone can type another's name or take it, and a nickname may be a word of the bot's own.
-            user = heard.message.caller.user
-            return not any(
-                name in other.message.text
-                or (name in other.message.caller.nickname and other.message.caller.user != user)
-                for case in cases
-                for other in (*case.foremost, *case.matches)
-                if other.chat is not heard.chat
-            ) and (
-                name == user
-                or not any(name in text for _, chat, text in self._last_prompts if chat is not heard.chat)
-            )
-
-        def is_named(case: _Case) -> bool:
-            return case.stage != PAST and any(
-                is_shown(name, one) for one in case.foremost for name in one.names
-            )
-
-        named = [case for case in cases if is_named(case)]
-        # A chat whose own name is there too, if not beyond doubt, is not ruled out.
-        return [
-            case
-            for case in cases
-            if not named or any(heard.named_at(prompt.near) >= 0 for heard in case.foremost)
-        ]
-
     def _by_progress(self, cases: list[_Case], prompt: Prompt) -> list[_Case]:
-        first = _least(cases, lambda case: (case.stage, not case.is_quoted))
+        stage = min(case.stage for case in cases)
+        first = [case for case in cases if case.stage == stage]
+        first = [case for case in first if case.is_quoted] or first
         if prompt.follows_tools or not all(
             self.progress.seems_done(ask) for case in first for ask in case.foremost
         ):
@@ -301,7 +332,7 @@ class Matcher:
                 key=lambda ask: (
                     ask.running,
                     -ask.named_at(prompt.setting),
-                    _misfit(ask, prompt),
+                    misfit(ask, prompt),
                     ask.since,
                     ask.number,
                 ),
@@ -319,13 +350,6 @@ class Matcher:
 
 def _is_halfway(ask: Heard, now: int) -> bool:
     return bool(ask.calls) and not (ask.is_answered or ask.refused_at) and now < ask.holds_until
-
-
-def _misfit(ask: Heard, prompt: Prompt) -> int:
-    """For a message with no words: -1 if the turn has its "?" or its picture, 1 if it lacks its marks."""
-    if marks := "" if ask.words else ask.message.text.strip():
-        return -1 if marks in prompt.turn.text else 1
-    return -(ask.hides_words and prompt.shows_attachment)
 
 
 def _without_lookalikes(stages: dict[Heard, int], matches: dict[Heard, Match]) -> Iterable[Heard]:
@@ -353,7 +377,7 @@ def _is_convincing(case: _Case, prompt: Prompt, passage: Passage) -> bool:
     said = weight(case.words)
     if case.stage == PAST and not any(match.is_exact for match in case.matches.values()):
         return False
-    if said >= _CONVINCING or said > _CONVINCING_SHARE * passage.weight:
+    if said >= CONVINCING or said > _CONVINCING_SHARE * passage.weight:
         return True
     return case.stage == OPEN and any(heard.named_at(prompt.near) >= 0 for heard in case.foremost)
 
@@ -383,8 +407,3 @@ def _fullest(messages: list[Heard], matches: dict[Heard, Match]) -> list[Heard]:
     return [
         heard for heard, words in zip(messages, said, strict=True) if not any(words < more for more in said)
     ]
-
-
-def _least(items: list[T], key: Callable[[T], tuple[int, bool]]) -> list[T]:
-    least = min(map(key, items), default=None)
-    return [item for item in items if key(item) == least]

@@ -4,12 +4,13 @@ Words are kept as hashes, since they outlast the messages.
 """
 
 from collections import deque
+from collections.abc import Sequence
 
 from ....common.recent import Recent
 from .heard import Heard
-from .words import Passage, words_of
+from .words import Passage, weight
 
-_PLACEHOLDER = 12  # such as "[图片]" or "<attachment>" weighs less
+_LABEL = 12  # such as "user:" weighs less
 _TURNS = 8
 _HABITS = 200
 
@@ -21,7 +22,9 @@ class Phrasing:
         self._followed: Recent[int, deque[tuple[int, set[int]]]] = Recent(_HABITS)
 
     def note_wrapping(self, turn: Passage, said: set[str]) -> None:
-        if (words := set(map(hash, turn.words - said))) not in self._wrappings:
+        words = set(map(hash, turn.words))
+        words.difference_update(map(hash, said))
+        if words not in self._wrappings:
             self._wrappings.append(words)
 
     def note_unprompted(self, turn: Passage) -> None:
@@ -33,24 +36,29 @@ class Phrasing:
         turns.append((ask.number, set(map(hash, turn.words))))
 
     def is_bare(self, turn: Passage, ask: Heard) -> bool:
-        """Whether the turn has next to nothing but what the bot puts round any question."""
-        return sum(self._news(turn, ask).values()) < _PLACEHOLDER
+        """Whether the turn has only what the bot puts round any question, or little more and its "?"."""
+        has_marks = ask.marks and ask.marks in turn.text
+        return weight(self._news(turn, ask).values()) < (_LABEL if has_marks else 1)
 
     def is_unprompted(self, turn: Passage, ask: Heard) -> bool:
-        news = self._news(turn, ask)
-        return any(_has_most(words, news) for words in self._unprompted)
+        return self._is_among(self._unprompted, turn, ask)
 
     def has_followed(self, turn: Passage, ask: Heard) -> bool:
         """Whether much the same turn came after an earlier message like this one. Once may be chance."""
-        news, earlier = self._news(turn, ask), self._followed.get(ask.habit) or ()
-        return any(number != ask.number and _has_most(words, news) for number, words in earlier)
+        earlier = self._followed.get(ask.habit) or ()
+        return self._is_among([words for number, words in earlier if number != ask.number], turn, ask)
 
-    def _news(self, turn: Passage, ask: Heard) -> dict[int, int]:
-        """The weight of each word that the wrapping does not explain. Times and ids change with each call."""
-        words = turn.words.difference(words_of(ask.message.caller.nickname))
-        news = {hash(word): len(word.encode()) for word in words if word.isalpha()}
-        return {word: news[word] for word in set(news).difference(*self._wrappings)}
+    def _is_among(self, turns: Sequence[set[int]], turn: Passage, ask: Heard) -> bool:
+        if not turns:
+            return False
+        news = self._news(turn, ask)
+        whole = weight(news.values())
+        return any(2 * weight(map(news.__getitem__, words.intersection(news))) > whole for words in turns)
 
-
-def _has_most(words: set[int], news: dict[int, int]) -> bool:
-    return 2 * sum(map(news.__getitem__, words.intersection(news))) > sum(news.values())
+    def _news(self, turn: Passage, ask: Heard) -> dict[int, str]:
+        """The words that the wrapping does not explain, by hash. Times and ids change with each call."""
+        words = [*filter(str.isalpha, turn.words.difference(ask.words, ask.added_words))]
+        news = dict(zip(map(hash, words), words, strict=True))
+        for known in news.keys() - set(news).difference(*self._wrappings):
+            del news[known]
+        return news

@@ -10,6 +10,7 @@ from itertools import islice
 
 from ....common.recent import Recent
 from .heard import Chat, Heard
+from .outstanding import Outstanding
 
 EXPECTED, OPEN, PAST = range(3)
 
@@ -28,6 +29,7 @@ _TO_REGAIN_TRUST = 20  # calls
 
 class Progress:
     def __init__(self) -> None:
+        self.outstanding = Outstanding()
         self._in_hand: dict[Heard, None] = {}  # oldest first
         self._running: dict[Heard, None] = {}
         self._returned_at = 0
@@ -62,7 +64,8 @@ class Progress:
         if self._is_in_hand(heard, now) and not self.is_free(heard) and not self._is_queued(heard, now):
             return EXPECTED
         is_over = heard.is_answered and not heard.refused_at
-        return PAST if is_over or now - heard.since > _OPEN_MS else OPEN
+        is_past = is_over or now - heard.since > _OPEN_MS
+        return PAST if is_past and (self.is_free(heard) or not self.outstanding.may_call(heard)) else OPEN
 
     def in_hand(self, now: int) -> list[Heard]:
         """The newest few."""
@@ -97,17 +100,17 @@ class Progress:
             )
         return 0
 
-    def passed_on(self, heard: Heard, now: int) -> None:
-        heard.since = now
-        if heard.is_ask:
-            self._expect(heard, now, self._hold)
+    def passed_on(self, ask: Heard, now: int) -> None:
+        self.outstanding.passed_on(ask)
+        self._expect(ask, now, self._hold)
 
     def may_have_called(self, heard: Heard) -> None:
         self._leads_to_call.put(heard.habit, True)
 
-    def called(self, heard: Heard, merged: Sequence[Heard], now: int) -> None:
+    def called(self, heard: Heard, merged: Sequence[Heard], now: int, *, is_step: bool) -> None:
         """`merged` are the other questions that the same call answers."""
-        if heard.is_ask and not heard.refused_at:
+        self.outstanding.called(heard, merged, now, is_step=is_step)
+        if heard.is_ask and not (heard.refused_at or heard.is_tied):
             self._learn(heard, now)
         self._reached = max(self._reached, heard.since) if heard.is_ask else self._reached
         self._running[heard] = None
@@ -133,6 +136,8 @@ class Progress:
         if not heard.is_ask:
             return
         heard.chat.running -= 1
+        heard.chat.moved_at = now
+        self.outstanding.open(heard)
         if self._chains and not heard.refused_at:
             self._expect(heard, now, _HOLD_MS)
         else:
@@ -143,6 +148,7 @@ class Progress:
 
     def replied(self, chat: Chat, quoted: str, now: int) -> None:
         """The bot sent something to this chat, perhaps quoting the message with that id."""
+        self.outstanding.replied(chat, now)
         waiting = [ask for ask in chat.asks if not ask.is_answered and now - ask.since < _OPEN_MS]
         named = [ask for ask in chat.asks if quoted and ask.message.id == quoted]
         served = [ask for ask in waiting if ask.calls and not (ask.running or ask.refused_at)]

@@ -16,9 +16,14 @@ _WORDINGS = 50
 _DIGITS = re.compile(r"\d+")
 
 
+def wording_of(text: str) -> int:
+    """Hashed, since it outlasts the messages. Counts and times change from one to the next."""
+    return hash(_DIGITS.sub("", text))
+
+
 class Replies:
     def __init__(self) -> None:
-        self._wordings: Recent[int, bool] = Recent(_WORDINGS)  # of this bot's complaints, hashed
+        self._wordings: Recent[int, bool] = Recent(_WORDINGS)  # of this bot's complaints
         self._splits_until = 0  # it has lately sent an answer in pieces
 
     def complains_of(self, chat: Chat, text: str, quoted: str, now: int) -> Heard | None:
@@ -35,7 +40,7 @@ class Replies:
             is_sure = not others and now - chat.heard_at > _AT_ONCE_MS and age < _SOON_MS
         if not (text and refused.refused_at):
             return None
-        wording = hash(_DIGITS.sub("", text))
+        wording = wording_of(text)
         # A command may have a result that needs no model.
         if is_sure and not refused.message.commands:
             self._wordings.put(wording, True)

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from ....llm.request import Request
-from ....llm.trim import role_of, starts_turn
+from ....llm.roles import role_of, starts_turn
 
 _HEAD, _TAIL = 300, 500
 LONGEST = _HEAD + _TAIL
 
 # Chinese has no spaces, so a whole clause is one word. Letters that touch it are another.
-_WORD = re.compile(r"[a-z0-9]+|[^\W_a-z0-9]+")
+_WORD = re.compile(r"[a-z0-9]+|[一-鿿]++(?!\w)|[^\W_a-z0-9]+")  # the middle one only saves time
 _WIDE = re.compile("[０-９Ａ-Ｚａ-ｚ]+")
 _ESCAPE = re.compile(r"\\(?:((?:u[0-9a-fA-F]{4}\\?)+)|[nrt])|&(?:amp;)*#?\w{2,6};")
 _SPACES = {code: " " for code in range(128) if not chr(code).isalnum()}

@@ -67,12 +67,16 @@ class BotAccount:
         """Like `sent`, but asks QQ about a message from before the relay started."""
         known = self._own.get(message_id)
         if known is None:
-            data = await self._look_up("get_msg", message_id=wire_id(message_id))
-            author = data.sender if isinstance(data, Subject) else None
+            data = await self.message(message_id)
+            author = data and data.sender
             known = isinstance(author, Sender) and identity(author.user_id) == self.self_id
             if data is not None:  # a failed look-up says nothing
                 self._own.put(message_id, known)
         return known
+
+    async def message(self, message_id: str) -> Subject | None:
+        data = await self._look_up("get_msg", message_id=wire_id(message_id))
+        return data if isinstance(data, Subject) else None
 
     def take(self, answer: Report) -> bool:
         """Look at an answer. True: the call was ours, so the bot must not see it."""

@@ -12,6 +12,7 @@ from ....weir import Weir
 from ..inference.heard import Heard
 from ..inference.matcher import Finding, Matcher
 from ..inference.memory import KEPT_MS
+from ..inference.notices import Notices
 from ..inference.replies import Replies
 from ..inference.words import Prompt
 
@@ -25,6 +26,7 @@ class Askers:
         self._weir = weir
         self._matcher = Matcher()
         self._replies = Replies()
+        self.notices = Notices()
         self._waiting: list[asyncio.Event] = []
         self._sweep: asyncio.TimerHandle | None = None
         self._named_at: int | None = None
@@ -45,10 +47,12 @@ class Askers:
 
     # The chat
 
-    def read(self, message: Message, texts: Sequence[str], account: str, *, has_more: bool) -> Heard | None:
+    def read(
+        self, message: Message, texts: Sequence[str], account: str, has_more: bool, brings: str | None
+    ) -> Heard | None:
         """None: no call will need it."""
         if message.is_for_bot or self.are_inferred:
-            return self._matcher.read(message, texts, account, has_more=has_more)
+            return self._matcher.read(message, texts, account, has_more, brings)
         return None
 
     def pass_on(self, heard: Heard) -> bool:
@@ -62,15 +66,19 @@ class Askers:
         await self.await_turn(heard)
         self._passed_on(heard)
 
-    def replied(self, to: Caller, text: str, quoted: str) -> Heard | None:
-        """Note a message of the bot's. If it only reports a refusal, returns the message that was refused."""
+    def replied(self, to: Caller, text: str, quoted: str) -> bool:
+        """Note a message of the bot's. True: it only reports a refused call, or announces one."""
         if (chat := self._matcher.memory.chats.get(to.chat)) is None:
-            return None
-        refused = self._replies.complains_of(chat, text, quoted, _now())
-        if refused is None:
-            self._matcher.progress.replied(chat, quoted, _now())
-            self._wake()
-        return refused
+            return False
+        now, progress = _now(), self._matcher.progress
+        if self._replies.complains_of(chat, text, quoted, now):
+            progress.outstanding.complained()
+            return True
+        if self.notices.is_in_vain(chat, text, now):
+            return True
+        progress.replied(chat, quoted, now)
+        self._wake()
+        return False
 
     def knows(self, chat: Caller) -> bool:
         return chat.chat in self._matcher.memory.chats
@@ -93,6 +101,7 @@ class Askers:
         return self._matcher.find(prompt, now, named.account if named.in_group else ""), prompt
 
     def called(self, heard: Heard, merged: Sequence[Heard], prompt: Prompt | None) -> None:
+        self.notices.called(heard)
         self._matcher.called(heard, merged, prompt, _now())
         self._wake()
 

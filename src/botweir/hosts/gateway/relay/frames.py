@@ -56,6 +56,7 @@ class Subject(Struct, gc=False):
 
     message_id: Any = None
     sender: Sender | _NoObject = None
+    message: _Message = None
     group_id: Any = None
     group_name: Any = None
 

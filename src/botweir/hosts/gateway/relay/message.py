@@ -10,8 +10,8 @@ from .frames import Segment, SegmentData
 _CODE = re.compile(r"\[CQ:([^\[\],]+)((?:,[^\[\]]*)?)\]")
 
 # Its runs of text, the ids that it mentions, the id of the message that it quotes ("": none), and
-# whether it has anything else, such as a picture.
-Content = tuple[list[str], tuple[str, ...], str, bool]
+# the kinds of anything else that it has, such as "image".
+Content = tuple[list[str], tuple[str, ...], str, tuple[str, ...]]
 
 
 def content(message: object) -> Content:
@@ -21,7 +21,8 @@ def content(message: object) -> Content:
         segments = parse_cq(message) if isinstance(message, str) else [message]
     texts: list[str] = []
     mentions: list[str] = []
-    quote, has_more = "", False
+    others: list[str] = []
+    quote = ""
     for segment in segments:
         if type(segment) is not Segment or type(data := segment.data) is not SegmentData:
             continue
@@ -34,8 +35,8 @@ def content(message: object) -> Content:
         elif kind == "reply":
             quote = identity(data.id)
         elif kind != "face":
-            has_more = True
-    return texts, tuple(mentions), quote, has_more
+            others.append(str(kind))
+    return texts, tuple(mentions), quote, tuple(others)
 
 
 def parse_cq(message: str) -> list[Segment]:

@@ -16,6 +16,7 @@ from ...onebot import identity, kind_of, seconds
 from ..inference.heard import Heard
 from .account import BotAccount
 from .askers import Askers
+from .brought import brought_by, brought_by_quoting
 from .directory import Directory
 from .frames import Action, ActionParams, Report, read_message
 from .message import content
@@ -47,13 +48,13 @@ class Screen:
             return self._admit_notice(event, account, receiver)
 
         caller = self.directory.sender(event)
-        texts, mentions, quote, has_more = content(event.message)
+        texts, mentions, quote, kinds = content(event.message)
         message = Message(caller, "".join(texts), receiver, identity(event.message_id), seconds(event.time))
         intent = self._read(message, texts, _address(caller, account, mentions, quote))
         delay = self._arrive(account, message)
         if delay is None:
             return None
-        hear = partial(self.askers.read, message, texts, account.key, has_more=has_more or bool(quote))
+        hear = partial(self._hear, account, message, texts, mentions, quote, kinds)
         if not (intent or quote or message.addressed_by):
             return caller, delay, None, False, hear
         # A quote's author matters only to a wake word, and to a command with no prefix.
@@ -83,9 +84,9 @@ class Screen:
         if not (complaints.are_expected or self.askers.knows(to)):
             return False
         raw = (action.params if isinstance(action.params, ActionParams) else ActionParams()).message
-        texts, _, quote, has_more = content(read_message(raw) if len(raw) <= _LONGEST_COMPLAINT else None)
+        texts, _, quote, kinds = content(read_message(raw) if len(raw) <= _LONGEST_COMPLAINT else None)
         said = "".join(texts)
-        if self.askers.replied(to, "" if has_more else said, quote):
+        if self.askers.replied(to, "" if kinds else said, quote):
             return True
         if refused := complaints.are_expected and complaints.quoted(said):
             here = complaints.placed(refused, to)
@@ -122,7 +123,32 @@ class Screen:
             return None
         if event.sub_type == "poke" and identity(event.target_id) == account.self_id != caller.user:
             message.addressed_by = "mention" if caller.in_group else "private"
-        return caller, delay, None, False, partial(self.askers.read, message, (), account.key, has_more=False)
+        return caller, delay, None, False, partial(self.askers.read, message, (), account.key, False, "")
+
+    def _hear(
+        self,
+        account: BotAccount,
+        message: Message,
+        texts: list[str],
+        mentions: tuple[str, ...],
+        quote: str,
+        kinds: tuple[str, ...],
+    ) -> Heard | None:
+        brings: str | None = ""
+        if mentions or kinds:
+            people = [user for user in mentions if user != account.self_id]
+            brings = brought_by(self.directory, message.caller.account, people, kinds)
+        heard = self.askers.read(message, texts, account.key, bool(quote or kinds), None if quote else brings)
+        # With so few words of its own, it would be a rival for every call until we know what it quotes.
+        if quote and heard and heard.is_short and brings is not None and self.askers.are_inferred:
+            self.run(self._read_quote(account, heard, quote, brings))
+        return heard
+
+    async def _read_quote(self, account: BotAccount, heard: Heard, quote: str, brings: str) -> None:
+        quoted = brought_by_quoting(
+            self.directory, heard.message.caller.account, await account.message(quote)
+        )
+        heard.brings = None if quoted is None else f"{brings} {quoted}"
 
     def _arrive(self, account: BotAccount, message: Message) -> float | None:
         passes, reply, delay = self.weir.messages.arrive(message)
@@ -187,6 +213,7 @@ class Screen:
 
     async def _say_if_stopped(self, account: BotAccount, message: Message) -> None:
         if refused := await self.weir.precheck(message.caller, record=False):
+            self.askers.notices.note_stopped(message)
             await self._say_why(account, refused, message)
 
     async def _say_why(self, account: BotAccount, refused: Refused, message: Message) -> None:

@@ -34,13 +34,14 @@ class TracedCall:
         finding, prompt = self._askers.find(named, self._request)
         if finding.merged:
             finding = await self._with_payer(finding)
-        for rival in finding.rivals:
+        source = finding.source
+        # A stopped asker gets no benefit of the doubt. The call is refused, so nobody pays for it.
+        is_sure = source is not None and (not finding.is_doubtful or await self._is_stopped(source))
+        for rival in () if is_sure else finding.rivals:
             if await self._is_stopped(rival):
                 self.may_be_stopped = True
                 self._askers.refuse(rival)
-        if source := finding.source:
-            # A stopped asker gets no benefit of the doubt. The call is refused, so nobody pays for it.
-            is_sure = not finding.is_doubtful or await self._is_stopped(source)
+        if source:
             self._source, self._is_running = source, True
             self._askers.called(source, finding.merged, prompt)
             if is_sure and not (named.user or (named.in_group and finding.is_for_chat)):
