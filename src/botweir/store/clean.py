@@ -86,7 +86,8 @@ def clean_meter(meter: Meter) -> Meter:
         for name, names in zip(Meter._fields, meter, strict=True)
         if names and isinstance(names, tuple)
     }
-    return meter._replace(start=clamp(meter.start), end=clamp(meter.end), **filters)
+    cleaned = meter._replace(start=clamp(meter.start), end=clamp(meter.end), **filters)
+    return meter if cleaned == meter else cleaned  # each person's counters keep theirs
 
 
 def clean_line(line: ActivityLine) -> ActivityLine:

@@ -147,32 +147,31 @@ class Counters:
 
     def recount(self, *, may_be_repriced: bool = False) -> list[Meter]:
         """Have every meter counted afresh, from no lower than it stands unless prices may have fallen."""
-        meters = list(self._all)
-        kept = (old for old in self._all.values() if not (may_be_repriced and old.meter.unit == "cost"))
-        self._replace([Counter(old.meter, old.level) for old in kept if old.has_floor])
+        before, self._all, self._index = self._all, {}, {}
+        for old in before.values():
+            if old.has_floor and not (may_be_repriced and old.meter.unit == "cost"):
+                self._keep(Counter(old.meter, old.level))
         if may_be_repriced:
             self.forget_saved_costs()
         self._unsaved = set(self._all.values())
-        return meters
+        return list(before)
 
     def sweep(self, ended: int | None = None) -> None:
         """Drop the counters that nobody read since the last sweep: all, or those over by `ended`."""
         self.save()
-        kept = [
-            counter
-            for counter in self._all.values()
-            if not (counter.idle and counter.has_floor and (ended is None or counter.meter.end <= ended))
-        ]
-        self._replace(kept)
-        for counter in kept:
+        for counter in list(self._all.values()):
+            if counter.idle and counter.has_floor and (ended is None or counter.meter.end <= ended):
+                self._drop(counter)
             counter.idle = True
         if ended is None:
-            self._crowded = sum(counter.asked for counter in kept) + _MOST
+            self._crowded = sum(counter.asked for counter in self._all.values()) + _MOST
 
-    def _replace(self, counters: Iterable[Counter]) -> None:
-        self._all, self._index = {}, {}
-        for counter in counters:
-            self._keep(counter)
+    def _drop(self, counter: Counter) -> None:
+        del self._all[counter.meter]
+        for key in counter.places():
+            self._index[key].remove(counter)
+            if not self._index[key]:
+                del self._index[key]
 
     def _keep(self, counter: Counter) -> Counter:
         self._all[counter.meter] = counter
