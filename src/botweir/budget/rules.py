@@ -55,6 +55,9 @@ class Rules:
         self._periods: set[Period] = {"day", *(row.period for row in settings.all_budgets)}
         self._rows = [Row.of(index, row) for index, row in enumerate(settings.all_budgets)]
         self._has_times = not all(row.times.is_always for row in self._rows)
+        self._has_personal = settings.user_daily_token_limit >= 0 or any(
+            row.scope in PERSONAL for row in settings.budgets
+        )
         self._names = frozenset(row.name for row in settings.budgets)
         # Filed under whom they name, so that a row for each of many groups costs a call nothing.
         self._rows_for: dict[tuple[str, str], list[Row]] = {}
@@ -144,9 +147,11 @@ class Rules:
                 windows.append(Window(minute, minute + MINUTE_MS))
             self._found_within = Window.overlap(windows)
             self._found.clear()
+        # As a rule a group's members have the same budgets, so a crowd takes no more room than its groups.
+        is_own = self._has_personal or caller.account == PRIVATE or caller.user in self._lists_with
         key = (
             caller.account,
-            caller.user,
+            is_own and caller.user,
             caller.platform,
             caller.is_admin,
             caller.role,
