@@ -1,7 +1,8 @@
 """What the hooks in the HTTP clients add to a request, metered or not.
 
 Each library's hooked function is given a stand-in for the network, and is timed with the hooks and
-without them in turn. The best round of each counts. A metered call includes its write to the ledger.
+without them in turn. The best round of each counts. A metered call includes its write to the ledger, and
+brings the next turn of a mostly Chinese conversation, which aiohttp and requests send with \\u escapes.
 """
 
 import asyncio
@@ -9,6 +10,7 @@ import io
 import json
 import tempfile
 import time
+from itertools import islice
 
 import aiohttp
 import httpx
@@ -18,13 +20,13 @@ from aiohttp import web
 
 from botweir import Caller, Weir, calls_for, watch_clients
 
+from ._conversations import in_turn
 from .report import table
 
 ROUNDS = 15
 OTHER = "http://127.0.0.1/api/send_group_msg?access_token=1"
 VENDOR = "http://127.0.0.1/v1/chat/completions"
-TURNS = [{"role": role, "content": "word " * 400} for role in ("user", "assistant") * 25]
-BODY = json.dumps({"model": "main", "messages": TURNS}).encode()
+RAW, ESCAPED = ((body for _, body in in_turn(0, 4, 100_000, 40, escaped=each)) for each in (False, True))
 USAGE = {"prompt_tokens": 9, "completion_tokens": 1}
 ANSWER = json.dumps({"choices": [{"message": {"content": "ok"}}], "usage": USAGE}).encode()
 
@@ -71,9 +73,9 @@ async def other_with_aiohttp(count):
 async def metered_with_httpx(library, count):
     transport = library.MockTransport(lambda _: library.Response(200, content=ANSWER))
     async with library.AsyncClient(transport=transport) as client:
-        began = time.perf_counter()
-        for _ in range(count):
-            await client.post(VENDOR, content=BODY)
+        bodies, began = [*islice(RAW, count)], time.perf_counter()
+        for body in bodies:
+            await client.post(VENDOR, content=body)
         return time.perf_counter() - began
 
 
@@ -88,9 +90,9 @@ def metered_with_requests(count):
     session = requests.Session()
     session.trust_env = False
     session.mount("http://", Canned())
-    began = time.perf_counter()
-    for _ in range(count):
-        session.post(VENDOR, BODY)
+    bodies, began = [*islice(ESCAPED, count)], time.perf_counter()
+    for body in bodies:
+        session.post(VENDOR, body)
     return time.perf_counter() - began
 
 
@@ -102,9 +104,9 @@ async def metered_with_aiohttp(count):
     await (runner := web.ServerRunner(web.Server(answer))).setup()
     await web.TCPSite(runner, "127.0.0.1", 0).start()
     async with aiohttp.ClientSession(f"http://127.0.0.1:{runner.addresses[0][1]}") as session:
-        began = time.perf_counter()
-        for _ in range(count):
-            await (await session.post("/v1/chat/completions", data=BODY)).read()
+        bodies, began = [*islice(ESCAPED, count)], time.perf_counter()
+        for body in bodies:
+            await (await session.post("/v1/chat/completions", data=body)).read()
         seconds = time.perf_counter() - began
     await runner.cleanup()
     return seconds
@@ -119,26 +121,37 @@ LIBRARIES = {
 
 
 async def added_microseconds(weir, run, count, rounds):
+    """In time, and in CPU."""
+
+    async def timed():
+        began = time.process_time()
+        return await run(count), time.process_time() - began
+
     without, watched = [], []
     for _ in range(rounds):
-        without.append(await run(count))
+        without.append(await timed())
         with watch_clients(weir):
-            watched.append(await run(count))
-    return (min(watched) - min(without)) / count * 1e6
+            watched.append(await timed())
+    best = [map(min, zip(*each, strict=True)) for each in (watched, without)]
+    return [(more - less) / count * 1e6 for more, less in zip(*best, strict=True)]
 
 
 async def main():
     with tempfile.TemporaryDirectory() as folder, calls_for(Caller(1, 7)):
-        async with Weir({"daily_token_limit": 10**9}, folder) as weir:
+        async with Weir({"daily_token_limit": 10**9, "monthly_budget": 10**6}, folder) as weir:
             rows = [
                 (
                     name,
-                    f"{await added_microseconds(weir, other, 50, 20 * ROUNDS):.1f}",
-                    f"{await added_microseconds(weir, metered, 10, ROUNDS):.0f}",
+                    f"{(await added_microseconds(weir, other, 50, 20 * ROUNDS))[0]:.1f}",
+                    *map(round, await added_microseconds(weir, metered, 10, ROUNDS)),
                 )
                 for name, (other, metered) in LIBRARIES.items()
             ]
-    table("Added by the client hooks (µs)", ("Library", "Another POST", "A metered call of 100 kB"), rows)
+    table(
+        "Added by the client hooks (µs)",
+        ("Library", "Another POST", "A metered call of 100 kB", "Its CPU"),
+        rows,
+    )
 
 
 if __name__ == "__main__":

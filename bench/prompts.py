@@ -15,20 +15,23 @@ from tests.breakdown.talk import OPEN, Talk, get
 
 from .report import table
 
-TURNS, ROUNDS = 100, 300
+TURNS, LATER, ROUNDS = 100, 10, 300  # each conversation goes on for LATER turns
 TOOLS = [
     {"type": "function", "function": {"name": f"tool_{n}", "description": "Looks it up. " * 20}}
     for n in range(20)
 ]
 
 
-def conversation(system, turns):
+def conversation(system, chat, turns):
     """About 100 kB in all, so the advised context cap is tried on it too."""
     messages = [{"role": "system", "content": system + "你是一只猫。" * 400}]
     for turn in range(turns):
         messages += (
-            {"role": "user", "content": [{"type": "text", "text": f"{turn} " + "今天吃什么好？" * 10}]},
-            {"role": "assistant", "content": f"{turn} " + "吃鱼吧，鱼很好吃。" * 25},
+            {
+                "role": "user",
+                "content": [{"type": "text", "text": f"{chat} {turn} " + "今天吃什么好？" * 10}],
+            },
+            {"role": "assistant", "content": f"{chat} {turn} " + "吃鱼吧，鱼很好吃。" * 25},
         )
     return messages[:-1]
 
@@ -46,7 +49,9 @@ async def overhead():
             for title, changes in (("Steady", False), ("A new system prompt each time", True)):
                 prompts, whole, apart = Prompts(weir), [], []
                 for number in range(ROUNDS):
-                    messages = conversation(str(number * changes), TURNS + 1)
+                    messages = conversation(
+                        str(number * changes), f"{title}{number // LATER}", TURNS + number % LATER
+                    )
                     started = time.perf_counter()
                     text, attached = take_apart((messages, rest))
                     size_with(len(data := text.encode()), dense_in(data), attached)

@@ -140,3 +140,11 @@ def test_the_same_message_is_measured_for_each_api_by_itself():
 def test_of_a_repeated_field_only_the_one_that_was_read_is_sent_on():
     data = rb'{"model":"dear","messages":[1],"mod\u0065l":"cheap","messages":[2,3]}'
     assert b"".join(Api().encode(Api().decode(data))) == b'{"model":"cheap","messages":[2,3]}'
+
+
+def test_a_message_that_was_changed_in_place_is_measured_anew():
+    talk = [{"role": "user", "content": [{"type": "text", "text": "猫"}]}]
+    before = Prompt(talk, None)
+    talk[0]["content"][0]["text"] += "狗"
+    after = Prompt(talk, None)
+    assert (after.size.text - before.size.text, after.hashes == before.hashes) == (3, False)

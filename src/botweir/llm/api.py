@@ -76,13 +76,14 @@ class Api:
         return (split is not None and split(data, self.history_field, self.as_turn)) or parse_body(data)
 
     def encode(self, body: Json) -> list[bytes]:
-        """In pieces, so that a picture in the last message need not be copied."""
+        """In pieces, so that a long conversation need not be copied."""
         if not isinstance(history := body.get(self.history_field), RawHistory):
             return [to_json(body)]
         rest = {name: value for name, value in body.items() if value is not history}
-        opening = to_json({**rest, self.history_field: []}).removesuffix(b"]}")
-        *earlier, last = history.pieces
-        return [opening, b",".join([*earlier, b""]), last, b"]}"]
+        pieces = [b","] * (2 * len(history) + 1)
+        pieces[1::2] = history.pieces
+        pieces[0], pieces[-1] = to_json({**rest, self.history_field: []}).removesuffix(b"]}"), b"]}"
+        return pieces
 
     def model(self, post: Post) -> str:
         # An Azure deployment's name is the operator's own, so the body's says more.

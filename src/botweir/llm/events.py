@@ -6,6 +6,7 @@ from typing import NamedTuple
 _BLANK = (b"\n", b"\r\n", b"\r")
 _LINE_ENDS = (b"\n", b"\r")
 _BOM = b"\xef\xbb\xbf"
+_ONE_EVENT = re.compile(rb"data:([^\r\n]*+)\n\n")
 _INSIDE_STRING = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
 _OUTSIDE_STRING = re.compile(rb'[^"{}]*+')
 
@@ -28,6 +29,9 @@ class EventSplitter:
         self._after_return = False
 
     def feed(self, packet: bytes) -> list[Event]:
+        if not self.pending and (whole := _ONE_EVENT.fullmatch(packet)):  # as nearly every packet is
+            self._after_return = False
+            return [Event(packet, whole[1].strip())]
         events: list[Event] = []
         self.pending += len(packet)
         for line in packet.splitlines(keepends=True):

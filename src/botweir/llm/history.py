@@ -3,7 +3,10 @@
 A bot sends all of a conversation again with each turn, so they are remembered, by a hash. No text is.
 """
 
+import marshal
 from collections.abc import Callable, Sequence
+from itertools import compress, count, repeat
+from operator import not_
 from typing import Any
 
 from .roles import role_of
@@ -11,7 +14,8 @@ from .size import Attached, dense_in, size_with, take_apart
 
 _REMEMBERED = 25_000  # messages, and up to as many before them, in about 250 bytes each
 
-# Of one message: its role, a hash of its text, its weight, its bytes of text and the dense ones among them,
+Seen = tuple[str, str, tuple[Attached, ...]]  # a message's role, its text and what is attached
+# Of one message: its role, a hash, its weight, its bytes of text and the dense ones among them,
 # and what is attached. A plain tuple, since there are very many.
 Measure = tuple[str, int, int, int, int, tuple[Attached, ...]]
 
@@ -40,39 +44,46 @@ class RawHistory(Sequence[Any]):
 
 
 class Known:
-    """Look in `latest` first. It is a plain dict, so that a whole conversation can be looked up at once."""
+    """Two plain dicts, so that a whole conversation is looked up with no loop in Python."""
 
     def __init__(self) -> None:
-        self.latest: dict[int, Measure] = {}
+        self._latest: dict[int, Measure] = {}
         self._earlier: dict[int, Measure] = {}
 
-    def recall(self, key: int, measure: Callable[..., Measure], *arguments: object) -> Measure:
-        if len(self.latest) >= _REMEMBERED:
-            self.latest, self._earlier = {}, self.latest
-        found = self.latest[key] = self._earlier.get(key) or measure(*arguments)
+    def measures(self, keys: list[int], seen: Callable[[int], Seen]) -> list[Measure]:
+        """`seen` is asked only for new messages, by their index."""
+        found: list[Any] = list(map(self._latest.get, keys))
+        for index in compress(count(), map(not_, found)):
+            if len(self._latest) >= _REMEMBERED:
+                self._latest, self._earlier = {}, self._latest
+            key = keys[index]
+            found[index] = self._latest[key] = self._earlier.get(key) or _measure(seen(index))
         return found
 
 
 _known = Known()
 
 
-def measures_of(messages: Sequence[object]) -> list[Measure]:
+def measures_of(messages: Sequence[Any]) -> list[Measure]:
     if isinstance(messages, RawHistory):
         return messages.measures
-    return [
-        _known.latest.get(each[0]) or _known.recall(each[0], measure_of, *each)
-        for each in map(marked, messages)
-    ]
+    try:
+        # Far quicker than a walk. Version 2 writes equal values alike, whoever else refers to them.
+        keys = list(map(hash, map(marshal.dumps, messages, repeat(2))))
+    except ValueError:  # an SDK's objects
+        seen = list(map(look_at, messages))
+        return _known.measures(list(map(hash, seen)), seen.__getitem__)
+    return _known.measures(keys, lambda index: look_at(messages[index]))
 
 
-def marked(message: object) -> tuple[int, str, str, list[Attached]]:
-    """Its hash, and what that is made of."""
-    role, (text, attached) = role_of(message), take_apart(message)
-    return hash((role, text, *attached)), role, text, attached
+def look_at(message: object) -> Seen:
+    text, attached = take_apart(message)
+    return role_of(message), text, tuple(attached)
 
 
-def measure_of(mark: int, role: str, text: str, attached: list[Attached]) -> Measure:
+def _measure(seen: Seen) -> Measure:
+    role, text, attached = seen
     data = text.encode("utf-8", "replace")
     length, dense = len(data), dense_in(data)
     weight = size_with(length, dense, attached).weight if attached else length
-    return role, mark, weight, length, dense, tuple(attached)
+    return role, hash(seen), weight, length, dense, attached

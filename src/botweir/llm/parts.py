@@ -46,8 +46,8 @@ class Prompt:
         self._fixed = len(fixed)
         # From here on, messages are those after the system prompt.
         self._messages = messages[lead:]
-        columns: list[tuple[Any, ...]] = list(zip(*measures[lead:], strict=True)) or [()] * 6
-        self.roles, self.hashes, self.weights, texts, dense, attached = columns
+        fields: list[Any] = list(chain.from_iterable(measures[lead:]))  # `zip` would take twice as long
+        self.roles, self.hashes, self.weights, texts, dense, attached = (fields[at::6] for at in range(6))
         self.turn = self._turn_start()
 
         self._attached += chain.from_iterable(filter(None, attached))

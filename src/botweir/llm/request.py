@@ -7,6 +7,7 @@ from .roles import role_of, starts_turn
 from .usage import Usage
 
 LARGEST_COUNT = 10**9
+_LONGEST_TYPED = 100_000  # characters, or a pasted document would be kept twice
 
 
 class Addition(NamedTuple):
@@ -52,4 +53,4 @@ def _typed(content: object) -> str:
         texts = (part.get("text") for part in content if isinstance(part, dict))
         # Frameworks add their own notes to the user's turn, as <system_reminder> and the like.
         content = next((t for t in texts if isinstance(t, str) and not t.startswith("<system")), "")
-    return content if isinstance(content, str) else ""
+    return content[:_LONGEST_TYPED] if isinstance(content, str) else ""

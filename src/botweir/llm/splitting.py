@@ -8,14 +8,12 @@ import gc
 from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache
-from itertools import compress, count
-from operator import not_
 from typing import Any, TypeVar
 
 from msgspec import DecodeError, Raw
 from msgspec.json import Decoder
 
-from .history import Known, Measure, RawHistory, marked, measure_of
+from .history import Known, RawHistory, look_at
 from .size import Frozen
 from .values import Json
 
@@ -57,13 +55,7 @@ def _history(pieces: list[bytes], as_turn: Callable[[Any], Any]) -> RawHistory:
     def read(piece: bytes) -> Any:
         return as_turn(_message(piece))
 
-    def measure(piece: bytes) -> Measure:
-        return measure_of(*marked(read(piece)))
-
-    known = _known[as_turn]
-    measures: list[Any] = list(map(known.latest.get, map(hash, pieces)))
-    for index in compress(count(), map(not_, measures)):
-        measures[index] = known.recall(hash(pieces[index]), measure, pieces[index])
+    measures = _known[as_turn].measures(list(map(hash, pieces)), lambda index: look_at(read(pieces[index])))
     return RawHistory(pieces, measures, read)
 
 

@@ -16,6 +16,7 @@ from .banner import banner
 from .server import Gateway
 
 _OPEN_FILES = 10_240  # the most that macOS grants
+_YOUNG_OBJECTS = 10_000  # at the usual 700, the calls in flight keep the collector busy for nothing
 
 
 def run(main: Coroutine[Any, Any, None]) -> None:
@@ -67,6 +68,7 @@ async def serve(gateway: Gateway) -> None:
     on_stop(on_signal)
     async with gateway:
         gc.freeze()  # the collector need never look at the imported modules again
+        gc.set_threshold(_YOUNG_OBJECTS)
         print(banner(gateway), flush=True)
         await stop.wait()
 

@@ -1,5 +1,7 @@
 """Requests to the vendors, and what the bot is told of their answers."""
 
+from collections.abc import Iterator
+
 from aiohttp import (
     BytesPayload,
     ClientConnectorError,
@@ -26,6 +28,7 @@ from .upstreams import Upstream
 
 _TIMEOUT = ClientTimeout(total=None, sock_connect=10, sock_read=600)
 _WRITE_BYTES = 1 << 18
+_COPIED_BYTES = 1 << 19
 _NOT_PASSED = (
     *("Connection", "Keep-Alive", "Transfer-Encoding", "Content-Length", "Content-Encoding", "Trailer"),
     *("Set-Cookie", "Alt-Svc", "Strict-Transport-Security", "Access-Control-Allow-Origin"),
@@ -58,16 +61,26 @@ class Body(BytesPayload):
 
     def __init__(self, pieces: list[bytes]) -> None:
         super().__init__(b"")
-        self._size = sum(map(len, pieces))
-        self._pieces = [b"".join(pieces)] if self._size <= _WRITE_BYTES else pieces
+        self._pieces, self._size = pieces, sum(map(len, pieces))
 
     async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
         self.has_left = True
         # Bit by bit and then forgotten, so that a large body is not kept twice while the model thinks.
         pieces, self._pieces = self._pieces, []
-        for piece in pieces:
-            for start in range(0, len(piece), _WRITE_BYTES):
-                await writer.write(memoryview(piece)[start : start + _WRITE_BYTES])
+        for data in _joined(pieces, self._size or 0):
+            for start in range(0, len(data), _WRITE_BYTES):
+                await writer.write(memoryview(data)[start : start + _WRITE_BYTES])
+
+
+def _joined(pieces: list[bytes], size: int) -> Iterator[bytes]:
+    """Small pieces are joined for one write, and a large one is not copied."""
+    step = max(1, len(pieces) * _WRITE_BYTES // (size + 1))
+    for start in range(0, len(pieces), step):
+        some = pieces[start : start + step]
+        if size > _COPIED_BYTES and step > 1 and (length := sum(map(len, some))) > _COPIED_BYTES:
+            yield from _joined(some, length)
+        else:
+            yield b"".join(some)
 
 
 class Client:

@@ -1,6 +1,7 @@
 """A limit on the memory that requests' bodies take, for one and for all at once."""
 
 import asyncio
+import gc
 import re
 from itertools import islice
 from typing import Self
@@ -17,6 +18,7 @@ MOST_BYTES_IN_FLIGHT = 256 << 20
 _SMALL = 1 << 20
 _KEPT_FOR_SMALL = 32 << 20  # so that a burst of pictures does not stop ordinary talk
 _WAIT_SECONDS = 10
+_MOST_LEFT_BEHIND = 32 << 20
 # Once parsed, a JSON value takes about this much, however short it was.
 _VALUE_BYTES = 100
 _MOST_VALUES = 500_000
@@ -37,6 +39,14 @@ class Room:
     def __init__(self) -> None:
         self.taken = 0
         self.freed = asyncio.Event()
+        self._left_behind = 0
+
+    def failed(self, size: int) -> None:
+        """Its traceback keeps a body in a cycle, and the collector goes by counts of objects, not sizes."""
+        self._left_behind += size
+        if self._left_behind > _MOST_LEFT_BEHIND:
+            self._left_behind = 0
+            asyncio.get_running_loop().call_soon(gc.collect)
 
 
 class Share:
@@ -50,9 +60,11 @@ class Share:
         self._users += 1
         return self
 
-    def __exit__(self, *exc: object) -> None:
+    def __exit__(self, failure: object, *exc: object) -> None:
         self._users -= 1
         if not self._users:
+            if failure:
+                self._room.failed(self._size)
             self._room.taken -= self._size
             self._size = 0
             self._room.freed.set()
