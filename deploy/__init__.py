@@ -11,7 +11,7 @@ botweir 需要 Python 3.11 或更高版本，当前是 {0}.{1}。请安装新版
 
 # A double-click passes no arguments, and its window would close before an error can be read.
 # A run that ends well leaves without this.
-if os.name == "nt" and not sys.argv[1:] and sys.stdin and sys.stdin.isatty():
+if os.name == "nt" and not sys.argv[1:] and os.isatty(0) and os.isatty(2):
     atexit.register(os.system, "pause")
 if sys.version_info < (3, 11):
     sys.exit(_TOO_OLD.format(*sys.version_info))

@@ -16,6 +16,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import NoReturn
 
+if sys.platform == "win32":
+    from . import windows
+
 ROOT = Path(__file__).resolve().parents[1]
 
 _INSTALLING = """Installing what botweir needs in {folder}. Later starts skip this.
@@ -57,6 +60,8 @@ class Environment:
         os.environ.pop("PYTHONPATH", None)  # pip would take what is there for installed
         # The settings and the ledger are found here, wherever the command was given.
         os.chdir(ROOT)
+        if sys.platform == "win32":
+            windows.tie_children_to_us()
 
     def prepare(self) -> None:
         if self._installed() == self._wanted:
@@ -89,9 +94,7 @@ class Environment:
         if sys.platform != "win32":
             os.execv(self._python, command)
         else:
-            from .windows import run_as_one
-
-            if code := run_as_one(command):
+            if code := windows.wait_for(command):
                 sys.exit(code)
             os._exit(0)  # with no error to keep the window open for
 

@@ -9,8 +9,8 @@ _EXTENDED_LIMITS = 9
 _KILL_ON_CLOSE = 0x2000
 
 
-def run_as_one(command: list[str]) -> int:
-    """Wait for the command. It gets Ctrl+C from the console itself, and dies if we are killed."""
+def tie_children_to_us() -> None:
+    """Whatever we start from now on dies if we are killed."""
     kernel = ctypes.windll.kernel32
     kernel.CreateJobObjectW.restype = HANDLE
     job = HANDLE(kernel.CreateJobObjectW(None, None))
@@ -18,6 +18,10 @@ def run_as_one(command: list[str]) -> int:
     limits = (ctypes.c_uint32 * (36 if ctypes.sizeof(HANDLE) == 8 else 28))(0, 0, 0, 0, _KILL_ON_CLOSE)
     kernel.SetInformationJobObject(job, _EXTENDED_LIMITS, limits, ctypes.sizeof(limits))
     kernel.AssignProcessToJobObject(job, HANDLE(-1))  # this process, and so all that it starts
+
+
+def wait_for(command: list[str]) -> int:
+    """Run it, and leave Ctrl+C to it: the console sends that to us both."""
     for number in (signal.SIGINT, signal.SIGBREAK):
         signal.signal(number, lambda *_: None)
     return subprocess.call(command)

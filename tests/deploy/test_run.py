@@ -22,7 +22,7 @@ FRONT = ("run.py", "run_tests.py", "deploy/__init__.py")
 IS_DEBIAN = Path("/usr/lib/python3/dist-packages/pip").exists() and any(
     Path("/usr/lib").glob("python3.*/EXTERNALLY-MANAGED")
 )
-PYTHON = "/usr/bin/python3" if IS_DEBIAN else sys.executable
+PYTHON = "/usr/bin/python3" if sys.platform == "linux" and IS_DEBIAN else sys.executable
 
 
 def checkout(folder, *more):
@@ -86,8 +86,7 @@ async def test_it_sets_itself_up_and_then_serves_offline_from_a_moved_folder(tmp
         assert (await gateway.http.get(f"{gateway.url}/app.js")).status == 200
         assert "Installing" not in gateway.log()
         assert (folder / "botweir-data/ledger.db").exists()  # not in the folder where it was started
-        code = await gateway.stop()
-        assert code == 0 or sys.platform == "win32"  # which has no SIGTERM, and kills
+        assert await gateway.stop() == 0
         with pytest.raises(ConnectionError):
             socket.create_connection(("127.0.0.1", gateway.port))
     assert run(folder, "no-such-command", python=PYTHON)[0] == 2
