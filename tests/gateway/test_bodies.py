@@ -1,14 +1,19 @@
 """The memory that bodies take. The gateway runs in this process, so that its total can be small."""
 
 import asyncio
+import gc
 import gzip
 import json
+import tracemalloc
 from io import BytesIO
 
 import aiohttp
 import pytest_asyncio
 
+from botweir.common.text import Text
 from botweir.hosts.gateway.proxy import room
+from botweir.hosts.gateway.proxy.client import Client
+from botweir.hosts.gateway.proxy.errors import Rejection
 from botweir.hosts.gateway.server import Gateway
 from tests.support.llm import Answer
 from tests.support.qq import until
@@ -67,3 +72,23 @@ async def test_a_body_of_countless_values_is_refused_but_not_a_text_that_looks_l
         assert (status, "500,000 JSON values" in text) == (413, True)
     assert not vendor.calls
     assert (await post(chat('{"\\":[],' * 300_000)))[0] == 200
+
+
+async def test_the_bodies_of_failed_calls_do_not_pile_up(rig, monkeypatch):
+    monkeypatch.setattr(room, "_MOST_LEFT_BEHIND", 3 * MIB)
+    (vendor, post), large = rig, chat("a" * MIB)
+
+    async def unreachable(*_):
+        raise Rejection(502, "upstream_unreachable", Text("gone", "不在"))
+
+    monkeypatch.setattr(Client, "send", unreachable)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        statuses = {(await post(large))[0] for _ in range(20)}
+        kept = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert (statuses, vendor.calls) == ({502}, [])
+    assert kept < 12 * MIB

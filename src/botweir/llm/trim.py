@@ -11,8 +11,7 @@ from itertools import accumulate
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from .history import RawHistory, measures_of
-from .roles import role_of as role_of
-from .roles import starts_turn as starts_turn
+from .roles import starts_turn
 from .size import estimate
 
 M = TypeVar("M")
