@@ -240,6 +240,14 @@ def test_another_chats_words_move_no_cost(bot, trick):
     assert bot.call(turn) == (A, EVE)
 
 
+def test_a_reply_that_overtakes_a_call_is_not_taken_for_a_habit_of_speaking_first(bot):
+    for group in (A, B):
+        slow, quick = bot.hear(group, ANN, LONG), bot.hear(group, BOB, "你好")
+        for ask in (quick, slow):
+            assert bot.call(ask.message.text) == (group, ask.message.caller.user)
+            bot.end(ask)
+
+
 def test_a_tie_is_broken_by_a_name_or_not_at_all(bot):
     asks = [bot.hear(A, ANN, "你好", nickname="Annie"), bot.hear(B, BOB, "你好", nickname="Robert")]
     assert (bot.call("你好"), set(bot.found.rivals)) == (None, set(asks))
@@ -303,6 +311,19 @@ def test_a_retry_after_a_refusal_is_still_the_refused_members(bot):
     bot.end(heard, refused=True)
     bot.now += 12_000
     assert bot.call("[picture]") == (A, ANN)
+
+
+@pytest.mark.parametrize(("has_complained", "payer"), [(False, None), (True, (B, BOB))])
+def test_a_refused_question_is_a_rival_until_the_bot_gives_up(bot, has_complained, payer):
+    heard = bot.hear(A, ANN, "你好")
+    for _ in range(2):
+        bot.call("你好")
+        bot.end(heard, refused=True)
+    if has_complained:
+        bot.matcher.progress.outstanding.complained(heard.chat, bot.now)
+    bot.now += 10_000
+    bot.hear(B, BOB, "你好")
+    assert (bot.call("你好"), bot.found.rivals or None) == (payer, None)
 
 
 def test_a_complaint_is_told_from_another_members_answer(bot):

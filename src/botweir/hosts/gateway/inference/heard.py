@@ -37,6 +37,7 @@ class Chat:
         self.served = 0  # the number of its newest question that has had a call
         self.heard_at = 0  # when someone last spoke, and not to the bot
         self.refused: Heard | None = None  # the last whose call was refused
+        self.complained_at = 0
         self.replies = 0  # the bot's, since it last had nothing to do here
         self.first = 0  # the number of the first question since then
 

@@ -85,11 +85,20 @@ class Shelf:
 
     def search(self, passage: Passage, keys: Iterable[Key]) -> dict[Heard, Match]:
         tried: dict[Heard, None] = {}
-        for key in sorted(filter(self._filed.__contains__, keys), key=lambda key: len(self._filed[key])):
-            tried |= dict.fromkeys(self.under(key))
+        for filed in sorted(filter(None, map(self._filed.get, keys)), key=len):
+            tried |= filed if len(filed) <= _PER_KEY else dict.fromkeys(islice(reversed(filed), _PER_KEY))
             if len(tried) >= _MOST_TRIED:
                 break
         return {heard: match for heard in tried if (match := heard.match(passage))}
+
+
+def _quick_key(words: list[str]) -> Key:
+    """Most messages are mere talk, which gets one key that is quick to pick: long words are rare."""
+    longest = max(words, key=len)
+    if len(words) < 3 or not longest.isascii():
+        return longest[-_KEY_LENGTH:]
+    place = max(2, words.index(longest))  # the bot may take the first word off
+    return words[place - 1], words[place]
 
 
 class Memory:
@@ -118,8 +127,7 @@ class Memory:
         else:
             chat.heard_at = now
             shelf = self._talk
-            # Most messages are mere talk, which gets one key that is quick to pick: long words are rare.
-            shelf.add(heard, [max(heard.words, key=len)[-_KEY_LENGTH:]] if heard.words else [])
+            shelf.add(heard, [_quick_key(heard.words)] if heard.words else [])
         while expired := shelf.take_expired(now):
             self._forget(expired)
 
@@ -158,4 +166,4 @@ class Memory:
     def search(self, passage: Passage) -> dict[Heard, Match]:
         ends = [word[-_KEY_LENGTH:] for word in passage.words]
         asks = self._asks.search(passage, chain(ends, pairwise(passage.listed)))
-        return asks | self._talk.search(passage, ends)
+        return asks | self._talk.search(passage, chain(ends, pairwise(passage.listed)))

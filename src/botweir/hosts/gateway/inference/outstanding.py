@@ -23,9 +23,9 @@ _WORDLESS = ""
 class _Usual:
     """How often the bot does something for a question, at most, in that `share` of cases."""
 
-    def __init__(self, share: float) -> None:
+    def __init__(self, share: float, count: int = 1) -> None:
         self._share = share
-        self.count = 1
+        self.count = count
         self._counts: dict[int, int] = {}
 
     def note(self, ask: Heard, count: int) -> None:
@@ -44,9 +44,10 @@ class Outstanding:
         # What this bot has been seen to do.
         self._steps, self._replies, self._at_once = _Usual(0.75), _Usual(0.75), _Usual(0.4)
         self._retries: bool | None = None  # after a refusal. None: it has yet to show
+        self._retries_later = False  # even once it has reported the refusal
         self._overhears = False
         self._turns = 0  # how often it has taken a chat's questions one by one
-        self._speaks_first = False  # it says "thinking…" before it calls
+        self._notices = _Usual(0.4, count=0)  # such as "thinking…", before it calls
 
     def may_call(self, heard: Heard) -> bool:
         if not heard.is_ask:
@@ -56,7 +57,7 @@ class Outstanding:
         if heard.is_merged or self._is_left(heard):
             return False
         if heard.refused_at:
-            return self._retries is not False
+            return self._retries_later if _is_reported(heard) else self._retries is not False
         if self._turns >= _TURNS_TO_TRUST and _is_behind_a_call(heard):
             return False
         return not heard.is_settled or (not heard.is_tied and heard.steps < self._steps.count)
@@ -103,11 +104,13 @@ class Outstanding:
         if not heard.is_ask:
             self._overhears = True
         elif not heard.is_tied:
-            if heard.refused_at:
+            if heard.refused_at and not (is_step and (heard.is_short or heard.is_vague)):  # surely a retry
                 self._retries = True
-            self._speaks_first |= heard.came_alone and not heard.calls and heard.chat.replies > 0
+                self._retries_later |= _is_reported(heard)
             if not heard.calls:
                 self._note_turn(heard, now)
+                if heard.came_alone and heard.chat.asks and heard is heard.chat.asks[-1]:
+                    self._notices.note(heard, heard.chat.replies)
             heard.steps += is_step
             if heard.is_settled:
                 self._steps.note(heard, heard.steps)
@@ -116,8 +119,9 @@ class Outstanding:
             if heard.running + 1 >= self._at_once.count:
                 self.close(heard)
 
-    def complained(self) -> None:
+    def complained(self, chat: Chat, now: int) -> None:
         """The bot has reported a refusal."""
+        chat.complained_at = now
         self._retries = bool(self._retries)
 
     def replied(self, chat: Chat, now: int) -> None:
@@ -135,9 +139,11 @@ class Outstanding:
         done = sum(
             bool(ask.calls or ask.is_tied) and not (ask.is_merged or ask.refused_at) for ask in earlier
         )
-        each = max(self._replies.count, 1 + self._speaks_first)
-        due = (done + len(ready)) * each + self._speaks_first * (len(unsettled) - len(ready))
+        each = max(self._replies.count, 1 + self._notices.count)
+        due = (done + len(ready)) * each + self._notices.count * (len(unsettled) - len(ready))
         due = max(due, ready[-1].replies_before + each) if ready else due
+        if ready and ready[0].calls:  # also if the count falls short, or that would last for ever
+            self._reach(ready[0].came_at, now)
         newest = chat.asks[-1]
         if chat.replies >= due or not unsettled or (newest.came_alone and not is_tied):
             for ask in ready:
@@ -186,9 +192,13 @@ class Outstanding:
                 found.append(ask)
             elif ask.is_settled or ask.is_merged or ask.refused_at:
                 if ask.refused_at and not ask.running:
-                    self.complained()  # a bot may give up in silence
+                    self._retries = bool(self._retries)  # a bot may give up in silence
                 self.close(ask)
         return found
+
+
+def _is_reported(refused: Heard) -> bool:
+    return refused.chat.complained_at >= refused.refused_at
 
 
 def _is_behind_a_call(ask: Heard) -> bool:

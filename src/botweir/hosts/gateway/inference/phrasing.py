@@ -13,15 +13,21 @@ from .words import Passage, weight
 _LABEL = 12  # such as "user:" weighs less
 _TURNS = 8
 _HABITS = 200
+_MANY_WORDS, _ONE_IN = 40, 7
 
 
 class Phrasing:
     def __init__(self) -> None:
         self._wrappings: deque[set[int]] = deque(maxlen=2 * _TURNS)  # of turns that quote their question
+        self._noted = 0
         self._unprompted: deque[set[int]] = deque(maxlen=2 * _TURNS)  # of those that came for no message
         self._followed: Recent[int, deque[tuple[int, set[int]]]] = Recent(_HABITS)
 
     def note_wrapping(self, turn: Passage, said: set[str]) -> None:
+        self._noted += 1
+        # Long turns are dear to note, and what they have in common shows in a sample.
+        if len(turn.words) > _MANY_WORDS and self._noted > _TURNS and self._noted % _ONE_IN:
+            return
         words = set(map(hash, turn.words))
         words.difference_update(map(hash, said))
         if words not in self._wrappings:

@@ -126,7 +126,8 @@ def _fits_as_well(other: Heard, leader: Heard, matches: Matches, prompt: Prompt)
     if theirs is None and (other.body or not other.is_vague or misfit(other, prompt) > 0):
         return False
     said = theirs.words if theirs else set()
-    if other.brings is None or not (lacking := ours.words - said):
+    lacking = ours.words - said
+    if not lacking or (other.brings is None and (theirs is None or theirs.is_exact)):
         return True
     lacking.difference_update(other.added_words)
     if theirs or misfit(other, prompt) < 0:  # some bots add what they have overheard in its chat

@@ -72,7 +72,7 @@ class Askers:
             return False
         now, progress = _now(), self._matcher.progress
         if self._replies.complains_of(chat, text, quoted, now):
-            progress.outstanding.complained()
+            progress.outstanding.complained(chat, now)
             return True
         if self.notices.is_in_vain(chat, text, now):
             return True
