@@ -6,7 +6,7 @@ with half the width of its 95% confidence interval. CPU time is that of the whol
 lasts, so it has the hooks in the HTTP client, the ledger's thread, and what botweir does to the caches.
 The model takes just long enough for each call to leave a checkpoint, as every real call does.
 
-`python -m bench.astrbot 0` leaves out the calls that are stored beforehand, and so starts sooner.
+`python -m bench.astrbot 1000000` stores a million calls beforehand, which takes minutes.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ from botweir import Weir
 from tests.support.astrbot import BOTWEIR, PLATFORM_ID, PLUGIN, PROBE, Rig, environment
 from tests.support.llm import Answer
 
-PAST_CALLS, SECONDS, MODEL_SECONDS, TURNS = 1_000_000, 100, 0.055, 100
+PAST_CALLS, SECONDS, MODEL_SECONDS, TURNS = 100_000, 100, 0.055, 100
 GUARDED, UNGUARDED = 10_001, 10_002
 STOPWATCH = str(Path(__file__).with_name("_stopwatch.py"))
 PRELUDE = f"names = {{}}; exec(open({STOPWATCH!r}).read(), names); names['start']('{UNGUARDED}')"
