@@ -175,8 +175,7 @@ class Matcher:
         vague += [
             ask
             for ask in self.progress.outstanding.wordless()
-            if not ask.body
-            and ask not in vague
+            if not (ask.body or ask in vague or (ask.is_answered and self.progress.is_free(ask)))
             and (misfit(ask, prompt) < 0 or ask.named_at(passage.text) >= 0)
         ]
         cases = self._gather(matches, repeats, vague, prompt, passage, now)

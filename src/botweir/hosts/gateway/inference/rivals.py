@@ -55,7 +55,7 @@ class Rivals:
             return rivals
         # Within one chat, only a name or a "?" counts for more than the clock.
         is_unshown = leader.is_vague and leader not in matches and misfit(leader, prompt) >= 0
-        if is_unshown and (shown := [one for one in rivals if misfit(one, prompt) < 0]):
+        if is_unshown and (shown := [one for one in rivals if one.marks and misfit(one, prompt) < 0]):
             return shown
         may_yield = not is_named and (leader in matches or leader.is_vague)
         return [one for one in rivals if may_yield and one.named_at(prompt.turn.text) >= 0]
@@ -75,7 +75,7 @@ class Rivals:
         quoted = [one for one in heards if one in matches and matches[one].is_exact and may_call(one)]
         best = max(quoted, key=lambda one: weight(matches[one].words), default=None)
         if best is None and all(one.chat is heards[0].chat and one not in matches for one in heards):
-            return [one for one in heards if misfit(one, prompt) < 0] or heards
+            return [one for one in heards if one.marks and misfit(one, prompt) < 0] or heards
         if best is None or weight(matches[best].words) < TELLING:
             return heards
         return [one for one in heards if one is best or _fits_as_well(one, best, matches, prompt)]
