@@ -50,6 +50,10 @@ _DOTTED_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 _TIME = re.compile(r"([0-9]{1,2})(?: ?[:点时] ?(?:([0-9]{2})分?(?::00)?)?|(?= ?[ap]m))? ?([ap]m)?")
 _ID = re.compile(r"[\w\-:.@!#=+/]{1,128}", re.ASCII)
 _ROUNDED_ID = re.compile(r"[0-9]+\.[0-9]+(e\+?[0-9]+)?", re.IGNORECASE)
+# What comes along with text copied from QQ, a web page or a file's properties. Emoji need none of these.
+_PASTED = re.compile("[\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
+_IN_CURLY_QUOTES = re.compile("[“”]([^“”]*)[“”]|[‘’]([^‘’]*)[‘’]")
+_IN_BRACKETS = re.compile(r"\s*[\[【［]([^\[【［]*)[\]】］]\s*")
 _VARIABLE = re.compile(r"\{(\w+)\}")
 _NO_LIMIT = ("no limit", "unlimited", "不限", "无限", "不限制", "无限制")
 _SWITCH = {
@@ -122,6 +126,16 @@ def _is_invisible(character: str) -> bool:
         or "\ufe00" <= character <= "\ufe0f"
         or character in "\u034f\u115f\u1160\u2800"
     )
+
+
+def visible(text: str) -> str:
+    return _PASTED.sub("", text)
+
+
+def unquoted(text: str) -> str:
+    """Without the quotes that a Chinese keyboard types in place of straight ones."""
+    found = _IN_CURLY_QUOTES.fullmatch(text.strip())
+    return found[1] or found[2] or "" if found else text
 
 
 def is_blank(value: object) -> bool:
@@ -256,7 +270,7 @@ def choice(value: object, choices: Collection[str]) -> str:
 def text(value: object) -> str:
     if isinstance(value, (dict, list, tuple)):
         raise Unreadable(_NOT_TEXT, value)
-    return "" if value is None else str(value).strip()
+    return "" if value is None else visible(str(value)).strip()
 
 
 def chat_id(value: object) -> str:
@@ -264,7 +278,7 @@ def chat_id(value: object) -> str:
     typed = plain(text(value))
     if typed[1:].isdecimal():
         typed = typed.removeprefix("@")  # as a mention is typed
-    if isinstance(value, bool) or not _ID.fullmatch(typed) or _ROUNDED_ID.fullmatch(typed):
+    if isinstance(value, bool) or not _ID.fullmatch(typed) or typed == "-" or _ROUNDED_ID.fullmatch(typed):
         raise Unreadable(_NOT_AN_ID, value)
     return typed
 
@@ -272,16 +286,19 @@ def chat_id(value: object) -> str:
 def items(value: object) -> list[object]:
     """A list, from a list or from text with any usual separator."""
     found: list[object] = []
+    if isinstance(value, str) and (listed := _IN_BRACKETS.fullmatch(value)):
+        value = listed[1]
     for item in value if isinstance(value, list | tuple) else [value]:
-        found += re.split(r"[,，;；、\n]", item) if isinstance(item, str) else [item]
+        found += map(unquoted, re.split(r"[,，;；、\n]", item)) if isinstance(item, str) else [item]
     return [item for item in found if not is_blank(item)]
 
 
 def prefixes(value: object) -> list[object]:
-    """Not split, since a comma can be a prefix; an empty one means that commands need none."""
-    if value is None:
-        return []
-    return list(value) if isinstance(value, list | tuple) else [value]
+    """A comma by itself can be a prefix; an empty one means that commands need none."""
+    found: list[object] = []
+    for item in value if isinstance(value, list | tuple) else [] if value is None else [value]:
+        found += re.split(r"(?<=[^,，、])[,，、](?=.)", item) if isinstance(item, str) else [item]
+    return found
 
 
 def chat_ids(value: object) -> tuple[str, ...]:

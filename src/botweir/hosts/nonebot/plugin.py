@@ -3,13 +3,12 @@
 import asyncio
 import logging
 
-from nonebot import get_driver, get_plugin_config
+from nonebot import get_driver
 from nonebot.adapters import Bot, Event
 from nonebot.drivers import ASGIMixin, Driver
 from nonebot.exception import StopPropagation
 from nonebot.log import LoguruHandler
 from nonebot.matcher import Matcher
-from pydantic import ValidationError
 
 from ...admin.site.server import AdminSite
 from ...common.problems import log
@@ -21,7 +20,7 @@ from ..clients import watch_clients
 from . import hooks, jobs, web
 from .calls import Calls
 from .commands import trigger_of
-from .config import Config, refuse_unknown
+from .config import Config, read_config
 from .events import ONEBOT, text_of
 from .host import NoneBotHost
 from .limits import Limits
@@ -44,9 +43,8 @@ _NO_SERVER = Text(
 
 def install() -> "Plugin":
     try:
-        refuse_unknown(get_driver().config.model_dump())
-        return Plugin(get_driver(), get_plugin_config(Config))
-    except (BotweirError, ValidationError) as error:
+        return Plugin(get_driver(), read_config())
+    except BotweirError as error:
         # NoneBot would log an ordinary error and run on with no limits.
         raise SystemExit(f"botweir: {error}") from None
 
