@@ -1,6 +1,7 @@
 """botweir.yaml as people save it, and as the dashboard changes it."""
 
 import asyncio
+import os
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -79,12 +80,14 @@ async def test_it_is_read_as_meant_and_written_as_it_was_saved(path, encoding, n
         ("enabled: true\ndaily_token_limit:\n", "line 2: daily_token_limit: an empty value"),
         ("daily_token_limit: 1.000\n", "line 1: daily_token_limit: '1.000' could be"),
         ("enabled: true\nlanguage: en\nenabled: false\n", "line 3: enabled: it appears twice"),
-        ("enabled: true\ndaily_token_limit： 5\nlanguage: en\n", "line 2: this is not YAML. Use an English"),
-        ("enabled: true\nlanguage:\u00a0en\nadmins: []\n", "line 2: this is not YAML. Retype its spaces"),
-        ("daily_token_limit:5\n", "line 1: this is not YAML"),
-        ("event_limit:\n\trate: 5\n", "line 2: this is not YAML. Use spaces"),
+        ("enabled: true\ndaily_limit： 5\nlanguage: en\n", "line 2: this is not YAML. Use an English"),
+        ("enabled: true\nlangage:\u00a0en\nadmins: []\n", "line 2: this is not YAML. Retype its spaces"),
+        ("daily_token_limit = 5\nlanguage: en\n", "line 1: this is not YAML. Use a colon"),
+        ("admins:\n  - 10001\n   - 10002\n", "line 3: this is not YAML"),
+        ("event_limit:\n  capacity: 5\n\trate: 5\n", "line 3: this is not YAML. Use spaces"),
         ("enabled: true\nadmins: [1, 2\nlanguage: en\n", "line 2: this is not YAML"),
-        ("enabled: true\n\x00\x00\x00", "line 2: this is not YAML"),
+        ("enabled: true\n\x00\x00\x00", "line 2: this is not UTF-8"),
+        (b"enabled: true\n" + "language: en\r\n".encode("utf-16-le"), "line 2: this is not UTF-8"),
         ("enabled: true\n# 每日上限\n".encode("gbk"), "line 2: this is not UTF-8"),
         ("admins: &a [*a]\n", "too deeply nested"),
         ("admins: " + "[" * 5000, "too deeply nested"),
@@ -158,6 +161,7 @@ changes = st.fixed_dictionaries(
 LAYOUTS = [
     TYPED,
     TYPED.replace("\n", "\r\n"),
+    TYPED.replace("\n", "\r"),
     "",
     "# nothing yet",
     "---\n",
@@ -246,14 +250,33 @@ async def test_a_file_that_is_still_being_written_is_left_alone(path):
         assert applied == [read(path)]
 
 
-@pytest.mark.parametrize("name", ["botweir.yml", "botweir.yaml.txt"])
+@pytest.mark.parametrize("name", ["botweir.yml", "botweir.yaml.txt", "botweir.yml.txt", "botweir.yaml.yaml"])
 def test_a_misnamed_file_is_not_passed_over_for_the_defaults(tmp_path, name):
     (tmp_path / name).write_text("daily_token_limit: 5\n")
     with pytest.raises(BotweirError, match=f"{name} is not read"):
         SettingsFile(tmp_path / "botweir.yaml", tmp_path).start()
 
 
+async def test_a_later_save_under_a_hidden_ending_is_pointed_out(path):
+    os.utime(path, (1e9, 1e9))
+    async with watching(path) as (_, problems):
+        (twin := path.with_name("botweir.yaml.txt")).write_text("monthly_budget: 5\n")
+        await until(lambda: "botweir.yaml.txt is not read" in str(problems))
+        with pytest.raises(BotweirError, match="is not read"):
+            opened(path)[0].check()
+        twin.unlink()
+        await until(lambda: not problems)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_the_last_lines_can_be_deleted(path, encoding):
+    path.write_bytes(TYPED.encode(encoding))
+    file, _ = opened(path)
+    path.write_bytes(TYPED[: TYPED.index("groups:\n#")].encode(encoding))
+    assert file.check().groups == ()
+
+
 @pytest.mark.parametrize(("colon", "cause"), [(":\u00a0", "non-breaking"), ("：", "English"), (":", "space")])
 def test_a_wrong_colon_after_the_first_key_is_blamed_on_its_own_line(colon, cause):
     with pytest.raises(BotweirError, match=f"line 2: .*{cause}"):
-        Document(Path("botweir.yaml"), f"# 说明：\ndaily_token_limit{colon}5\nenabled: true\n".encode())
+        Document(Path("botweir.yaml"), f"# 说明：\ndaily_limit{colon}5\nenabled: true\n".encode())

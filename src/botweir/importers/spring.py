@@ -96,7 +96,8 @@ def _documents(path: Path) -> Iterator[dict[str, Property]]:
         raise Damaged(path, _TOO_MANY)
     line = 0
     for part in parts:
-        values = Document(path, ("\n" * line + part).encode()).values  # errors keep their line numbers
+        padded = "\n" * line + part  # errors keep their line numbers
+        values = Document(path, padded.encode(), is_ours=False).values
         line += part.count("\n")
         yield {relaxed(key): Property(path, key, value) for key, value in _flatten(values or {}, "")}
 

@@ -13,6 +13,8 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from ..common.text import BotweirError, Text
 from . import parse
 from .model import Settings
+from .tidy import tidy
+from .typed import unquoted
 
 MOST_BYTES = 4 << 20
 _MOST_VALUES = 500_000  # aliases can multiply a small file
@@ -25,17 +27,20 @@ _OF_KEY = Text("{key}: {reason}", "{key}：{reason}")
 _NOT_UTF8 = Text("this is not UTF-8 text; save the file as UTF-8", "不是 UTF-8 文本；请以 UTF-8 编码保存")
 _NOT_YAML = Text("this is not YAML. {cause}", "不是有效的 YAML。{cause}")
 _ADVICE = Text(
-    "Write `key: value` with a space after the colon, indent evenly, and quote text with special characters",
-    "请写成“键: 值”（冒号后加空格），缩进要对齐，含特殊字符的文本请加引号",
+    "Check this line and the one above: indent evenly, write `key: value` with a space after the colon, and "
+    "quote text with special characters",
+    "请检查这一行和上一行：缩进要对齐，要写成“键: 值”（冒号后加空格），含特殊字符的文本请加引号",
 )
 _CAUSES = (
     (r"^```", Text("Remove the lines with ```", "请删除 ``` 所在的行")),
-    (r"\t", Text("Use spaces in place of the tab", "请把 Tab 换成空格")),
+    (r"^\s*[\w.-]+ *=", Text("Use a colon and a space in place of =", "请把等号换成英文冒号加空格")),
+    (r"(^|\s)//", Text("Start a comment with # in place of //", "注释请以 # 开头，不要用 //")),
     (
         r'"[^"]*\\',
         Text("Put text that has a backslash in single quotes", "含反斜杠的文本请改用单引号"),
     ),
     (r"^[^:]*：", Text("Use an English colon and a space in place of ：", "请把全角冒号换成英文冒号加空格")),
+    (r"\t", Text("Use spaces in place of the tab", "请把 Tab 换成空格")),
     (
         "[\u00a0\u3000]",
         Text(
@@ -43,7 +48,7 @@ _CAUSES = (
         ),
     ),
 )
-_WRONG_COLON = re.compile(r" *[a-z_]+(：|:[^ \r])")
+_WRONG_COLON = re.compile(r" *(- )?[a-z_.-]+(：|:[^ \r]| *=)")
 _TWICE = Text("it appears twice; keep one", "出现了两次，请只保留一处")
 _TOO_LARGE = Text(
     "the file is too deeply nested, or larger than 4 MiB or 500,000 values",
@@ -54,14 +59,16 @@ _TOO_LARGE = Text(
 class Document:
     """Raises BotweirError with the line of each mistake. It never quotes a line, which may hold a key."""
 
-    def __init__(self, path: Path, data: bytes) -> None:
+    def __init__(self, path: Path, data: bytes, *, is_ours: bool = True) -> None:
+        """Another program's file is not tidied, since that program does not tidy it."""
         self._path = path
         self._values_left = _MOST_VALUES
         self.encoding = json.detect_encoding(data)
         if len(data) > MOST_BYTES:
             raise self._error(0, _TOO_LARGE)
         try:
-            self.text = data.decode(self.encoding)
+            self._typed = data.decode(self.encoding)
+            self.text = tidy(self._typed) if is_ours else self._typed
             yaml = YAML(typ="base", pure=True)
             yaml.max_depth = _DEEPEST
             self.root: Node | None = yaml.compose(self.text)
@@ -94,7 +101,13 @@ class Document:
             return [self._value(item) for item in node.value]
         if isinstance(node, MappingNode):
             return self._mapping(node)
-        return None if node.style is None and node.value in _NULLS else node.value  # type: ignore[attr-defined]
+        if node.style:  # type: ignore[attr-defined]
+            return node.value
+        # YAML takes an item that is indented too far for more of the text above it.
+        lines = self.text[node.start_mark.index : node.end_mark.index].splitlines()
+        if below := next((n for n, line in enumerate(lines) if n and line.lstrip().startswith("- ")), 0):
+            raise self._not_yaml(node.start_mark.line + below)
+        return None if node.value in _NULLS else unquoted(node.value)
 
     def _mapping(self, node: MappingNode) -> dict[str, Any]:
         values: dict[str, Any] = {}
@@ -125,11 +138,13 @@ class Document:
         return int(mark.line) if mark else self.text.count("\n", 0, getattr(error, "position", 0))
 
     def _not_yaml(self, line: int) -> BotweirError:
+        if "\0" in self.text:  # as PowerShell's >> adds a line in UTF-16
+            return self._error(line, _NOT_UTF8)
         lines = self.text.split("\n")
         # A key with a wrong colon reads as text that goes on, so the parser blames the next line.
         if line and _WRONG_COLON.match(lines[min(line, len(lines)) - 1]):
             line -= 1
-        text = "".join(lines[line : line + 1])
+        text = "".join(self._typed.split("\n")[line : line + 1])
         cause = next((cause for sign, cause in _CAUSES if re.search(sign, text)), _ADVICE)
         return self._error(line, _NOT_YAML.format(cause=cause))
 

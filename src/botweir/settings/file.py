@@ -17,6 +17,8 @@ from .rewrite import rewrite
 
 FILE_NAME = "botweir.yaml"
 _COPY_NAME = "last-good-botweir.yaml"
+_OTHER_ENDINGS = (".yml", ".yaml.txt", ".yml.txt", ".yaml.yaml")
+_NAME_PROBLEM = "settings-name"
 _POLL_SECONDS = 0.25
 _QUIET_POLLS = 2  # a file that is still being written must not be taken for a shorter one
 
@@ -27,8 +29,10 @@ _EMPTY = Text(
     "{path} 不存在或为空。若要恢复默认配置，请在其中写入 enabled: true。",
 )
 _MISNAMED = Text(
-    "{found} is not read. Rename it to {name}.",
-    "不会读取 {found}。请把它改名为 {name}。",
+    "{found} is not read. Rename it to {name}, or delete it. On Windows, first let File Explorer show "
+    "file name extensions.",
+    "不会读取 {found}。请把它改名为 {name}，或将其删除。在 Windows 上，请先在资源管理器的“查看”中勾选"
+    "“文件扩展名”。",
 )
 _CUT_SHORT = Text(
     "{path} breaks off in the middle of a line. If that is meant, end it with a line break.",
@@ -65,11 +69,14 @@ class SettingsFile:
 
     def check(self) -> Settings:
         """Read the file as a reload would, or raise BotweirError."""
-        return self._read(_bytes(self.path, required=not self._misnamed()))
+        if misnamed := self._misnamed():
+            raise BotweirError(misnamed)
+        return self._read(_bytes(self.path, required=True))
 
     def start(self) -> Settings:
         """Raises BotweirError only if there are no good settings. Otherwise `watch` reports the mistake."""
-        return self._good.choose(_bytes(self.path, required=self._required), self._read)
+        required = self._required and not self._misnamed()
+        return self._good.choose(_bytes(self.path, required=required), self._read)
 
     async def watch(self, apply: Callable[[Settings], None], problems: Problems) -> None:
         """Apply each save, until cancelled."""
@@ -80,6 +87,10 @@ class SettingsFile:
                 async with self._lock:
                     if not await self._reload(apply, problems, seen):
                         quiet = 0  # when a Windows program lets go of a file, nothing about it changes
+            if misnamed := self._misnamed():
+                problems.report(_NAME_PROBLEM, misnamed, urgent=True)
+            else:
+                problems.clear(_NAME_PROBLEM)
             await asyncio.sleep(_POLL_SECONDS)
             stamp = self._stamp()
             seen, quiet = stamp, quiet + 1 if stamp == seen else 0
@@ -104,19 +115,22 @@ class SettingsFile:
         return data is not None
 
     def _read(self, data: bytes) -> Settings:
-        if not data and (found := self._misnamed()):
-            raise BotweirError(_MISNAMED.format(found=found, name=self.path.name))
+        if not data and (misnamed := self._misnamed()):
+            raise BotweirError(misnamed)
         document = self._document(data)
         if document.values is None and self._document(self._good.content).values:
             raise BotweirError(_EMPTY.format(path=self.path))
-        if _is_cut_short(data, self._good.content):
+        if _is_cut_short(*(part.decode(document.encoding, "replace") for part in (data, self._good.content))):
             raise BotweirError(_CUT_SHORT.format(path=self.path))
         return document.settings()
 
-    def _misnamed(self) -> Path | None:
-        """The file under its other usual ending, or as Notepad names it. Its limits would go unenforced."""
-        twins = (self.path.with_suffix(".yml"), self.path.with_name(f"{self.path.name}.txt"))
-        return None if self.path.exists() else next(filter(Path.is_file, twins), None)
+    def _misnamed(self) -> Text | None:
+        """A later save under another ending, as Notepad adds one. Its limits would go unenforced."""
+        saved = _saved_at(self.path)
+        for twin in (self.path.parent / f"{self.path.stem}{ending}" for ending in _OTHER_ENDINGS):
+            if _saved_at(twin) > saved:
+                return _MISNAMED.format(found=twin, name=self.path.name)
+        return None
 
     def _save(self, changed: Mapping[str, Any]) -> None:
         data, good = _bytes(self.path), self._good.content
@@ -152,11 +166,18 @@ class SettingsFile:
         return stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size, stat.st_ino
 
 
-def _is_cut_short(data: bytes, whole: bytes) -> bool:
+def _saved_at(path: Path) -> int:
+    try:
+        return path.stat().st_mtime_ns
+    except OSError:
+        return -1
+
+
+def _is_cut_short(text: str, whole: str) -> bool:
     """As a full disk or a crash leaves a file: the rest of a line is gone, and all the lines after it."""
-    lost = whole[len(data) :]
-    is_mid_line = data[-1:] not in b"\r\n" and lost[:1] not in b"\r\n"
-    return whole.startswith(data) and is_mid_line and b"\n" in lost.strip()
+    lost = whole[len(text) :]
+    is_mid_line = text[-1:] not in "\r\n" and lost[:1] not in "\r\n"
+    return whole.startswith(text) and is_mid_line and "\n" in lost.strip()
 
 
 def _bytes(path: Path, *, required: bool = False) -> bytes:

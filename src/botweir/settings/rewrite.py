@@ -138,7 +138,7 @@ class _Editor:
     def _dash_line(self, item: Node) -> int:
         start: int = item.start_mark.index
         while True:
-            line = self._text.rfind("\n", 0, start) + 1
+            line = max(self._text.rfind(end, 0, start) for end in "\r\n") + 1
             if not line or self._text[line:start].lstrip().startswith("-"):
                 return line
             start = line - 1
