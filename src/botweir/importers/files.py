@@ -22,7 +22,9 @@ _OF_KEY = Text("{key}: {reason}", "{key}：{reason}")
 _TOO_LARGE = Text("it is too large or too deeply nested", "文件过大或嵌套过深")
 _NOT_UTF8 = Text("it is not UTF-8 text; save it as UTF-8", "不是 UTF-8 文本；请以 UTF-8 编码保存")
 _NOT_JSON = Text(
-    "it is not valid JSON at line {line}, column {column}", "第 {line} 行第 {column} 列不是有效的 JSON"
+    "it is not valid JSON at line {line}, column {column}; look there for a stray or missing comma, a "
+    "comment, a backslash or a full-width mark",
+    "第 {line} 行第 {column} 列不是有效的 JSON；请检查附近是否多了或少了逗号，或有注释、反斜杠、全角符号",
 )
 _TWICE = Text("{value} appears twice; keep one", "{value} 出现了两次，请只保留一处")
 _NOT_AN_OBJECT = Text("{value} should be a set of keys and values", "{value} 应为一组“键: 值”")
@@ -85,15 +87,24 @@ def read_bytes(path: Path, most: int) -> bytes:
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
-        return mapping(json.loads(read_bytes(path, _MOST_BYTES), object_pairs_hook=_each_key_once))
-    except json.JSONDecodeError as error:
-        raise Damaged(path, _NOT_JSON.format(line=error.lineno, column=error.colno)) from None
-    except UnicodeError:
-        raise Damaged(path, _NOT_UTF8) from None
+        return json_object(read_bytes(path, _MOST_BYTES))
     except Unreadable as error:
         raise Damaged(path, error.text) from None
+
+
+def json_object(data: bytes, encoding: str = "") -> dict[str, Any]:
+    """Raises Unreadable. With no `encoding`, it is any that JSON allows."""
+    try:
+        values = json.loads(data.decode(encoding) if encoding else data, object_pairs_hook=_each_key_once)
+    except json.JSONDecodeError as error:
+        raise Unreadable(_NOT_JSON, line=error.lineno, column=error.colno) from None
+    except UnicodeError:
+        raise Unreadable(_NOT_UTF8) from None
+    except Unreadable:
+        raise
     except (RecursionError, ValueError):  # the second is a number with thousands of digits
-        raise Damaged(path, _TOO_LARGE) from None
+        raise Unreadable(_TOO_LARGE) from None
+    return mapping(values)
 
 
 def read_value(path: Path, key: str, reader: Callable[[Any], T], value: object) -> T:

@@ -1,21 +1,31 @@
-"""AstrBot does not load a plugin whose config file is not JSON. A stray comma must not lift every limit."""
+"""AstrBot's config file for this plugin, edited by hand. A slip there must not lift a limit.
 
-import json
+AstrBot does not load a plugin whose file is not JSON, and silently drops a misspelt or repeated key.
+"""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 
 from ...common.atomic import replace_file
 from ...common.problems import Problems
 from ...common.text import Text
+from ...importers.files import json_object
+from ...settings.describe import Described, describe
+from ...settings.typed import Unreadable, plain
 
 PLUGIN = "astrbot_plugin_botweir"
 LAST_GOOD = "last-good-settings.json"
 
 _PROBLEM = "config-file"
 _SET_ASIDE = Text(
-    "botweir's config file is not valid JSON in UTF-8 ({error}), so the last good settings are in force. "
+    "botweir's config file has a mistake ({error}), so the last good settings are in force. "
     "The file was moved to {path}. Make your change in the plugin's form.",
-    "botweir 的配置文件不是 UTF-8 编码的有效 JSON（{error}），因此继续沿用上一份正确的配置。"
+    "botweir 的配置文件有误（{error}），因此继续沿用上一份正确的配置。"
     "原文件已移到 {path}，请在插件配置页面中重新修改。",
+)
+_MISSPELT = Text(
+    "{value} is an unknown key; did you mean {key}?", "{value} 是未知的配置项；是不是想写 {key}？"
 )
 
 
@@ -43,8 +53,20 @@ class ConfigFile:
             problems.clear(_PROBLEM)
 
 
-def _error(path: Path) -> str:
+def _error(path: Path) -> Text | None:
     try:
-        return "" if isinstance(json.loads(path.read_text("utf-8-sig")), dict) else "Expecting { }"
-    except ValueError as error:
-        return str(error)
+        _check_spelling(json_object(path.read_bytes(), "utf-8-sig"), describe())
+    except Unreadable as error:
+        return error.text
+    return None
+
+
+def _check_spelling(values: Mapping[str, object], fields: Iterable[Described]) -> None:
+    """A key that is like none of ours may be another version's, and is AstrBot's to drop."""
+    inner = {field.key: field.fields for field in fields}
+    for key, value in values.items():
+        if key not in inner:
+            if near := get_close_matches(plain(key).lower()[:100], inner, 1, 0.85):
+                raise Unreadable(_MISSPELT, key, key=near[0])
+        elif isinstance(value, dict):
+            _check_spelling(value, inner[key])
