@@ -38,10 +38,13 @@ async def test_a_token_is_made_once_and_the_environment_wins(start, monkeypatch)
     assert os.name == "nt" or path.stat().st_mode & 0o077 == 0
     path.write_bytes(b"\xef\xbb\xbf mine \r\n")
     assert AdminSite(weir).token == "mine"
-    path.write_bytes("mine".encode("utf-16"))
-    assert len(AdminSite(weir).token) >= 32
-    assert "admin-token" in weir.problems.current["admin-token"].en
-    assert path.read_bytes() == "mine".encode("utf-16")
+    path.write_bytes("mine\u200b\u3000".encode())
+    assert AdminSite(weir).token == "mine"
+    for unusable in ("mine".encode("utf-16"), b"old\n" + "mine".encode("utf-16-le"), b"old\r\nmine"):
+        path.write_bytes(unusable)
+        assert len(AdminSite(weir).token) >= 32
+        assert "one line of text, saved as UTF-8" in weir.problems.current.pop("admin-token").en
+        assert path.read_bytes() == unusable
     monkeypatch.setenv("BOTWEIR_ADMIN_TOKEN", TOKEN)
     assert AdminSite(weir).token == TOKEN
 

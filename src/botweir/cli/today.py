@@ -12,6 +12,7 @@ from ..admin.api.usage import usage
 from ..admin.site.access import TOKEN_FILE, TOKEN_VARIABLE
 from ..common.text import BotweirError, Text
 from ..hosts.gateway.address import URL_FILE
+from ..settings.typed import visible
 from ..weir import Weir
 
 _NO_DATA = Text(
@@ -45,7 +46,7 @@ async def today(weir: Weir) -> dict[str, Any]:
 
 
 def _ask(url: str, token: str) -> dict[str, Any]:
-    request = Request(f"{url}/api/usage", headers={"Authorization": f"Bearer {token.strip()}"})
+    request = Request(f"{url}/api/usage", headers={"Authorization": f"Bearer {visible(token).strip()}"})
     try:
         with build_opener(ProxyHandler({})).open(request, timeout=30) as response:
             return dict(json.load(response))

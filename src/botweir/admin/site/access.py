@@ -14,6 +14,7 @@ from pathlib import Path
 from ...common.atomic import replace_file
 from ...common.problems import Problems
 from ...common.text import Text
+from ...settings.typed import visible
 
 TOKEN_VARIABLE = "BOTWEIR_ADMIN_TOKEN"
 TOKEN_FILE = "admin-token"
@@ -29,6 +30,9 @@ _NOT_KEPT = Text(
     "{path} cannot be used ({error}), so a new secret stands in for it until the next start.",
     "无法使用 {path}（{error}），已临时改用新的密钥，下次启动前有效。",
 )
+_NOT_A_SECRET = Text(
+    "it must be one line of text, saved as UTF-8", "其中只能有一行文字，并且要以 UTF-8 编码保存"
+)
 _END_NOT_KEPT = Text(
     "{path} cannot be used ({error}), so signing out holds only until the next start.",
     "无法使用 {path}（{error}），退出登录仅在下次启动前有效。",
@@ -39,7 +43,7 @@ class SignIn:
     def __init__(
         self, data_dir: Path, problems: Problems, token: str | None, wall: Callable[[], int]
     ) -> None:
-        given = (token or os.environ.get(TOKEN_VARIABLE, "")).strip()
+        given = visible(token or os.environ.get(TOKEN_VARIABLE, "")).strip()
         self.token_file = None if given else data_dir / TOKEN_FILE
         self.token = given or kept_secret(data_dir / TOKEN_FILE, problems)
         # With a key of its own, a forged session is no way to try a token; a new token ends all sessions.
@@ -62,7 +66,7 @@ class SignIn:
         """Repeating a wrong token is no new guess, so a script with an old one locks nobody out."""
         if self.wait(client):
             return False
-        guess = _digest(token.strip())
+        guess = _digest(visible(token).strip())
         if hmac.compare_digest(guess, _digest(self.token)):
             return True
         self._guesses.setdefault(client, {}).setdefault(guess, time.monotonic() + _GUESS_SECONDS)
@@ -123,9 +127,18 @@ def kept_secret(path: Path, problems: Problems) -> str:
     """The file's text. If there is none, a new secret, saved for its owner's eyes only."""
     secret = secrets.token_urlsafe(24)
     try:
-        if path.exists() and (kept := path.read_text("utf-8-sig").strip()):
+        if kept := _read_secret(path):
             return kept
         replace_file(path, f"{secret}\n".encode(), private=True)
-    except (OSError, UnicodeError) as error:
-        problems.report(path.name, _NOT_KEPT.format(path=path, error=error))
+    except (OSError, ValueError) as error:
+        cause = error if isinstance(error, OSError) else _NOT_A_SECRET
+        problems.report(path.name, _NOT_KEPT.format(path=path, error=cause))
+    return secret
+
+
+def _read_secret(path: Path) -> str:
+    """Empty if there is none. Raises OSError, or ValueError for what nobody could type."""
+    secret = visible(path.read_text("utf-8-sig")).strip() if path.exists() else ""
+    if "\n" in secret or "\0" in secret:
+        raise ValueError(path)
     return secret
