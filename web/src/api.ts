@@ -134,6 +134,7 @@ export interface Field {
   required: boolean;
   default: Value;
   choices: string[];
+  labels: string[];
   fields: Field[];
 }
 

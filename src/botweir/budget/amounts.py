@@ -4,7 +4,7 @@ import math
 from decimal import Decimal
 
 from ..common.text import Text
-from ..common.units import Period, Purpose, Unit
+from ..common.units import Period, Unit
 from .meters import NANO
 
 PERIODS: dict[Period, Text] = {
@@ -12,22 +12,6 @@ PERIODS: dict[Period, Text] = {
     "day": Text("today", "今日"),
     "week": Text("this week", "本周"),
     "month": Text("this month", "本月"),
-}
-PURPOSES: dict[str, Text] = {
-    Purpose.CHAT: Text("chat", "对话"),
-    Purpose.TOOL: Text("tool steps", "工具调用"),
-    Purpose.COMPRESSION: Text("compression", "上下文压缩"),
-    Purpose.CAPTION: Text("image captions", "图片转述"),
-    Purpose.SUBAGENT: Text("sub-agents", "子代理"),
-    Purpose.CRON: Text("scheduled tasks", "定时任务"),
-    Purpose.PLUGIN: Text("other plugins", "其他插件"),
-    Purpose.EMBEDDING: Text("embeddings", "向量嵌入"),
-    Purpose.RERANK: Text("reranking", "重排序"),
-    Purpose.IMAGE: Text("pictures", "图片生成"),
-    Purpose.SPEECH: Text("speech", "语音合成"),
-    Purpose.TRANSCRIPTION: Text("transcription", "语音识别"),
-    Purpose.OTHER: Text("other routes", "其他接口"),
-    Purpose.IMPORTED: Text("imported", "导入的记录"),
 }
 
 _SPANS = (

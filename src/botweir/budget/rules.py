@@ -7,10 +7,9 @@ from itertools import count
 
 from ..caller import PRIVATE, UNATTRIBUTED, Caller, is_group, plain_plugin
 from ..common.text import Text
-from ..common.units import Period, Purpose
+from ..common.units import PURPOSES, Period, Purpose
 from ..settings.budgets import GroupRow
 from ..settings.model import Settings
-from .amounts import PURPOSES
 from .meters import Meter
 from .periods import MINUTE_MS, Calendar, Window
 from .prices.tariffs import Prices

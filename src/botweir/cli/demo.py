@@ -7,7 +7,12 @@ from typer import Option
 
 def demo(
     port: Annotated[
-        int, Option(metavar="N", show_default=False, help="The port. 端口。 [default: any free one]")
+        int,
+        Option(
+            metavar="N",
+            show_default=False,
+            help="The port; by default, any free one. 端口，默认任选一个空闲的。",
+        ),
     ] = 0,
     once: Annotated[
         bool, Option("--once", help="End after the story, with no dashboard. 演示完即退出，不保留仪表盘。")

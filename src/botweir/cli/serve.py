@@ -34,11 +34,11 @@ def serve(
         list[str] | None,
         Option(
             metavar="WS_URL",
-            help="A QQ client's forward WebSocket; repeatable. 协议端的正向 WebSocket 地址。",
+            help="A QQ client's forward WebSocket; repeatable. 协议端的正向 WebSocket 地址，可以写多次。",
         ),
     ] = None,
 ) -> None:
-    """Run the gateway: LLM proxy, OneBot relay and dashboard. 运行网关。"""
+    """Run the gateway: LLM proxy, OneBot relay and dashboard. 运行网关：模型代理、消息中继和仪表盘。"""
     from ..hosts.gateway import process
     from ..hosts.gateway.server import Gateway
 

@@ -69,23 +69,18 @@ class OverLimitPolicy(Section):
     action: Annotated[
         Action,
         one_of(Action),
-        About(
-            "Action",
-            "处理方式",
-            "stop_llm stops the group; fallback_provider first moves it to a cheaper model.",
-            "stop_llm：停止调用；fallback_provider：先改用更便宜的模型。",
-        ),
+        About("Action", "处理方式"),
     ] = "stop_llm"
     fallback_provider_id: Annotated[
         Line,
         About(
             "Fallback provider",
-            "回退的模型供应商",
+            "回退模型",
             "The cheaper model: in AstrBot one of its providers, elsewhere a model's name. "
             "Also for budgets that have a fallback, and for people past their share. "
             "If it is missing, calls stop instead.",
-            "用来顶替的便宜模型：AstrBot 中选模型供应商，其他机器人填模型名。"
-            "也用于开启了回退的额度，以及用完份额的人。如果该供应商不存在，调用会直接停止。",
+            "用来顶替的便宜模型：AstrBot 中选模型提供商，其他机器人填模型名。"
+            "也用于开启了回退的额度，以及用完份额的人。如果它不存在，调用会直接停止。",
             source="provider",
         ),
     ] = ""
@@ -143,7 +138,7 @@ class GroupRow(Section):
         Switch | None,
         About(
             "Cap the context at 0.5% of the limit",
-            "上下文上限设为额度的 0.5%",
+            "上下文上限设为每日上限的 0.5%",
             "Old turns are left out of requests. Stored history keeps them.",
             "请求中会省略较早的对话，已保存的历史不受影响。",
         ),
@@ -157,13 +152,7 @@ class BudgetRow(Section):
     scope: Annotated[
         BudgetScope,
         one_of(BudgetScope),
-        About(
-            "Scope",
-            "范围",
-            "global: one pool. group: each group. member: each person in each group. "
-            "user: each person everywhere. private: each private chat. plugin: each plugin.",
-            "global：整体共用；group：每个群；member：每个群里的每个人；user：每个人（跨群合计）；private：每个私聊；plugin：每个插件。",
-        ),
+        About("Scope", "范围", "Who has an allowance of this size.", "这份额度是给谁的。"),
     ]
     period: Annotated[
         Period,
@@ -176,14 +165,7 @@ class BudgetRow(Section):
         ),
     ] = "day"
     unit: Annotated[
-        Unit,
-        one_of(Unit),
-        About(
-            "Unit",
-            "单位",
-            "What the limit counts: tokens, money (cost) or calls.",
-            "上限按什么计算：tokens（token 数）、cost（金额）或 calls（调用次数）。",
-        ),
+        Unit, one_of(Unit), About("Unit", "单位", "What the limit counts.", "上限按什么计算。")
     ] = "tokens"
     limit: Annotated[Number, About("Limit", "上限")]
     groups: Annotated[
@@ -201,8 +183,8 @@ class BudgetRow(Section):
         About(
             "Only these purposes",
             "仅限这些用途",
-            "Such as image, speech or embedding. Empty: all.",
-            "如 image（绘图）、speech（语音合成）、embedding（向量）。留空表示全部。",
+            "Empty: all.",
+            "留空表示全部。",
         ),
     ] = ()
     hours: Hours = ""
@@ -289,8 +271,8 @@ class TierRow(Section):
         About(
             "Roles",
             "角色",
-            "Like users: bot_admin, or any group's owner or admin.",
-            "与用户相同：bot_admin（机器人管理员）、任意群的 owner（群主）或 admin（群管理员）。",
+            "Whoever has one of these roles, in any group, counts as listed under Users.",
+            "在任何群里有这些身份的人，都和填在“用户”里一样。",
         ),
     ] = ()
     factor: Annotated[

@@ -8,6 +8,8 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel, TypeAdapter
 from pydantic.fields import FieldInfo
 
+from ..common.text import Language
+from .choices import label
 from .fields import About, Kind, Shape
 from .model import Settings
 
@@ -21,6 +23,10 @@ class Described:
     default: Any  # as JSON; None where the field is required or may stay empty
     choices: tuple[str, ...]
     fields: tuple["Described", ...]  # of a section or of each row
+
+    def labels(self, language: Language) -> list[str]:
+        """The words for each of `choices`."""
+        return [label(self.key, choice).pick(language) for choice in self.choices]
 
 
 @cache

@@ -69,7 +69,7 @@ Variable = Annotated[Line, AfterValidator(_variable)]
 class ProviderRow(Section):
     id: Annotated[Name, About("Id", "ID", "The bot reaches it at /to/<id>.", "机器人通过 /to/<ID> 访问它。")]
     base_url: Annotated[
-        BaseUrl, About("Base URL", "接口地址", "Empty: the default upstream.", "留空则用默认上游。")
+        BaseUrl, About("Base URL", "接口地址", "Empty: the default upstream.", "留空则用默认服务商。")
     ] = ""
     model: Annotated[
         Line,
@@ -119,7 +119,7 @@ class GatewaySettings(Section):
     port: Annotated[Whole, Field(le=65535), About("Port", "端口")] = 8720
     llm: Annotated[
         BaseUrl,
-        About("Default upstream", "默认上游", "The LLM vendor's base URL.", "LLM 服务商的接口地址。"),
+        About("Default upstream", "默认服务商", "The LLM vendor's base URL.", "LLM 服务商的接口地址。"),
     ] = ""
     llm_key_env: Annotated[
         Variable,
@@ -140,7 +140,7 @@ class GatewaySettings(Section):
         Shape("list"),
         About(
             "QQ clients that listen",
-            "正向 WebSocket 的 QQ 端",
+            "正向 WebSocket 的协议端",
             "For forward WebSocket. The bot dials /ws for the first, /ws/2 for the second, and so on.",
             "用于正向 WebSocket。机器人连接 /ws 对应第一个，/ws/2 对应第二个，依此类推。",
         ),

@@ -133,7 +133,7 @@ class Settings(Section):
         ChatIds,
         About(
             "Limited groups",
-            "限流的群",
+            "受每日上限约束的群",
             "Empty: every group. A group with its own limit also counts. All usage is metered.",
             "留空表示所有群。单独设置了上限的群也算在内。所有用量都会计量。",
             source="group",
@@ -262,15 +262,7 @@ class Settings(Section):
             "不受额度限制，用量仍会计入。",
         ),
     ] = ()
-    exempt_roles: Annotated[
-        Roles,
-        About(
-            "Exempt roles",
-            "豁免的角色",
-            "bot_admin, or a group's owner or admin.",
-            "bot_admin（机器人管理员）、owner（群主）、admin（群管理员）。",
-        ),
-    ] = ()
+    exempt_roles: Annotated[Roles, About("Exempt roles", "豁免的角色")] = ()
     observe: Annotated[
         ObservedLimits,
         About(
@@ -392,7 +384,7 @@ class Settings(Section):
         ROWS,
         About(
             "Providers",
-            "模型供应商",
+            "其他服务商",
             "More vendors, besides the one in gateway.llm.",
             "除 gateway.llm 之外，机器人还要用到的其他服务商。",
             gateway_only=True,

@@ -41,14 +41,7 @@ Burst = Annotated[
     Count, About("Burst", "突发容量", "How many may pass at once.", "一次最多可以连续通过多少个。")
 ]
 Scope = Annotated[
-    RateScope,
-    one_of(RateScope),
-    About(
-        "Scope",
-        "范围",
-        "Whether each user, each chat (channel) or everyone together (global) has this many.",
-        "次数按每个用户（user）或每个会话（channel）分别计算，还是所有人合计（global）。",
-    ),
+    RateScope, one_of(RateScope), About("Scope", "范围", "Who has a count of their own.", "次数按谁来计算。")
 ]
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..common.text import Language, Text
+from .choices import label
 from .describe import Described, describe
 
 _PAGES: dict[str, Language] = {"docs/settings.md": "en", "docs/settings.zh-CN.md": "zh"}
@@ -68,6 +69,7 @@ _ROWS = Text("It is a list of rows, each with these keys.", "可以添加多行�
 _REQUIRED = Text("required", "必填")
 _EMPTY = Text("empty", "空")
 _VALUES = Text("Values: {values}.", "可选值：{values}。")
+_VALUE = Text("`{choice}` ({label})", "`{choice}`（{label}）")
 _SPACE = Text(" ", "")
 _GATEWAY_ONLY = Text("Gateway only.", "仅用于网关。")
 _AS_TEXT = str.maketrans({"*": "\\*", "<": "&lt;"})  # Markdown would swallow these
@@ -111,8 +113,9 @@ def _default(field: Described, language: Language) -> str:
 def _meaning(field: Described) -> list[Text]:
     sentences = [field.about.help]
     if field.choices:
-        choices = [f"`{choice}`" for choice in field.choices]
-        sentences.append(_VALUES.format(values=Text(", ".join(choices), "、".join(choices))))
+        values = [_VALUE.format(choice=choice, label=label(field.key, choice)) for choice in field.choices]
+        listed = Text(", ".join(value.en for value in values), "、".join(value.zh for value in values))
+        sentences.append(_VALUES.format(values=listed))
     if field.about.gateway_only:
         sentences.append(_GATEWAY_ONLY)
     return sentences

@@ -49,15 +49,12 @@ export function Setting(props: Props) {
     "aria-invalid": !!mistake,
     "aria-describedby": `${id}-mistake ${id}-unit ${id}-help`,
   };
-  // Help that only spells out the raw choices is for people who edit the file.
-  const isRedundant =
-    field.choices.length > 0 && field.choices.every((choice) => field.help.includes(choice));
   return (
     <div class={`setting ${field.kind}`}>
       <div>
         <label for={id}>{field.title}</label>
         <p class="help" id={`${id}-help`}>
-          {field.local ? t.localOnly : !isRedundant && field.help}
+          {field.local ? t.localOnly : field.help}
           {idle && <span class={isSame(props.value, field.default) ? "idle" : "idle set"}>{idle}</span>}
         </p>
       </div>

@@ -4,8 +4,8 @@ import type { Field, Value, Values } from "../api";
 import { money } from "../format";
 import { t } from "../i18n";
 
-export const choiceTitle = ({ key }: Field, choice: string) =>
-  (key === "purposes" ? t.purposes : t.choices)[choice] ?? choice;
+export const choiceTitle = ({ choices, labels }: Field, choice: string) =>
+  labels[choices.indexOf(choice)] ?? choice;
 
 export const listOf = (value: Value | undefined) => (Array.isArray(value) ? value : []);
 

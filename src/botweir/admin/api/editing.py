@@ -274,6 +274,7 @@ def _field(field: Described, language: Language) -> Json:
         "required": field.required,
         "default": field.default,
         "choices": field.choices,
+        "labels": field.labels(language),
         "fields": [_field(inner, language) for inner in field.fields],
     }
 

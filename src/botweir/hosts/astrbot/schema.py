@@ -107,9 +107,13 @@ def _entry(field: Described) -> dict[str, Any]:
     return entry
 
 
-def _label(field: Described, language: Language) -> dict[str, str]:
+def _label(field: Described, language: Language) -> dict[str, object]:
     title = _REQUIRED.format(title=field.about.title) if field.required else field.about.title
-    label = {"description": title.pick(language), "hint": field.about.help.pick(language)}
+    label = {
+        "description": title.pick(language),
+        "hint": field.about.help.pick(language),
+        "labels": field.labels(language),
+    }
     return {key: text for key, text in label.items() if text}
 
 
