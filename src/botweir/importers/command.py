@@ -35,7 +35,7 @@ _NO_NEW_USAGE = Text("There is no new usage to import.", "没有新的用量需�
 _NO_PROVIDER = Text(
     "Add a `providers` row with the id {id}. Until then the gateway takes it for the name of a model at the "
     "default upstream.",
-    "请在 providers 中添加 id 为 {id} 的一行；在此之前，网关会把它当作默认上游的模型名。",
+    "请在 providers 中添加 id 为 {id} 的一行；在此之前，网关会把它当作默认服务商的模型名。",
 )
 _DONE = Text("Done. Settings: {config}. Data: {data}.", "完成。配置：{config}；数据：{data}。")
 

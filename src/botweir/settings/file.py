@@ -111,7 +111,7 @@ class SettingsFile:
                     await asyncio.to_thread(self._good.keep, data)
                     log.info("%s", _RELOADED.format(path=self.path))
         except Exception:  # a fault in applying one save must not end the watch for the next
-            log.exception("botweir: %s could not be applied", self.path)
+            log.exception("botweir: %s could not be applied | 该配置文件未能生效", self.path)
         return data is not None
 
     def _read(self, data: bytes) -> Settings:

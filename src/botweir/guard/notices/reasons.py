@@ -49,7 +49,7 @@ _OF_UNIT = {
 }
 _PACED = {
     "share": Text("their share of {rule}", "{rule}中自己的份额"),
-    "step": Text("the pace of {rule}", "{rule}的进度上限"),
+    "step": Text("the pace of {rule}", "{rule}的封顶额度"),
 }
 _OF_PLUGINS = Text("{rule} ({plugins})", "{rule}（{plugins}）")
 _KINDS = {

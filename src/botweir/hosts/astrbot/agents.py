@@ -23,7 +23,7 @@ _PROCESS = "astrbot.core.pipeline.process_stage"
 _NO_WAKE_RULES = Text("wake words always reach the LLM", "唤醒词规则失效")
 _NO_PRECHECK = Text("a refused message may still pay for retrieval", "被拒绝的消息仍可能产生检索费用")
 _NO_CRON = Text("scheduled jobs have no caller", "定时任务的调用无法归属")
-_NO_SUBAGENTS = Text("sub-agents are booked as chat", "子代理的调用会被记为聊天")
+_NO_SUBAGENTS = Text("sub-agents are booked as chat", "子代理的调用会被记为对话")
 _NO_ASKER = Text(
     "replies that plugins ask for are booked as AstrBot's own", "插件请求的回复会被记为 AstrBot 自身的调用"
 )
@@ -31,7 +31,7 @@ _NO_RUNNERS = Text("Dify, Coze and the like are not metered", "Dify、Coze 等�
 _BYPASSED = Text(
     "A reply from the provider {provider!r} was neither metered nor limited. Another plugin may have "
     "replaced its text_chat; restart AstrBot. If this stays, botweir does not support this AstrBot.",
-    "供应商 {provider!r} 的一次回复既未计量也未受限。可能有其他插件替换了它的 text_chat，请重启 AstrBot；"
+    "模型提供商 {provider!r} 的一次回复既未计量也未受限。可能有其他插件替换了它的 text_chat，请重启 AstrBot；"
     "若仍出现，说明 botweir 不支持当前的 AstrBot 版本。",
 )
 

@@ -58,7 +58,7 @@ async def say(event: Any, text: str | None) -> bool:
     try:
         await event.send(MessageChain().message(text))
     except Exception as error:  # each platform has its own errors; a muted bot must still refuse
-        log.warning("botweir could not send a notice: %r", error)
+        log.warning("botweir could not send a notice | 提示消息发送失败: %r", error)
         return False
     finally:
         _is_speaking.reset(token)

@@ -22,7 +22,7 @@ _LEAST_TURNS = 3
 _DROPPED = Text("a conversation loses old turns when its summary fails", "摘要失败时，对话会丢失较早的轮次")
 _OUTGROWN = Text(
     "a conversation under a context cap may grow too long to be summarised",
-    "有上下文限制的对话可能长到无法生成摘要",
+    "设了上下文上限的对话可能长到无法生成摘要",
 )
 
 

@@ -19,11 +19,11 @@ _TWICE = Text(
 _MISTYPED = Text(
     "over_limit_policy.fallback_provider_id: this looks like a mistyped id of providers, and would be taken "
     "for a model's name. The rows are: {ids}",
-    "over_limit_policy.fallback_provider_id：这像是写错了的供应商 ID，将被当作模型名。现有：{ids}",
+    "over_limit_policy.fallback_provider_id：这像是写错了的服务商 ID，将被当作模型名。现有：{ids}",
 )
 _NO_MODEL = Text(
     "providers[{index}].model: the fallback's row needs a model, or groups would stop at their limit.",
-    "providers[{index}].model：用于回退的供应商必须填写模型，否则群达到上限后将直接停止。",
+    "providers[{index}].model：用于回退的服务商必须填写模型，否则群达到上限后将直接停止。",
 )
 
 

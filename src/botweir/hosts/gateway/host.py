@@ -24,7 +24,7 @@ class GatewayHost(Host):
         "Scheduled jobs are usual here. If it is most calls, connect the QQ client through the relay (--bot "
         "or --qq), or have the bot send the headers X-Botweir-Group and X-Botweir-User.",
         "有些 LLM 调用无法对应到任何聊天，只能共用“未归属”账户及其上限，定时任务通常如此。"
-        "如果大多数调用都是这样，请让 QQ 客户端经由中继连接（--bot 或 --qq），"
+        "如果大多数调用都是这样，请让协议端经由中继连接（--bot 或 --qq），"
         "或让机器人发送请求头 X-Botweir-Group 和 X-Botweir-User。",
     )
 

@@ -142,6 +142,6 @@ async def say(bot: Bot, event: Event, text: str | None) -> bool:
         with _screened():
             await bot.send(event, text)
     except Exception as error:  # each adapter has its own errors; a muted bot must still refuse
-        log.warning("botweir could not send a notice: %r", error)
+        log.warning("botweir could not send a notice | 提示消息发送失败: %r", error)
         return False
     return True

@@ -33,7 +33,7 @@ _MOST_ASKS = 1000
 _UNREACHABLE = Text(
     "Redis at {name} cannot be used ({cause}). This node enforces limits from the last totals that it knew,"
     " and adds its spend when Redis is back.",
-    "无法使用 {name} 上的 Redis（{cause}）。本节点按最后已知的用量继续限额，Redis 恢复后会自动补记。",
+    "无法使用 {name} 上的 Redis（{cause}）。本节点按最后已知的用量继续执行上限，Redis 恢复后会自动补记。",
 )
 _NOT_MIGRATED = Text(
     "The spend in {path} is not counted in Redis. Stop the bot and run `botweir migrate`.",

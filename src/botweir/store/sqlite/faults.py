@@ -32,16 +32,16 @@ _UNUSABLE = Text("The ledger {path} cannot be used: {cause}.", "账本 {path} �
 
 STANDBY_ON_DISK = Text(
     "{fault} Limits stay in force. New spend waits in a standby file, and is added once the ledger works.",
-    "{fault}限额仍然生效。新的用量暂存在备用文件中，账本恢复后会自动补记。",
+    "{fault}各项上限仍然生效。新的用量暂存在备用文件中，账本恢复后会自动补记。",
 )
 STANDBY_IN_MEMORY = Text(
     "{fault} Limits stay in force. New calls wait in memory, and leave the history if the bot stops first.",
-    "{fault}限额仍然生效。新的用量暂存在内存中，若在修复前停止机器人则不会记入历史。",
+    "{fault}各项上限仍然生效。新的用量暂存在内存中，若在修复前停止机器人则不会记入历史。",
 )
 LOST = Text(
     "The ledger {path} was emptied, deleted or replaced. Limits still count what was spent in the running"
     " periods, but the history is gone. Stop the bot and restore a backup, or restart it to go on without.",
-    "账本 {path} 被清空、删除或替换。限额仍计入本周期已用的额度，但历史记录已丢失。"
+    "账本 {path} 被清空、删除或替换。本周期已用的额度仍然有效，但历史记录已丢失。"
     "请停止机器人并恢复备份，或直接重启以继续使用。",
 )
 PUT_BACK = Text(
@@ -50,7 +50,7 @@ PUT_BACK = Text(
 )
 SLOW = Text(
     "The ledger {path} is not answering: the disk is stalled or overloaded. Limits stay in force.",
-    "账本 {path} 没有响应：磁盘卡住或过载。限额仍然生效。",
+    "账本 {path} 没有响应：磁盘卡住或过载。各项上限仍然生效。",
 )
 IN_USE = Text(
     "Another botweir process is using the data folder {path}. Stop it, or give this one its own folder.",

@@ -159,7 +159,7 @@ class Writer:
         try:
             self.ledger.write(changes)
         except Exception:  # a bug, not a fault of the file; the thread must live on
-            log.exception("Changes to the ledger were lost")
+            log.exception("Changes to the ledger were lost | 部分用量未能写入账本，已丢失")
 
 
 def _wake(batch: _Batch) -> None:

@@ -40,7 +40,7 @@ _MALFORMED = Text(
     "Dropped a OneBot frame from {side} that is not a JSON object: {error}",
     "已丢弃来自{side}的 OneBot 帧，它不是 JSON 对象：{error}",
 )
-_QQ, _BOT = Text("the QQ side", " QQ 端"), Text("the bot", "机器人")
+_QQ, _BOT = Text("the QQ side", "协议端"), Text("the bot", "机器人")
 _BROKEN = Text("A OneBot connection failed: {error}", "OneBot 连接出错：{error}")
 
 

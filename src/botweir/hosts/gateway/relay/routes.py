@@ -30,13 +30,13 @@ _SOCKET: dict[str, Any] = {"max_msg_size": LARGEST_FRAME + 1, "autoping": False,
 
 _NOT_A_SOCKET = Text(
     "This is a OneBot v11 WebSocket; point the QQ client's reverse WebSocket here.",
-    "这是 OneBot v11 的 WebSocket 地址，请把 QQ 客户端的反向 WebSocket 指向这里。",
+    "这是 OneBot v11 的 WebSocket 地址，请把协议端的反向 WebSocket 指向这里。",
 )
 _NO_TARGET = Text(
     "botweir has nowhere to relay this connection. Start it with --bot and the bot's WebSocket address "
     "(or, for forward WebSocket, --qq and the QQ client's).",
     "botweir 不知道该把这个连接转发到哪里。请用 --bot 指定机器人的 WebSocket 地址"
-    "（正向 WebSocket 则用 --qq 指定 QQ 客户端的地址）。",
+    "（正向 WebSocket 则用 --qq 指定协议端的地址）。",
 )
 _NO_PATH = Text("No OneBot endpoint has this path; use /ws.", "没有这个 OneBot 路径，请使用 /ws。")
 _LOOP = Text(
