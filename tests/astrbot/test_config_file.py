@@ -28,6 +28,7 @@ def load(data, typed):
         ('{\n"monthly_budget"："100"}'.encode(), "line 2"),
         ('{"block_message": "额度用完了"}'.encode("gbk"), "save it as UTF-8"),
         ("{}".encode("utf-16"), "save it as UTF-8"),
+        (b'{"event_limit": 3}', "should be a set of keys and values"),
         (b"", "line 1"),
     ],
 )

@@ -10,7 +10,7 @@ from pathlib import Path
 from ...common.atomic import replace_file
 from ...common.problems import Problems
 from ...common.text import Text
-from ...importers.files import json_object
+from ...importers.files import json_object, mapping
 from ...settings.describe import Described, describe
 from ...settings.typed import Unreadable, plain
 
@@ -63,10 +63,10 @@ def _error(path: Path) -> Text | None:
 
 def _check_spelling(values: Mapping[str, object], fields: Iterable[Described]) -> None:
     """A key that is like none of ours may be another version's, and is AstrBot's to drop."""
-    inner = {field.key: field.fields for field in fields}
+    known = {field.key: field for field in fields}
     for key, value in values.items():
-        if key not in inner:
-            if near := get_close_matches(plain(key).lower()[:100], inner, 1, 0.85):
+        if key not in known:
+            if near := get_close_matches(plain(key).lower()[:100], known, 1, 0.85):
                 raise Unreadable(_MISSPELT, key, key=near[0])
-        elif isinstance(value, dict):
-            _check_spelling(value, inner[key])
+        elif known[key].kind == "section" and value is not None:
+            _check_spelling(mapping(value), known[key].fields)
