@@ -58,9 +58,25 @@ def run(code, **variables):
     return subprocess.check_output(command, env=os.environ | variables, encoding="ascii").strip()
 
 
+@pytest.mark.posix("Windows has its own setting for the zone")
 def test_a_local_zone_that_has_no_known_name_is_taken_by_its_offset():
     code = "from botweir.budget.periods import Calendar; print(Calendar('', '00:00').show(1_800_000_000_000))"
     assert run(code, TZ="CST-8") == "2027-01-15 16:00"
+
+
+@pytest.mark.posix("Windows has its own setting for the zone")
+@pytest.mark.parametrize(
+    ("zone", "before"), [("Asia/Beijing", ["zone"]), ("UTC+8", ["zone"]), ("CST-8", []), ("UTC", [])]
+)
+def test_a_mistyped_local_zone_is_pointed_out_until_a_zone_is_set(tmp_path, zone, before):
+    code = f"""
+import botweir
+weir = botweir.Weir({{}}, {str(tmp_path)!r})
+print(list(weir.problems.current), end=" ")
+weir.configure({{"timezone": "Asia/Shanghai"}})
+print(list(weir.problems.current))
+"""
+    assert run(code, TZ=zone) == f"{before} []"
 
 
 def test_a_paused_console_holds_up_no_call():

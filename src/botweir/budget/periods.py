@@ -1,5 +1,7 @@
 """Budget days, weeks and months, which turn over at the reset time, and the clock's hours."""
 
+import os
+import re
 from collections.abc import Collection
 from copy import copy
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
@@ -36,6 +38,13 @@ def _local_zone() -> tzinfo:
         return tzlocal.get_localzone()
     except (LookupError, ValueError):
         return datetime.now().astimezone().tzinfo or UTC
+
+
+def mistyped_zone() -> str:
+    """A TZ that the system does not read as meant: Asia/Beijing is UTC to it, and UTC+8 is behind UTC."""
+    typed = os.environ.get("TZ", "")
+    is_offset = re.match(r"(?!(UTC|GMT)\+)([A-Z]{3,}|<.+>)[-+]?[0-9]", typed, re.IGNORECASE)
+    return "" if not typed or is_offset or isinstance(_local_zone(), ZoneInfo) else typed
 
 
 class Calendar:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ..budget.periods import Calendar
+from ..budget.periods import Calendar, mistyped_zone
 from ..budget.prices.tariffs import Tariff
 from ..budget.rules import Rules
 from ..budget.verdict import Budget, Reading
@@ -18,6 +18,12 @@ from .histories import Histories
 from .once import Once
 from .periods import Periods
 from .roles import Roles
+
+_NO_SUCH_ZONE = Text(
+    "TZ={name} is not a time zone, so days may begin at the wrong hour. Use a name such as Asia/Shanghai, "
+    "there or in the `timezone` setting.",
+    "TZ={name} 不是有效的时区，每日刷新的时间可能不对。请在 TZ 或“时区”设置中填写 Asia/Shanghai 这样的名称。",
+)
 
 
 class Core:
@@ -40,6 +46,10 @@ class Core:
         self._zone = settings.timezone or self.host.timezone()
         self.rules = Rules(settings, Calendar(self._zone, settings.refresh_time, self.periods.begun))
         self.settings = settings
+        if not self._zone and (name := mistyped_zone()):
+            self.problems.report("zone", _NO_SUCH_ZONE.format(name=name))
+        else:
+            self.problems.clear("zone")
 
     async def _resume_periods(self) -> None:
         self.clock.open()
