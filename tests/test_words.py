@@ -48,3 +48,27 @@ def test_the_dashboards_reports_name_purposes_as_the_forms_do(language):
     assert dict(re.findall(r'(\w+): "(.*)"', block)) == {
         purpose: text.pick(language).capitalize() for purpose, text in PURPOSES.items()
     }
+
+
+# Words that the product does not use, and what it says in their place.
+OTHER_WORDS = {
+    "供应商": "服务商, or 模型提供商 for AstrBot's providers",
+    "上游": "服务商",
+    "QQ 端": "协议端",
+    "QQ 客户端": "协议端",
+    "限额": "上限",
+    "绘图": "画图",
+    "宿主": "机器人",
+}
+
+
+def test_one_chinese_word_for_one_thing():
+    patterns = ("*.md", "docs/*.md", "src/**/*.py", "web/src/i18n/*.ts")
+    texts = {path: path.read_text("utf-8") for pattern in patterns for path in ROOT.glob(pattern)}
+    found = [
+        f"{path.relative_to(ROOT)}: write {better} for {word}"
+        for path, text in texts.items()
+        for word, better in OTHER_WORDS.items()
+        if word in text
+    ]
+    assert not found

@@ -31,7 +31,7 @@ _SO_FAR = Text("{work}: {done:,} of {total:,}", "{work}：{done:,} / {total:,}")
 _GUESSED = Text(
     "Nobody has priced the model {model!r}, so its calls are charged at a high guess. Add a row to prices "
     "(0 if it is free), and this month's spend is corrected.",
-    "模型 {model!r} 没有已知的价格，目前按偏高的估计价计费。请在 prices 中添加一行（免费则填 0），"
+    "模型 {model!r} 没有已知的价格，目前按偏高的估计价计费。请在“价格”（prices）中添加一行（免费则填 0），"
     "本月的花费会随之更正。",
 )
 _NO_TABLES = Text(
@@ -40,11 +40,11 @@ _NO_TABLES = Text(
 )
 _NO_RATE = Text(
     "The built-in prices are in dollars. Set usd_rate to the price of a dollar in {currency}.",
-    "内置价格以美元计。请把 usd_rate 设为 1 美元折合的 {currency} 数额。",
+    "内置价格以美元计。请把“美元汇率”（usd_rate）设为 1 美元折合的 {currency} 数额。",
 )
 _OLD_RATE = Text(
     "The currency is now {currency}, but a dollar still costs {rate}. Check usd_rate.",
-    "货币已改为 {currency}，但 1 美元仍按 {rate} 折算。请检查 usd_rate。",
+    "货币已改为 {currency}，但 1 美元仍按 {rate} 折算。请检查“美元汇率”（usd_rate）。",
 )
 
 

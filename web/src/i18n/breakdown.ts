@@ -75,11 +75,11 @@ export const zh: typeof en = {
     },
     addedBy: (plugin) => `${plugin} 添加`,
     breaks: "缓存失效的原因",
-    breaksHelp: "本可命中供应商提示词缓存的 token 数，以及因此多花的费用。",
+    breaksHelp: "本可命中服务商提示词缓存的 token 数，以及因此多花的费用。",
     causes: { system: "系统提示词变了", tools: "工具变了", history: "历史对话变了" },
     ownCap: "上下文上限省略了旧对话",
     noBreaks: "没有缓存失效",
-    noBreaksHelp: "每次请求的开头都与上一次相同，供应商可以使用缓存。",
+    noBreaksHelp: "每次请求的开头都与上一次相同，服务商可以使用缓存。",
     certainty: "这些数字有多准",
     estimated: "的 token 为估算",
     guessed: "的费用按猜测的价格计算",
@@ -103,7 +103,7 @@ export const zh: typeof en = {
       title: `${plugin ? `${plugin} ` : "机器人"}反复改动${
         { system: "系统提示词", tools: "工具列表", history: "历史对话" }[cause]
       }`,
-      evidence: `${calls} 次调用中有 ${tokens} 个 token 未命中供应商的缓存，按原价计费。${
+      evidence: `${calls} 次调用中有 ${tokens} 个 token 未命中服务商的缓存，按原价计费。${
         {
           system: "请在它的设置中看看，能否把时间、记忆等内容改放到用户消息里。",
           tools: "请在它的设置中看看，能否每次都提供相同的工具。",

@@ -58,7 +58,8 @@ _HELP = Text(
     "/quota grant 5万 [@成员]：追加本周期额度（也可写 5元、20次）\n"
     "/quota reset [@成员]：恢复全部额度\n"
     "/quota revoke [@成员]：撤回本周期追加和重置的额度\n"
-    "加上 group=123456 可指定其他群，plugin=名称 可指定插件，加上“全局”可指定机器人整体。",
+    "加上 group=123456 可指定其他群，plugin=名称 可指定插件，加上“全局”可指定机器人整体。\n"
+    "也可以写中文，如 /额度 排行、/额度 追加 5万；还有 本月、原因、设置、重置、撤回。",
 )
 _ADMINS_ONLY = Text("Only the bot's admins can do that.", "只有机器人管理员可以这样做。")
 _OWN_GROUP_ONLY = Text("You can ask that only about this group.", "你只能查询本群。")
@@ -68,7 +69,7 @@ _NO_MEMBER_LIMIT = Text(
 )
 _OTHER_PLATFORM = Text(
     "Daily limits do not apply on {platform}. Add it to qq_platform_names first.",
-    "{platform} 不受每日上限约束，请先把它加入 qq_platform_names。",
+    "{platform} 不受每日上限约束，请先把它加入“受每日上限约束的平台”（qq_platform_names）。",
 )
 _STRANGER = Text(
     "Nobody with the id {user} has used the LLM here lately, so nothing was changed. "

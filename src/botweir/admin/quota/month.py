@@ -19,7 +19,7 @@ _TOP = 5
 _SPENT = Text("This month: {spend}; calls: {calls:,}", "本月用量：{spend}，共 {calls:,} 次调用")
 _NO_BUDGET = Text(
     "At this pace the month costs {total} {unit}. Set monthly_budget to limit it.",
-    "按目前的速度，本月预计花费 {total} {unit}。可用 monthly_budget 设置上限。",
+    "按目前的速度，本月预计花费 {total} {unit}。想设上限，请填写“每月预算”（monthly_budget）。",
 )
 _BUDGET = Text("Budget: {level}", "预算：{level}")
 _FORECAST = Text("At this pace: {total} {unit} by the end.", "按目前的速度，预计共 {total} {unit}。")

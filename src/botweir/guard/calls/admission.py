@@ -29,7 +29,8 @@ _NOT_OPEN = Text(
 _NO_FALLBACK = Text(
     "The fallback provider {provider!r} does not exist, so calls stop where they would move to it. "
     "Check over_limit_policy.fallback_provider_id.",
-    "回退模型 {provider!r} 不存在，本应回退的调用将直接停止。请检查 over_limit_policy.fallback_provider_id。",
+    "回退模型 {provider!r} 不存在，本应回退的调用将直接停止。"
+    "请检查“回退模型”（over_limit_policy.fallback_provider_id）。",
 )
 _UNNAMED = Text("choose the model to fall back to", "请选择要回退到的模型")
 _UNUSABLE = Text(

@@ -21,7 +21,7 @@ _WAIT = Text("{command} is cooling down. Try again in {wait}.", "{command} 冷�
 _IDLE_PROBLEM = "settings:commands"
 _IDLE = Text(
     "These `commands` rows limit nothing, since no plugin has such a command: {names}",
-    "没有插件提供这些指令，commands 中对应的规则不起作用：{names}",
+    "没有插件提供这些指令，“指令限流”（commands）中对应的规则不起作用：{names}",
 )
 
 

@@ -32,7 +32,7 @@ _DEEPEST = 6
 _IDLE_PROBLEM = "settings:plugins"
 _IDLE = Text(
     "No plugin is called {names}, so `budgets` rows count nothing for that name. Loaded plugins: {loaded}",
-    "没有名为 {names} 的插件，budgets 中的这个名称不会计入任何调用。已加载的插件：{loaded}",
+    "没有名为 {names} 的插件，“更多额度”（budgets）中的这个名称不会计入任何调用。已加载的插件：{loaded}",
 )
 
 

@@ -45,7 +45,7 @@ _NOT_THE_MONEY = Text(
     "That is the group's daily token limit, not the monthly budget. If money should be its only limit, send "
     "/quota set -1 there, or set daily_token_limit to -1 for every group.",
     "这是本群的每日 token 上限，而不是每月预算。如果只想按预算限制，可在该群发送 /quota set -1，"
-    "或把 daily_token_limit 设为 -1，对所有群生效。",
+    "或把“每个群的每日 token 上限”（daily_token_limit）设为 -1，对所有群生效。",
 )
 _EVERYWHERE = Text("All chats", "所有会话")
 _POOL = Text("Shared by {ids}", "{ids} 共用")

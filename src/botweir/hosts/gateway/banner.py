@@ -10,8 +10,8 @@ def banner(gateway: Gateway) -> str:
     set_up, providers = gateway.set_up, gateway.weir.settings.providers
     is_everywhere = settings.host in ("0.0.0.0", "::")
     lines = [
-        f"botweir is listening on {url}"
-        + " and every address of this machine 及本机所有地址" * is_everywhere,
+        f"botweir is listening on {url}" + " and every address of this machine" * is_everywhere,
+        f"botweir 已启动，正在监听 {url}" + " 及本机所有地址" * is_everywhere,
         "",
         f"  Dashboard 仪表盘   {url}/",
         f"      {gateway.site.token_hint.en}",

@@ -35,8 +35,8 @@ _DASHBOARD = Text(
     "仪表盘（打开此链接即可登录；如需输入令牌，即 #token= 之后的部分）：",
 )
 _NEXT = Text(
-    "Press Ctrl+C to end. To guard your own bot: botweir serve",
-    "按 Ctrl+C 结束。保护你自己的机器人：botweir serve",
+    "Press Ctrl+C to end. To guard your own bot: python run.py serve (after a pip install, botweir serve)",
+    "按 Ctrl+C 结束。保护你自己的机器人：python run.py serve（用 pip 安装的则是 botweir serve）",
 )
 
 

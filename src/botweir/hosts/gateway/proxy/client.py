@@ -34,19 +34,19 @@ _NOT_PASSED = (
     *("Set-Cookie", "Alt-Svc", "Strict-Transport-Security", "Access-Control-Allow-Origin"),
 )
 
-_UNREACHABLE = Text("The upstream {host} cannot be reached: {error}", "无法连接上游 {host}：{error}")
+_UNREACHABLE = Text("The upstream {host} cannot be reached: {error}", "无法连接服务商 {host}：{error}")
 _NO_TUNNEL = Text(
     "The upstream {host} cannot be reached through this machine's proxy {proxy}: {error}. "
     "Check that the proxy is running, and HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY.",
-    "无法通过本机设置的代理 {proxy} 连接上游 {host}：{error}。"
+    "无法通过本机设置的代理 {proxy} 连接服务商 {host}：{error}。"
     "请确认代理已启动，并检查 HTTPS_PROXY、HTTP_PROXY、ALL_PROXY 和 NO_PROXY。",
 )
 _NO_ANSWER = Text("the connection timed out", "连接超时")
 _BAD_PROXY = Text("its address is not an HTTP or SOCKS proxy's", "它不是有效的 HTTP 或 SOCKS 代理地址")
-_BROKE_OFF = Text("The upstream's answer broke off ({error}).", "上游的响应中断了（{error}）。")
+_BROKE_OFF = Text("The upstream's answer broke off ({error}).", "服务商的响应中断了（{error}）。")
 _REDIRECT = Text(
     "The upstream answered with a redirect, which is never followed. Check its base URL.",
-    "上游返回了重定向，网关不会跟随。请检查上游的接口地址。",
+    "服务商返回了重定向，网关不会跟随。请检查服务商的接口地址。",
 )
 
 

@@ -49,7 +49,7 @@ _NO_ROUTE = Text(
     "无法像 POST /v1/chat/completions 那样读出此接口的开销，因此不予转发。"
     "如需按次计费，请把它写入{row}的 routes；若它不收费，请写入 free_routes。",
 )
-_ITS_ROW = Text("this provider's row of `providers`", " providers 中该供应商一行")
+_ITS_ROW = Text("this provider's row of `providers`", " providers 中该服务商一行")
 _DEFAULT_ROW = Text("a row of `providers` that has no base_url", " providers 中不填 base_url 的一行")
 _NO_VERSION = Text("The bot's API base URL must end in /v1.", "机器人的接口地址必须以 /v1 结尾。")
 _BAD_HEADER = Text("A header is not UTF-8 text.", "请求头不是 UTF-8 文本。")

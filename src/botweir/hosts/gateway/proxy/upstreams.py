@@ -43,7 +43,7 @@ _NO_VARIABLE = Text(
 )
 _NO_DEFAULT = Text(
     "No default upstream is set. Start the gateway with --llm BASE_URL, or call /to/<provider id>.",
-    "尚未设置默认上游。请用 --llm 指定接口地址，或改用 /to/<供应商 ID>。",
+    "尚未设置默认服务商。请用 --llm 指定接口地址，或改用 /to/<服务商 ID>。",
 )
 _NO_ROW = Text(
     "No row of providers has the id that follows /to/. The ids are: {ids}",
