@@ -22,7 +22,7 @@ def cooldown(name, scope="user", capacity=1, **more):
 async def shared_rig(request, tmp_path_factory):
     dice = tmp_path_factory.mktemp("dice")
     (dice / "metadata.yaml").write_text("name: a_dice\ndesc: dice\nversion: 1.0.0\nauthor: rig\n")
-    (dice / "main.py").write_text(examples("docs/reference/astrbot.md", "python")[0])
+    (dice / "main.py").write_text(examples("docs/reference/astrbot.md", "python")[0], "utf-8")
     # AstrBot loads plugins in the order of the folder's listing, so make sure that this one is early.
     prelude = "import os; listdir = os.listdir; os.listdir = lambda *args: sorted(listdir(*args))"
     plugins = {dice: None, BOTWEIR: None, PROBE: None}

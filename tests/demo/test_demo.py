@@ -4,7 +4,6 @@ import asyncio
 import re
 import shlex
 import subprocess
-import sys
 import time
 from collections import Counter
 
@@ -17,7 +16,7 @@ from botweir.hosts.gateway.demo.history import DAYS, made_up_calls
 from botweir.settings.parse import parse
 from tests.support.docs import examples
 from tests.support.gateway import COMMAND, botweir, environment
-from tests.support.programs import free_port
+from tests.support.programs import OWN_CONSOLE, free_port, interrupt
 from tests.support.qq import until
 
 
@@ -32,7 +31,7 @@ async def test_the_story_and_the_dashboard(tmp_path):
     [line] = [block for block in examples("docs/relay.md", "sh") if block.startswith("python run.py demo")]
     with log.open("wb") as output:
         demo = subprocess.Popen(
-            [*COMMAND, *shlex.split(line)[2:]], cwd=home, env=env, stdout=output, stderr=output
+            [*COMMAND, *shlex.split(line)[2:]], cwd=home, env=env, stdout=output, stderr=output, **OWN_CONSOLE
         )
     try:
         await until(lambda: "botweir serve" in log.read_text("utf-8", "replace") or demo.poll(), 120)
@@ -56,14 +55,13 @@ async def test_the_story_and_the_dashboard(tmp_path):
         assert not status["problems"]
         assert status["has_monthly_budget"]
         assert [one["nickname"] for one in month["slowed"]] == [cast.member_name(8)]
-        demo.terminate()
+        interrupt(demo)
         await asyncio.to_thread(demo.wait, 60)
     finally:
         demo.kill()
     assert "Traceback" not in log.read_text("utf-8")
     assert [path.name for path in home.iterdir()] == ["botweir.yaml"]
-    if sys.platform != "win32":  # there, terminate gives a program no chance to tidy up
-        assert (demo.returncode, list(scratch.iterdir())) == (0, [])
+    assert (demo.returncode, list(scratch.iterdir())) == (0, [])
 
 
 async def test_once_ends_by_itself_and_a_taken_port_is_explained(tmp_path):

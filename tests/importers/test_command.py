@@ -46,7 +46,7 @@ async def run(source, into):
 async def test_the_gateway_carries_on_where_astrbot_stopped(tmp_path):
     astrbot(tmp_path / "AstrBot" / "data")
     (tmp_path / "lazybot").mkdir()
-    (tmp_path / "lazybot" / "application.yaml").write_text(examples(PAGE, "yaml")[0])
+    (tmp_path / "lazybot" / "application.yaml").write_text(examples(PAGE, "yaml")[0], "utf-8")
     (tmp_path / "botweir.yaml").write_text("# mine\ntimezone: UTC\nhttp_limit: {refill: 8}\n")
     before = snapshot(tmp_path / "AstrBot")
     commands = [shlex.split(line, comments=True)[1:] for line in examples(PAGE, "sh")[0].splitlines()]

@@ -5,6 +5,11 @@ from tests.support.redis import RedisServer, any_redis
 from tests.support.stores import Stores
 
 
+def pytest_itemcollected(item):
+    if {"own_server", "server", "release"} & set(item.fixturenames):
+        item.add_marker("starts_programs")
+
+
 @pytest.fixture(scope="session")
 def redis_server():
     with any_redis() as running:

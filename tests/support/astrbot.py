@@ -34,7 +34,7 @@ from botweir.hosts.astrbot.schema import to_form
 
 from .docs import ROOT
 from .llm import MockLLM
-from .programs import OWN_CONSOLE, free_port, interrupt, missing
+from .programs import OWN_CONSOLE, WINDOWS, free_port, interrupt, missing
 from .qq import MockQQ, until
 
 OLDEST, NEWEST = "4.26.8", "4.29.3"
@@ -72,7 +72,7 @@ db.create_async_engine = functools.partial(db.create_async_engine, max_overflow=
 def environment(version=NEWEST):
     """The Python of an environment that holds this AstrBot and nothing else. Built once."""
     home = ROOT / f".venv-astrbot-{version}"
-    python = home / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    python = home / ("Scripts/python.exe" if WINDOWS else "bin/python")
     with FileLock(home / "building"):
         if not (home / "complete").exists():
             uv = find_uv_bin()
@@ -174,8 +174,8 @@ class Rig:
 
     async def start(self):
         """Start AstrBot, or start it again on the same data after `stop` or `kill`."""
-        env = {name: os.environ[name] for name in ("SYSTEMROOT",) if name in os.environ}
-        env |= {"PATH": os.defpath, "TZ": "UTC", "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
+        env = {name: os.environ[name] for name in ("SYSTEMROOT", "PATH")} if WINDOWS else {"PATH": os.defpath}
+        env |= {"TZ": "UTC", "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
         env |= dict.fromkeys(("HOME", "USERPROFILE", "ASTRBOT_ROOT"), str(self.root))
         env["ASTRBOT_DISABLE_METRICS"] = "1"
         launcher = ("" if self.version == NEWEST else WIDER_POOL) + LAUNCHER.format(prelude=self._prelude)

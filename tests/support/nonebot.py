@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tests.support.gateway import ADMIN_TOKEN, Gateway
 from tests.support.llm import MockLLM
+from tests.support.programs import OWN_CONSOLE
 from tests.support.qq import MockQQ, until
 
 SUPERUSER = 9
@@ -71,7 +72,7 @@ class NoneBot(Gateway):
         starts = self.log().count("Uvicorn running")
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "bot.py"], cwd=self.root, env=self.env, stdout=log, stderr=log
+                [sys.executable, "bot.py"], cwd=self.root, env=self.env, stdout=log, stderr=log, **OWN_CONSOLE
             )
         await until(lambda: self.log().count("Uvicorn running") > starts or not self.running, 120)
         assert self.running, self.log()

@@ -22,6 +22,7 @@ from .docs import ROOT
 from .gateway import Gateway
 from .llm import Answer
 from .nonebot import NoneBot
+from .programs import OWN_CONSOLE
 from .qq import until
 
 NAMES = ("llmchat", "deepseek", "moellmchats", "suggarchat")
@@ -127,7 +128,12 @@ class RealPlugin(Gateway):
         starts = self.log().count("Uvicorn running")
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
-                [environment(), "bot.py", *self._plugins], cwd=self.root, env=self.env, stdout=log, stderr=log
+                [environment(), "bot.py", *self._plugins],
+                cwd=self.root,
+                env=self.env,
+                stdout=log,
+                stderr=log,
+                **OWN_CONSOLE,
             )
         await until(lambda: self.log().count("Uvicorn running") > starts or not self.running, 300)
         assert self.running, self.log()
