@@ -283,6 +283,7 @@ async def test_an_import_cut_short_at_any_batch_is_finished_by_the_next_start(bo
         assert await spent(weir) == {"1": 10_507, "2": 860}
 
 
+@pytest.mark.starts_programs
 async def test_a_run_spent_wholly_in_an_outage_is_not_counted_twice(bot, server):
     bot.settings["store"] = server.fresh_url()
     unmetered(bot, 1, 10)

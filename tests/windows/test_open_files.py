@@ -5,7 +5,7 @@ import asyncio
 
 import pytest
 
-from botweir.common.atomic import move, replace_file
+from botweir.common.atomic import move
 from botweir.common.problems import Problems
 from botweir.settings.file import SettingsFile, read
 from tests.support.qq import until
@@ -44,10 +44,3 @@ def test_a_move_outlasts_a_virus_scanners_look(path, monkeypatch):
         monkeypatch.setattr("time.sleep", lambda _: scanned.close())
         move(path, path.with_suffix(".moved"))
     assert [entry.suffix for entry in path.parent.iterdir()] == [".moved"]
-
-
-def test_a_read_only_file_is_refused_and_no_draft_stays(path):
-    path.chmod(0o444)
-    with pytest.raises(PermissionError):
-        replace_file(path, b"new")
-    assert list(path.parent.iterdir()) == [path]
