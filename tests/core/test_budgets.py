@@ -395,6 +395,7 @@ async def test_calls_in_flight_are_booked_at_their_cost_so_far_after_a_crash(sta
             stream.saw("o" * 400)
             weir.metering.checkpoint()
         await spent(weir)  # waits for the writer
-        left_behind = shutil.copytree(tmp_path, tmp_path / "crashed", ignore=shutil.ignore_patterns("*.lock"))
+        locked = shutil.ignore_patterns("*.lock", "*-shm")
+        left_behind = shutil.copytree(tmp_path, tmp_path / "crashed", ignore=locked)
     async with Weir({}, left_behind, clock=clock) as restarted:
         assert await spent(restarted, "user", "1") == {"7": 100, "8": 210}

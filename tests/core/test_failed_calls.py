@@ -103,7 +103,8 @@ async def test_a_call_that_has_no_output_yet_is_booked_after_a_crash(start, tmp_
     async with weir.meter(Caller(1, 7), "main", "p" * 400):
         await asyncio.sleep(0.1)
         await weir.store.flush()
-        left_behind = shutil.copytree(tmp_path, tmp_path / "crashed", ignore=shutil.ignore_patterns("*.lock"))
+        locked = shutil.ignore_patterns("*.lock", "*-shm")
+        left_behind = shutil.copytree(tmp_path, tmp_path / "crashed", ignore=locked)
     async with Weir({}, left_behind, clock=clock) as restarted:
         assert await spent(restarted) == {"1": 100}
 
