@@ -1,5 +1,6 @@
 """botweir.yaml from a Chinese keyboard, Notepad or a web page means what the clean file means."""
 
+import json
 import re
 from pathlib import Path
 
@@ -93,6 +94,14 @@ def test_a_tab_indents_and_prefixes_may_share_a_line():
 )
 def test_good_yaml_stays_as_it_is(text):
     assert tidy(text) == text
+
+
+@settings(derandomize=True, deadline=None, max_examples=200, database=None)
+@given(st.text("a中 #/，、：:\"'“{[｝\\\u3000\u200b", max_size=8), st.sampled_from([None, 2]))
+def test_quoted_text_stays_whatever_it_holds(text, indent):
+    values = {"block_message": text, "wake_words": [text], "groups": [{"remark": text}]}
+    written = json.dumps(values, ensure_ascii=False, indent=indent)
+    assert tidy(written) == written
 
 
 async def test_a_save_from_the_dashboard_keeps_the_comments(tmp_path):

@@ -24,6 +24,7 @@ _COMMENT = re.compile(
 )
 _PROSE_COMMENT = re.compile(r"(?:(?<=[ \t])|^)#|(?<=[\u00a0\u3000])#(?=\s)")
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+'"""
+_QUOTED_RUN = re.compile(rf"(?:{_QUOTED})(?:[ :,\[\]{{}}]*(?:{_QUOTED}))*")  # such as "key": ["value"
 _MARKS = str.maketrans({"，": ", ", "、": ", ", "；": ", ", "｛": "{", "｝": "}", "#": " #"})
 _LONGEST_LINE = 1000  # a longer one was not typed, and would be slow to search
 _PROSE = ("block_message", "cooldown_message", "remark")
@@ -64,7 +65,7 @@ def _value(text: str, *, is_prose: bool) -> str:
     gap = _spaced(text[: len(text) - len(body)])
     if body.startswith(("{", "｛", "[")) and not is_prose:
         return gap + _flow().sub(_mark, body)
-    quoted = re.match(_QUOTED, body)
+    quoted = _QUOTED_RUN.match(body)
     start = quoted.end() if quoted else 0
     found = (_PROSE_COMMENT if is_prose and not quoted else _COMMENT).search(body, start)
     value, comment = (body[: found.start()], f"#{body[found.end() :]}") if found else (body, "")
