@@ -126,7 +126,7 @@ class Settings(Section):
             "Reset time",
             "刷新时间",
             "HH:MM. If today has spend already, a new time applies once today has ended.",
-            "HH:MM。如果今天已有用量，新的时间从今天结束后开始生效。",
+            "每天几点刷新额度，如 04:00。如果今天已有用量，新的时间从今天结束后开始生效。",
         ),
     ] = "00:00"
     limited_groups: Annotated[
