@@ -10,7 +10,7 @@ from botweir.budget.meters import Call
 from botweir.guard.calls.prompts import Prompts
 from botweir.llm.parts import Prompt
 from botweir.llm.request import Request
-from botweir.llm.size import dense_in, size_with, take_apart
+from botweir.llm.size import counted, dense_in, size_with, take_apart
 from tests.breakdown.talk import OPEN, Talk, get
 
 from .report import table
@@ -54,7 +54,7 @@ async def overhead():
                     )
                     started = time.perf_counter()
                     text, attached = take_apart((messages, rest))
-                    size_with(len(data := text.encode()), dense_in(data), attached)
+                    size_with(len(data := text.encode()), dense_in(data), counted(attached))
                     between = time.perf_counter()
                     prompts.describe(call, demand, Prompt(messages, rest), ())
                     apart.append(time.perf_counter() - between)

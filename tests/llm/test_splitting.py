@@ -2,13 +2,16 @@
 
 import json
 import random
+import tracemalloc
+from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from botweir.llm.api import Api, BadRequest, Post, parse_body
-from botweir.llm.history import RawHistory
+from botweir.llm.history import RawHistory, look_at
 from botweir.llm.parts import Prompt
 from botweir.llm.routes import recognize
 from botweir.llm.trim import trim
@@ -32,6 +35,7 @@ PLACES = (
     b'{"a":%s}',
     b'{"a":[%s]}',
     b'{"messages":[%s]}',
+    b'{"messages":[%s,1,2,3,4,5,6,7,8,9]}',
     b'{"messages":%s}',
     b'\xef\xbb\xbf{"a":%s}',
     b"%s",
@@ -148,3 +152,33 @@ def test_a_message_that_was_changed_in_place_is_measured_anew():
     talk[0]["content"][0]["text"] += "狗"
     after = Prompt(talk, None)
     assert (after.size.text - before.size.text, after.hashes == before.hashes) == (3, False)
+
+
+@pytest.mark.parametrize("role", ["user", "assistant", "developer", "tool", None, ["user"]])
+@pytest.mark.parametrize("content", ["猫 A", "", None, 7, [{"type": "tool_result"}]])
+def test_a_plain_message_is_seen_as_a_walk_would_see_it(role, content):
+    for message in {"role": role, "content": content}, {"content": content, "role": role}:
+        assert look_at(message) == look_at(OrderedDict(message))
+
+
+def test_what_is_remembered_of_a_message_does_not_grow_with_it():
+    picture = {"type": "image_url", "image_url": {"url": PICTURE}}
+    tracemalloc.start()
+    for number in range(20):
+        content = [{"type": "text", "text": f"{number} " * 5000}, *[picture] * 500]
+        assert Prompt([{"role": "user", "content": content}], None).size.pictures == 500
+    kept = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*size.py")])
+    tracemalloc.stop()
+    assert sum(trace.size for trace in kept.traces) < 200_000
+
+
+def test_threads_that_forget_each_others_messages_still_measure_their_own(monkeypatch):
+    monkeypatch.setattr("botweir.llm.history._REMEMBERED", 50)
+
+    def is_right(seed):
+        lengths = random.Random(seed).choices(range(150), k=200)
+        data = json.dumps({"messages": ["a" * length for length in lengths]}).encode()
+        return Prompt(Api().decode(data)["messages"], None).weights == lengths
+
+    with ThreadPoolExecutor(4) as threads:
+        assert all(threads.map(is_right, range(200)))

@@ -4,20 +4,21 @@ A bot sends all of a conversation again with each turn, so they are remembered, 
 """
 
 import marshal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import compress, count, repeat
 from operator import not_
+from sys import intern
 from typing import Any
 
 from .roles import role_of
-from .size import Attached, dense_in, size_with, take_apart
+from .size import Attached, counted, dense_in, size_with, take_apart
 
 _REMEMBERED = 25_000  # messages, and up to as many before them, in about 250 bytes each
 
 Seen = tuple[str, str, tuple[Attached, ...]]  # a message's role, its text and what is attached
 # Of one message: its role, a hash, its weight, its bytes of text and the dense ones among them,
-# and what is attached. A plain tuple, since there are very many.
-Measure = tuple[str, int, int, int, int, tuple[Attached, ...]]
+# and the counts of what is attached. A plain tuple, since there are very many.
+Measure = tuple[str, int, int, int, int, tuple[int, ...]]
 
 
 class RawHistory(Sequence[Any]):
@@ -50,15 +51,24 @@ class Known:
         self._latest: dict[int, Measure] = {}
         self._earlier: dict[int, Measure] = {}
 
-    def measures(self, keys: list[int], seen: Callable[[int], Seen]) -> list[Measure]:
-        """`seen` is asked only for new messages, by their index."""
+    def measures(self, keys: list[int], seen: Callable[[list[int]], Iterable[Seen]]) -> list[Measure]:
+        """`seen` is asked only for new messages, by their indices."""
         found: list[Any] = list(map(self._latest.get, keys))
+        new = []
         for index in compress(count(), map(not_, found)):
-            if len(self._latest) >= _REMEMBERED:
-                self._latest, self._earlier = {}, self._latest
-            key = keys[index]
-            found[index] = self._latest[key] = self._earlier.get(key) or _measure(seen(index))
+            if measure := self._earlier.get(keys[index]):
+                found[index] = self._keep(keys[index], measure)
+            else:
+                new.append(index)
+        for index, each in zip(new, seen(new), strict=True):
+            found[index] = self._keep(keys[index], _measure(each))
         return found
+
+    def _keep(self, key: int, measure: Measure) -> Measure:
+        if len(self._latest) >= _REMEMBERED:
+            self._latest, self._earlier = {}, self._latest
+        self._latest[key] = measure
+        return measure
 
 
 _known = Known()
@@ -72,11 +82,15 @@ def measures_of(messages: Sequence[Any]) -> list[Measure]:
         keys = list(map(hash, map(marshal.dumps, messages, repeat(2))))
     except ValueError:  # an SDK's objects
         seen = list(map(look_at, messages))
-        return _known.measures(list(map(hash, seen)), seen.__getitem__)
-    return _known.measures(keys, lambda index: look_at(messages[index]))
+        return _known.measures(list(map(hash, seen)), lambda new: map(seen.__getitem__, new))
+    return _known.measures(keys, lambda new: (look_at(messages[index]) for index in new))
 
 
 def look_at(message: object) -> Seen:
+    if type(message) is dict and tuple(message) == ("role", "content"):  # nearly all, and they need no walk
+        role, content = message.values()
+        if role in ("user", "assistant") and type(role) is type(content) is str:
+            return intern(role), f"role{role}content{content}", ()
     text, attached = take_apart(message)
     return role_of(message), text, tuple(attached)
 
@@ -85,5 +99,6 @@ def _measure(seen: Seen) -> Measure:
     role, text, attached = seen
     data = text.encode("utf-8", "replace")
     length, dense = len(data), dense_in(data)
-    weight = size_with(length, dense, attached).weight if attached else length
-    return role, hash(seen), weight, length, dense, attached
+    counts = counted(attached) if attached else ()
+    weight = size_with(length, dense, counts).weight if counts else length
+    return role, hash(seen), weight, length, dense, counts

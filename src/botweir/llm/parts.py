@@ -5,11 +5,12 @@ Every API's prompt is taken to run: system prompt, tools, history, the current t
 
 from collections.abc import Sequence
 from itertools import chain
+from operator import add
 from typing import Any
 
 from .history import RawHistory, measures_of
 from .roles import role_of, starts_turn
-from .size import Size, dense_in, size_with, take_apart
+from .size import Size, counted, dense_in, size_with, take_apart
 from .trim import Cut, find_cut
 
 PARTS = ("system", "tools", "history", "turn", "media")
@@ -47,11 +48,13 @@ class Prompt:
         # From here on, messages are those after the system prompt.
         self._messages = messages[lead:]
         fields: list[Any] = list(chain.from_iterable(measures[lead:]))  # `zip` would take twice as long
-        self.roles, self.hashes, self.weights, texts, dense, attached = (fields[at::6] for at in range(6))
+        self.roles, self.hashes, self.weights, texts, dense, media = (fields[at::6] for at in range(6))
         self.turn = self._turn_start()
 
-        self._attached += chain.from_iterable(filter(None, attached))
-        self.size: Size = size_with(len(fixed) + sum(texts), dense_in(fixed) + sum(dense), self._attached)
+        counts = counted(self._attached)
+        for more_counts in filter(None, media):
+            counts = tuple(map(add, counts, more_counts))
+        self.size: Size = size_with(len(fixed) + sum(texts), dense_in(fixed) + sum(dense), counts)
         self.system, self.tools = _blocks(system), _blocks(tools)
         self.system_weight, self.tools_weight = len(system), len(tools)
         self.parts = dict.fromkeys(PARTS, 0) | {"system": len(system), "tools": len(tools)}

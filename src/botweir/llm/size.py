@@ -5,7 +5,7 @@ estimate of tokens in English and in Chinese. A hold needs more than a fair esti
 apart the things that vendors bill differently.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from pydantic import BaseModel
@@ -66,19 +66,25 @@ def dense_in(data: bytes) -> int:
     return len(data.translate(None, _LOOSE))
 
 
-def size_with(text: int, dense: int, attached: Sequence[Attached]) -> Size:
+def counted(attached: Sequence[Attached]) -> tuple[int, ...]:
+    """The four fields of a `Size` that are about pictures and files."""
     if not attached:
-        return Size(text, dense)
+        return 0, 0, 0, 0
     pictures = [length for kind, length in attached if kind in IMAGE_PARTS]
     files = [length for kind, length in attached if kind not in IMAGE_PARTS]
-    return Size(text, dense, len(pictures), sum(pictures), len(files), sum(files))
+    return len(pictures), sum(pictures), len(files), sum(files)
+
+
+def size_with(text: int, dense: int, counts: Iterable[int]) -> Size:
+    pictures, picture_bytes, files, file_bytes = counts
+    return Size(text, dense, pictures, picture_bytes, files, file_bytes)
 
 
 def size_of(sent: object) -> int:
     """The weight alone, which is quicker."""
     text, attached = (sent, []) if isinstance(sent, str) else take_apart(sent)
     length = len(text) if text.isascii() else len(text.encode(errors="replace"))
-    return size_with(length, 0, attached).weight if attached else length
+    return size_with(length, 0, counted(attached)).weight if attached else length
 
 
 def take_apart(sent: object) -> tuple[str, list[Attached]]:

@@ -6,20 +6,21 @@ one is decoded and measured just the first time that its bytes are seen. Its tex
 
 import gc
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, TypeVar
 
 from msgspec import DecodeError, Raw
 from msgspec.json import Decoder
 
-from .history import Known, RawHistory, look_at
+from .history import Known, RawHistory, Seen, look_at
 from .size import Frozen
 from .values import Json
 
 T = TypeVar("T")
 
 _USUAL_DEPTH = 100  # well within what `parse_body` takes
+_ASKED_AGAIN = 8  # a request's last few messages are read several times, and so stay decoded
 _MOST_TOOLS = 128 << 10  # bytes of a list of them that is remembered
 
 _decode = Decoder().decode
@@ -55,15 +56,20 @@ def _history(pieces: list[bytes], as_turn: Callable[[Any], Any]) -> RawHistory:
     def read(piece: bytes) -> Any:
         return as_turn(_message(piece))
 
-    measures = _known[as_turn].measures(list(map(hash, pieces)), lambda index: look_at(read(pieces[index])))
-    return RawHistory(pieces, measures, read)
+    def seen(indices: list[int]) -> Iterator[Seen]:
+        new = [pieces[index] for index in indices]
+        if earlier := new[:-_ASKED_AGAIN]:  # a conversation's first call
+            yield from map(look_at, map(as_turn, _shallow(list(map(_decode, earlier)))))
+        yield from map(look_at, map(read, new[-_ASKED_AGAIN:]))
+
+    return RawHistory(pieces, _known[as_turn].measures(list(map(hash, pieces)), seen), read)
 
 
 def _read(piece: bytes) -> Any:
     return _shallow(_decode(piece))
 
 
-_message = lru_cache(8)(_read)  # the last few of a request are asked for again and again
+_message = lru_cache(_ASKED_AGAIN)(_read)
 
 
 @lru_cache(16)
