@@ -9,6 +9,8 @@ from io import BytesIO
 
 import aiohttp
 import pytest_asyncio
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from botweir.common.text import Text
 from botweir.hosts.gateway.proxy import room
@@ -74,6 +76,17 @@ async def test_a_body_of_countless_values_is_refused_but_not_a_text_that_looks_l
     assert (await post(chat('{"\\":[],' * 300_000)))[0] == 200
 
 
+async def twenty_with_no_collector(post, data):
+    """Their statuses, and the bytes that they leave behind."""
+    gc.disable()
+    tracemalloc.start()
+    try:
+        return {(await post(data))[0] for _ in range(20)}, tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+
+
 async def test_the_bodies_of_failed_calls_do_not_pile_up(rig, monkeypatch):
     monkeypatch.setattr(room, "_MOST_LEFT_BEHIND", 3 * MIB)
     (vendor, post), large = rig, chat("a" * MIB)
@@ -82,13 +95,31 @@ async def test_the_bodies_of_failed_calls_do_not_pile_up(rig, monkeypatch):
         raise Rejection(502, "upstream_unreachable", Text("gone", "不在"))
 
     monkeypatch.setattr(Client, "send", unreachable)
-    gc.disable()
-    tracemalloc.start()
-    try:
-        statuses = {(await post(large))[0] for _ in range(20)}
-        kept = tracemalloc.get_traced_memory()[0]
-    finally:
-        tracemalloc.stop()
-        gc.enable()
+    statuses, kept = await twenty_with_no_collector(post, large)
     assert (statuses, vendor.calls) == ({502}, [])
+    assert kept < 12 * MIB
+
+
+async def test_nor_do_those_of_streams_that_broke_off(tmp_path):
+    async def break_off(request):
+        while await request.content.readany():
+            pass
+        await (stream := web.StreamResponse(headers={"Content-Type": "text/event-stream"})).prepare(request)
+        await stream.write(b'data: {"choices": [{"delta": {"content": "a"}}]}\n\n')
+        request.transport.close()
+        return stream
+
+    (config := tmp_path / "botweir.yaml").write_text("enabled: false\n")
+    async with (
+        RawTestServer(break_off) as vendor,
+        Gateway(config, tmp_path, {"port": 0, "llm": str(vendor.make_url("/v1"))}) as gateway,
+        aiohttp.ClientSession() as http,
+    ):
+
+        async def post(data):
+            async with http.post(f"{gateway.url}/v1/chat/completions", data=BytesIO(data)) as response:
+                return response.status, await response.read()
+
+        statuses, kept = await twenty_with_no_collector(post, b'{"stream": true, ' + chat("a" * MIB)[1:])
+    assert statuses == {200}
     assert kept < 12 * MIB

@@ -103,6 +103,7 @@ class Forward:
                 if data:
                     await self._write(answer, data)
         except (ClientError, TimeoutError, TooLarge) as error:
+            error.__traceback__ = None  # the answer keeps its error, and so would keep the body in a cycle
             await exchange.broke_off()
             return await self._tell(broke_off(error))
         if not exchange.goes_again:
