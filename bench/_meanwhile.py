@@ -21,15 +21,21 @@ async def call(weir, number):
 
 
 async def calls_during(weir, work):
-    """The seconds of each call, sorted. One is due every 10 ms, and being late for it counts too."""
+    """The seconds of each call and the whole process's CPU seconds meanwhile, sorted.
+
+    One is due every 10 ms, and being late for it counts too.
+    """
     task, waits = asyncio.ensure_future(work), []
     while not (waits and task.done()):
-        due = time.perf_counter() + PAUSE
+        due, cpu = time.perf_counter() + PAUSE, time.process_time()
         await asyncio.sleep(PAUSE)
-        waits.append(time.perf_counter() - due + await call(weir, len(waits)))
+        wait = time.perf_counter() - due + await call(weir, len(waits))
+        waits.append((wait, time.process_time() - cpu))
     await task
     return sorted(waits)
 
 
 def usual_and_slowest(waits):
-    return f"{waits[len(waits) // 2] * 1000:.0f} ms", f"{waits[-1] * 1000:.0f} ms"
+    """Little CPU in the slowest means that it waited for the disk or for a core."""
+    (usual, _), (slowest, cpu) = waits[len(waits) // 2], waits[-1]
+    return f"{usual * 1000:.0f} ms", f"{slowest * 1000:.0f} ms ({cpu * 1000:.0f} of CPU)"

@@ -63,8 +63,10 @@ async def metered_with_rows_for_other_groups(count):
 
 
 async def metered_prompt(kilobytes):
-    prompt = [{"role": "user", "content": "今天 the weather " * 50} for _ in range(kilobytes)]
-    return await with_weir({"daily_token_limit": 10**9}, lambda weir, i: call(weir, i, prompt), 100)
+    """Each call has one message that is new, as a conversation's next turn does."""
+    talk = [{"role": "user", "content": f"{n} " + "今天 the weather " * 50} for n in range(kilobytes + 300)]
+    settings = {"daily_token_limit": 10**9}
+    return await with_weir(settings, lambda weir, i: call(weir, i, talk[i : i + kilobytes]), 100)
 
 
 async def command(count):
@@ -90,7 +92,7 @@ async def decorated(users):
 
 async def trimming(turns):
     pair = [{"role": "user", "content": "问题 " * 20}, {"role": "assistant", "content": "An answer. " * 40}]
-    history = [dict(message) for _ in range(turns) for message in pair]
+    history = [{**each, "content": f"{n} {each['content']}"} for n in range(turns) for each in pair]
     return await microseconds(lambda _: trim(history, 20_000), 5)
 
 

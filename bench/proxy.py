@@ -4,7 +4,9 @@ Each proxy is a process of its own in front of one mock vendor, and they take tu
 CPU time is the whole process's, and the median of the rounds counts. The calls come from many chats, each
 with a mostly Chinese conversation that grows by a turn, so no proxy sees a body twice. A size is that of
 the body as it is sent. An escaped body has \\u escapes in place of UTF-8. In the rows that say "all new",
-each call brings a whole conversation that was never seen, as the first one after a restart does.
+each call brings a whole conversation that was never seen, as the first one after a restart does. So do
+all calls once the chats that take turns hold over 25,000 to 50,000 messages, the most that botweir remembers
+the sizes of. In the other rows they hold fewer, and no conversation's first call is timed.
 
 botweir checks a client key, holds the vendor's, and has its ledger, prices and prompt breakdown on, with a
 paced monthly budget and a group and a member limit in force. LiteLLM checks a key, but has no database and

@@ -2,7 +2,7 @@
 
 The month has 30 days of calls by 1,000 groups, spread so evenly that hardly two of them share a lot, which
 is the most work. The price is changed as the dashboard does it. Times are by the wall clock.
-`python -m bench.repricing 100000` picks the sizes.
+`python -m bench.repricing 1000000` picks the sizes.
 """
 
 import asyncio
@@ -48,4 +48,4 @@ def rows(sizes):
 
 if __name__ == "__main__":
     header = "Calls", "Takes", "A call meanwhile", "The slowest"
-    table("Repricing a month", header, rows(map(int, sys.argv[1:] or (10**5, 10**6))))
+    table("Repricing a month", header, rows(map(int, sys.argv[1:] or (30_000, 300_000))))

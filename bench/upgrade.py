@@ -6,8 +6,8 @@ at its highest it keeps them all. No call had a price.
 
 It is the 30th of the month, and the new release starts with a `monthly_budget`. So it migrates the file,
 counts each budget for the first time, and prices the month. Times are by the wall clock, from `Weir(...)`,
-with the file in the system's cache. `python -m bench.upgrade 1000000` picks the sizes; ten million calls
-take minutes, and 6 GB of disk.
+with the file in the system's cache. `python -m bench.upgrade 1000000` picks the sizes, each with both kinds
+of ledger. Ten million calls in full detail take 6 GB of disk, and so run only when asked for.
 """
 
 import asyncio
@@ -30,6 +30,7 @@ from tests.support.releases import first_release
 from ._meanwhile import call, calls_during, usual_and_slowest
 from .report import table
 
+LEDGERS = ((10**5, False), (10**6, False), (10**6, True), (10**7, False))  # calls, and if all are in detail
 DAYS, MONTH_DAYS = 365, 30
 TODAY = int(datetime(2026, 12, MONTH_DAYS, tzinfo=UTC).timestamp() * 1000)
 NOW = TODAY + DAY_MS - 1
@@ -99,11 +100,11 @@ async def first_start(folder, in_detail):
         priced = time.perf_counter() - began
         month = await weir.store.reports.totals("model", TODAY - (MONTH_DAYS - 1) * DAY_MS, NOW + 1)
         assert month and all(totals.cost == totals.tokens * 1000 for totals in month.values())
-    return f"{answered:.2f} s", f"{priced:.0f} s", *usual_and_slowest(waits)
+    return f"{answered:.2f} s", f"{priced:.1f} s", *usual_and_slowest(waits)
 
 
-def rows(sizes):
-    for calls, in_detail in product(sizes, (False, True)):
+def rows(ledgers):
+    for calls, in_detail in ledgers:
         with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as folder:
             ledger = Path(folder, LEDGER_FILE)
             repeat(one_day(first_release(Path(scratch, "release")), scratch, calls), ledger, in_detail)
@@ -113,4 +114,5 @@ def rows(sizes):
 
 if __name__ == "__main__":
     header = "Calls", "In detail", "File", "First answer", "Month priced", "A call meanwhile", "The slowest"
-    table("Upgrading from 0.1.0", header, rows(map(int, sys.argv[1:] or (10**6, 10**7))))
+    asked_for = list(product(map(int, sys.argv[1:]), (False, True)))
+    table("Upgrading from 0.1.0", header, rows(asked_for or LEDGERS))
