@@ -93,6 +93,23 @@ async def test_skipping_changes_nothing_and_is_remembered(new_page):
         assert not gateway.config.exists()
 
 
+@pytest.mark.parametrize(
+    ("machine", "is_kept", "zone"),
+    [("UTC", True, "Asia/Shanghai"), ("UTC", False, "UTC"), ("Europe/Berlin", True, "Europe/Berlin")],
+)
+async def test_a_bot_on_utc_is_offered_the_readers_time_zone(new_page, machine, is_kept, zone):
+    async with MockLLM() as llm, Gateway({"timezone": ""}, llm=llm.base_url, env={"TZ": machine}) as gateway:
+        await ask(gateway)
+        page = await new_page(timezone_id="Asia/Shanghai")
+        await page.goto(f"{gateway.url}/#token={ADMIN_TOKEN}")
+        await page.get_by_label("Monthly budget").fill("200")
+        if not is_kept:
+            await page.get_by_label("in my time zone, Asia/Shanghai").uncheck()
+        month = await start_guarding(page)
+        assert (await gateway.admin("status"))["timezone"] == zone
+        await expect(month.locator(".stat").first).to_contain_text("¥0.02")
+
+
 async def test_in_nonebot(new_page):
     async with NoneBot(plugins={"asking": PLUGIN}) as bot:
         page = await new_page()

@@ -16,6 +16,12 @@ export function adoptConventions(status: Answers["status"]) {
   }
 }
 
+/** The reader's own zone, if the bot is on UTC, as servers and containers are until someone says otherwise. */
+export function likelierZone() {
+  const isAway = /^(Etc\/)?UTC$/.test(timeZone ?? "") && new Date().getTimezoneOffset() !== 0;
+  return isAway ? Intl.DateTimeFormat().resolvedOptions().timeZone : "";
+}
+
 // Making a formatter costs far more than using one.
 const made = new Map<string, unknown>();
 

@@ -109,6 +109,8 @@ export const enSettings = {
     lift: "Let money be the only limit",
     liftHelp: (limit: string) =>
       `This lifts the default daily token limits, such as ${limit} for each group, which could stop a chat while money is left.`,
+    zone: (zone: string) => `Count days and months in my time zone, ${zone}`,
+    zoneHelp: "The bot is on UTC now, so allowances would not reset at your midnight.",
     tight: "What should happen when it is tight?",
     pause: "Pause the heaviest users",
     pauseHelp: "They wait until the next day. Everyone else carries on.",

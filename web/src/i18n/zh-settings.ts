@@ -103,6 +103,8 @@ export const zhSettings: typeof enSettings = {
       `按最近 30 天估算：每次回复约读入 ${prompt} token、写出 ${output} token，目前每天约回复 ${count} 次。其他调用的花费已计入。`,
     lift: "只按金额限制",
     liftHelp: (limit) => `取消默认的每日 token 上限（如每个群 ${limit}），以免钱还没花完，群就被停了。`,
+    zone: (zone) => `按我的时区（${zone}）计算每天和每月`,
+    zoneHelp: "机器人现在用的是 UTC 时间，额度不会在你的零点刷新。",
     tight: "钱紧张时怎么办？",
     pause: "让用得最多的人暂停",
     pauseHelp: "他们等到第二天，其他人照常使用。",

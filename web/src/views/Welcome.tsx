@@ -7,6 +7,7 @@ import { Estimate } from "../form/Estimate";
 import { Form, useForm } from "../form/Form";
 import { Setting } from "../form/Setting";
 import { asTyped } from "../form/sentences";
+import { likelierZone } from "../format";
 import { post } from "../host";
 import { t } from "../i18n";
 import { reloadAll, useLoad, useSettled } from "../load";
@@ -59,8 +60,10 @@ function Questions(props: { settings: Answers["settings"]; isFirst: boolean; onD
   useEffect(() => {
     for (const key of usual) set(key, budget && isLifting ? -1 : field(key).default);
   }, [!budget, isLifting]);
+  const [zone] = useState(isFirst && !values.timezone ? likelierZone() : "");
   useEffect(() => {
     if (isFirst) set("context_cap", MEMORIES.medium);
+    if (zone) set("timezone", zone);
   }, []);
 
   function move(isOn: boolean) {
@@ -102,6 +105,16 @@ function Questions(props: { settings: Answers["settings"]; isFirst: boolean; onD
         {budget && usual.length > 0 && (
           <Option type="checkbox" isOn={isLifting} onPick={() => setLifting(!isLifting)} title={words.lift}>
             {words.liftHelp(asTyped(field("daily_token_limit").default, "amount"))}
+          </Option>
+        )}
+        {zone && (
+          <Option
+            type="checkbox"
+            isOn={!!values.timezone}
+            onPick={() => set("timezone", values.timezone ? "" : zone)}
+            title={words.zone(zone)}
+          >
+            {words.zoneHelp}
           </Option>
         )}
       </Question>
