@@ -28,7 +28,10 @@ _SUMMARY = Text(
 _LISTING = {"display_name": _NAME, "short_desc": _TAGLINE, "desc": _SUMMARY}
 # AstrBot saves whatever is typed, so a new row must say what it cannot do without.
 _REQUIRED = Text("{title} (required)", "{title}（必填）")
-_PAGE = Text("botweir dashboard", "botweir 仪表盘")
+_PAGE = {
+    "title": Text("botweir dashboard", "botweir 仪表盘"),
+    "description": Text("Set the budget, and see where the money went.", "设置预算，查看钱花在了哪里。"),
+}
 
 
 def files() -> dict[str, str]:
@@ -37,7 +40,7 @@ def files() -> dict[str, str]:
     for locale, language in _LOCALES.items():
         made[f".astrbot-plugin/i18n/{locale}.json"] = {
             "metadata": {key: text.pick(language) for key, text in _LISTING.items()},
-            "pages": {"dashboard": {"title": _PAGE.pick(language)}},
+            "pages": {"dashboard": {key: text.pick(language) for key, text in _PAGE.items()}},
             "config": _words(describe(), language),
         }
     return {path: json.dumps(value, ensure_ascii=False, indent=2) + "\n" for path, value in made.items()}
