@@ -1,12 +1,12 @@
 """The LLM proxy's CPU time a call, memory and start-up, beside Portkey's gateway and LiteLLM's proxy.
 
-Each proxy is a process of its own in front of one mock vendor, and they take turns under the same calls.
-CPU time is the whole process's, and the median of the rounds counts. The calls come from many chats, each
-with a mostly Chinese conversation that grows by a turn, so no proxy sees a body twice. A size is that of
+Each proxy is a process of its own in front of one mock vendor, and they take turns under the same calls. CPU
+time is the whole process's, once warm, and the median of the rounds counts. The calls come from many chats,
+each with a mostly Chinese conversation that grows by a turn, so no proxy sees a body twice. A size is that of
 the body as it is sent. An escaped body has \\u escapes in place of UTF-8. In the rows that say "all new",
-each call brings a whole conversation that was never seen, as the first one after a restart does. So do
-all calls once the chats that take turns hold over 25,000 to 50,000 messages, the most that botweir remembers
-the sizes of. In the other rows they hold fewer, and no conversation's first call is timed.
+each call brings a whole conversation that was never seen, as the first one after a restart does. So do all
+calls once the chats that take turns hold over 25,000 to 50,000 messages, the most that botweir remembers the
+sizes of. In the other rows they hold fewer, and no conversation's first call is timed.
 
 botweir checks a client key, holds the vendor's, and has its ledger, prices and prompt breakdown on, with a
 paced monthly budget and a group and a member limit in force. LiteLLM checks a key, but has no database and
@@ -40,6 +40,7 @@ from tests.support.programs import free_port
 
 ROUNDS = 3
 CALLERS = 32
+WARM_UP = 5000  # calls for Portkey, whose first ones cost twice as much, until Node has compiled its code
 NAMES = ("Floor", "botweir", "Portkey", "LiteLLM")
 PORTKEY = "@portkey-ai/gateway@1.15.2"
 BENCH = Path(__file__).parent
@@ -227,6 +228,9 @@ async def measure(proxies, vendor_url):
     """Milliseconds of CPU a call, and each proxy's memory before the large prompts."""
     costs, memory, booked = defaultdict(lambda: defaultdict(list)), {}, 0
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(keepalive_timeout=2)) as session:
+        first = WORKS[0]
+        warm_up = list(islice(in_turn("warm", first.chats, first.size, first.turns), WARM_UP))
+        await call(session, proxies["Portkey"][1], first, warm_up, headers_for("Portkey", vendor_url))
         for work in WORKS:
             talk = in_turn(work.name, work.chats, work.size, work.turns, **work.style)
             for turn in range(ROUNDS + 1):
