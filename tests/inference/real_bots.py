@@ -16,6 +16,8 @@ from tests.support.real_plugins import RealPlugin
 
 KEY = "the-client-key"
 EVERYONE = [(group, user) for group in GROUPS for user in members(group)]
+PRIVATE = [(None, 9100011), (None, 9100042)]
+ANSWER_POKES = ("moellmchats", "suggarchat")
 FREE_COMMANDS = {"astrbot": "/sid", "deepseek": "/deepseek model --list"}
 # suggarchat rests for some seconds after an answer, and its chat's next question waits for that.
 HABITS = {"llmchat": {"merges": True}, "suggarchat": {"pause": 3.5}}
@@ -71,8 +73,8 @@ async def ordinary_talk(trial):
     for askers in (EVERYONE, EVERYONE):
         await trial.qq.say(GROUPS[0], 9100019, "a bystander says something else", at=False)
         await trial.ordinary(score, askers)
-    await trial.ordinary(score, [*EVERYONE[::3], (None, 9100011), (None, 9100042)], may_be_ignored=is_choosy)
-    await trial.ordinary(score, EVERYONE[::3], before=QUOTE, may_be_ignored=is_choosy)
+    await trial.ordinary(score, [*EVERYONE[::3], *PRIVATE], ignored=PRIVATE * is_choosy)
+    await trial.ordinary(score, EVERYONE[::3], before=QUOTE, ignored=EVERYONE * is_choosy)
     if trial.name == "astrbot":
         trial.tool_steps, before = 2, score.calls
         await trial.ordinary(score, EVERYONE[::3])
@@ -90,7 +92,9 @@ async def look_alikes(trial):
     await trial.alike(score, [(group, 9100055) for group in GROUPS], "在吗")
     await trial.alike(score, EVERYONE[1::3], "?!")
     await trial.round(score, EVERYONE[2::3], trial.picture)
-    await trial.round(score, EVERYONE[::3], trial.poke, may_be_ignored=True)
+    await trial.round(
+        score, EVERYONE[::3], trial.poke, ignored=() if trial.name in ANSWER_POKES else EVERYONE
+    )
     print(trial.name, "alike", score)
     assert score.calls >= 12 and not score.wrong_group, score
     assert score.right >= 0.9 * score.calls, score

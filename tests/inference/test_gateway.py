@@ -60,6 +60,7 @@ class Bot:
             or {"type": "at", "data": {"qq": str(event["self_id"])}} not in event["message"]
         ):
             return None
+        text = text.removeprefix("Kitty ")
         text += QUOTED * (QUOTE[0] in event["message"])
         await asyncio.sleep(self.lag)
         if self.thinks:
@@ -169,6 +170,13 @@ async def test_a_group_with_a_limit_of_zero_spends_nothing_and_keeps_its_command
         await trial.qq.say(group, 8, "/ping", at=False)
         await trial.settle()
         assert (trial.qq.heard(group), len(trial.llm.calls)) == (["stopped", "pong"], 4)
+
+
+async def test_a_stop_holds_where_the_bot_takes_the_only_word_off():
+    async with staged({"groups": [{"group_id": GROUPS[0], "daily_token_limit": 0}]}) as trial:
+        await trial.qq.say(GROUPS[0], 7, "Kitty ?")
+        await until(lambda: trial.bot.refusals or trial.llm.calls)
+        assert not trial.llm.calls
 
 
 async def test_a_stopped_chat_hears_no_thinking_notice_and_keeps_its_commands():

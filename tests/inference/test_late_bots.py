@@ -1,6 +1,6 @@
 """Simulated bots that fall behind in every way, on a clock that the test moves.
 
-The relay's part is played here too: a message or an answer waits its turn, for 8 seconds at most.
+The relay's part is played here too: a message or an answer waits its turn.
 """
 
 import heapq
@@ -77,8 +77,8 @@ class Simulation:
                 yield end - self.now + self.random.randrange(100)
 
     def _take_turn(self, heard):
-        deadline = self.now + 8000
-        while self.now < deadline and (wait := self.matcher.wait(heard, self.now)):
+        since = self.now
+        while wait := self.matcher.wait(heard, self.now, self.now - since):
             yield wait
 
     def _ask(self, group, user, text, is_alike):
@@ -121,7 +121,7 @@ class Simulation:
             found = self.matcher.find(prompt, self.now)
             if source := found.source:
                 self.matcher.called(source, found.merged, prompt, self.now)
-            is_known = source and not found.is_doubtful
+            is_known = found.is_sure
             self.score[sort] += 1
             self.score[f"right {sort}"] += bool(is_known and source.chat is heard.chat)
             self.score["wrong group"] += bool(is_known and source.chat is not heard.chat)
@@ -132,6 +132,53 @@ class Simulation:
             yield from self._dawdle()
             if self.random.random() >= self.habits.failures:
                 return
+
+
+class Refusal(Exception):
+    pass
+
+
+class WithAStoppedGroup(Simulation):
+    """The bot tries twice more if the gateway is busy, and then complains."""
+
+    def _answer(self, heard, queue, sort):
+        try:
+            yield from super()._answer(heard, queue, sort)
+        except Refusal:
+            self.score["refused" if _is_stopped(heard) else "refused in error"] += 1
+            yield 20
+            self.matcher.progress.outstanding.complained(heard.chat, self.now)
+            queue.popleft()
+            if queue:
+                self._start(self.now, queue[0])
+
+    def _call(self, heard, sort, history):
+        for _ in range(3):
+            prompt = Prompt(Request("main", history))
+            found = self.matcher.find(prompt, self.now)
+            found, stopped = self.matcher.under_stops(found, [*filter(_is_stopped, found.candidates)])
+            source, is_sure = found.source, found.is_sure
+            if source:
+                self.matcher.called(source, found.merged, prompt, self.now)
+            for ask in stopped:
+                ask.refused_at, ask.chat.refused = self.now, ask
+            if not stopped:
+                self.score["slipped" if _is_stopped(heard) else "passed"] += 1
+                self.score["wrong group"] += bool(is_sure and source.chat is not heard.chat)
+                yield self.random.randrange(200, 5000)
+            if source:
+                yield from self._take_turn(source) if is_sure or not stopped else ()
+                self.matcher.progress.returned(source, self.now)
+            if not stopped:
+                return (yield from self._dawdle())
+            if is_sure:
+                break
+            yield 5000
+        raise Refusal
+
+
+def _is_stopped(heard):
+    return heard.message.caller.account == "910001"
 
 
 def _said(role, content):
@@ -173,10 +220,11 @@ def test_no_call_goes_to_a_wrong_group_however_late_the_bot_is(shows, pace):
         ({"thinks": True}, 0.97),
         ({"failures": 0.15}, 0.97),
         ({"tools": 0.3}, 0.97),
-        ({"pieces": 3}, 0.9),
-        ({"queue": "chat"}, 0.85),
+        ({"pieces": 3}, 0.97),
+        ({"queue": "chat"}, 0.97),
+        ({"queue": "all"}, 0.9),
+        ({"queue": "all", "failures": 0.15}, 0.9),
         ({"ignores": 0.1}, 0.8),
-        ({"queue": "all"}, 0.4),
     ],
     ids=str,
 )
@@ -184,3 +232,16 @@ def test_look_alikes_are_told_apart_for_a_prompt_bot_that_shows_no_name(habit, f
     total = sum((Simulation(seed, Habits(**habit), "prompt").run() for seed in range(12)), Counter())
     assert not total["wrong group"] and total["right ordinary"] == total["ordinary"]
     assert total["right alike"] >= floor * total["alike"], total
+
+
+@pytest.mark.parametrize("habit", [{}, {"classifies": True}, {"queue": "chat"}, {"queue": "all"}], ids=str)
+def test_a_stop_holds_and_the_others_go_on(habit):
+    total = sum((WithAStoppedGroup(seed, Habits(**habit), "prompt").run() for seed in range(12)), Counter())
+    assert total.keys() == {"passed", "refused"}
+
+
+@pytest.mark.parametrize("pace", PACES)
+def test_a_call_that_is_refused_in_a_tie_does_not_clear_the_way_for_the_stopped_group(pace):
+    runs = [WithAStoppedGroup(seed, draw_habits(Random(seed), ""), pace) for seed in range(12)]
+    total = sum((run.run() for run in runs), Counter())
+    assert not total["wrong group"] and total["slipped"] <= 0.05 * total["refused"], total

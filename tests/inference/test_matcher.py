@@ -298,6 +298,67 @@ def test_a_late_call_is_not_taken_for_another_chats_second(bot, lag, has_overlap
     assert bot.call("你好") == payer
 
 
+def test_a_look_alike_waits_for_one_that_is_queued_behind_its_chats_call(bot):
+    bot.hear(A, ANN, LONG)
+    bot.call(LONG)
+    bot.hear(A, EVE, "你好")
+    bot.now += 6000
+    assert bot.waits(B, BOB, "你好") and not bot.waits(B, BOB, "what about the day after")
+
+
+@pytest.mark.parametrize("capacity", [1, 3])
+def test_an_answer_is_not_kept_from_a_bot_that_needs_it_to_go_on(bot, capacity):
+    for _ in range(3):
+        asks = [bot.hear(A, str(70_001 + seat), "你好") for seat in range(capacity)]
+        for _ in asks:
+            bot.call("你好")
+        other = bot.hear(B, BOB, "在吗")
+        bot.now += 400
+        waits = bot.matcher.wait(asks[0], bot.now)
+        for ask in asks:
+            bot.end(ask)
+        bot.call("在吗")
+        bot.end(other)
+    assert not waits
+
+
+def test_a_members_first_call_is_not_taken_for_a_neighbours_second(bot):
+    first = bot.hear(A, ANN, "你好")
+    bot.call("你好")
+    bot.hear(A, BOB, "你好")
+    bot.end(first, reply=False)
+    assert bot.call("你好") == (A, BOB)
+
+
+def test_a_doubtful_call_does_not_close_the_question_that_it_may_be_for(bot):
+    bot.hear(A, BOB, "", has_more=True)
+    bot.now += 6000
+    mark = bot.hear(A, ANN, "?")
+    assert (bot.call("[picture]"), bot.found.source) == (None, mark)
+    bot.end(mark)
+    bot.hear(B, EVE, "?")
+    assert bot.call("?") is None
+
+
+def test_a_question_that_is_there_in_full_is_a_rival_though_it_seems_to_have_had_its_call(bot):
+    bot.hear(A, ANN, f"{LONG} 7")
+    bot.call(f"{LONG} 7")
+    bot.hear(B, BOB, f"{LONG} 8")
+    assert bot.call(f"{LONG} 7") in (None, (A, ANN))
+
+
+def test_a_name_that_the_bot_takes_off_a_mention_hides_no_mark(bot):
+    heard = bot.hear(A, ANN, "猫猫 ?")
+    assert (bot.call("?"), bot.found.rivals) == (None, [heard])  # so a stop holds
+    bot.now += 600_001
+    bot.matcher.expire(bot.now)
+    heard = bot.hear(A, ANN, f"猫猫 {LONG}")
+    bot.call(LONG)
+    bot.end(heard)
+    bot.hear(B, BOB, "猫猫 ?!")
+    assert bot.call("?!") == (B, BOB)
+
+
 def test_what_has_never_needed_a_model_does_not_wait(bot):
     bot.end(bot.hear(A, ANN, "/签到"))
     bot.now += 1000

@@ -115,21 +115,23 @@ class Trial:
             raise AssertionError(f"{askers} got only {self.qq.replies[since:]}") from None
         await self.settle(0 if has_answered(owed) else QUIET)
 
-    async def ordinary(self, score, askers, *, may_be_ignored=False, **how):
+    async def ordinary(self, score, askers, *, ignored=(), **how):
         def act(*who):
             return self.ask(*who, self.question(*who), **how)
 
-        await self.round(score, askers, act, may_be_ignored=may_be_ignored)
+        await self.round(score, askers, act, ignored=ignored)
 
     async def alike(self, score, askers, text):
         await self.round(score, askers, lambda group, user: self.ask(group, user, text))
 
-    async def round(self, score, askers, act, *, may_be_ignored=False):
-        """All `askers` act at once. Adds how their calls were booked to `score`."""
+    async def round(self, score, askers, act, *, ignored=()):
+        """All `askers` act at once, and the bot answers all but the `ignored`. Adds to `score`."""
         first, replies = len(self.llm.calls), len(self.qq.replies)
         for asker in self._random.sample(askers, len(askers)):
             await act(*asker)
-        await (self.settle() if may_be_ignored else self.hear_out(askers, replies))
+        await self.hear_out([asker for asker in askers if asker not in ignored], replies)
+        if ignored:
+            await self.settle()
         booked, untold = await self.ledger(), []
         said = {
             int(number): reply.group

@@ -38,6 +38,7 @@ class Chat:
         self.heard_at = 0  # when someone last spoke, and not to the bot
         self.refused: Heard | None = None  # the last whose call was refused
         self.complained_at = 0
+        self.complaints = 0  # of calls that were refused in a tie
         self.replies = 0  # the bot's, since it last had nothing to do here
         self.first = 0  # the number of the first question since then
 
@@ -81,7 +82,7 @@ class Heard:
     is_settled: bool = False  # answered for sure
     is_merged: bool = False  # into another question's call
     is_proven: bool = False  # a call has been for it beyond doubt
-    is_tied: bool = False  # a call has been for it or for another chat
+    is_tied: bool = False  # a call may have been for it, or for another
     _names: list[str] | None = None
 
     def __post_init__(self) -> None:
@@ -103,6 +104,11 @@ class Heard:
         self.is_vague = bool(is_command or self.hides_words or not words)
         self.habit = hash((message.kind, first if is_command else (text[:20], self.brings is None)))
         self.sort = self.habit if is_command else hash(message.kind)
+
+    @property
+    def is_refused(self) -> bool:
+        """For sure. After a tie, the refused call may have been another's, and its own be still to come."""
+        return bool(self.refused_at) and (self.is_proven or not self.is_tied)
 
     @property
     def runs(self) -> list[str]:

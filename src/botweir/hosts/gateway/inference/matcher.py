@@ -5,6 +5,7 @@ The last only suggests a chat: a bot may be late, so each other question that is
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ....caller import Caller
@@ -31,8 +32,16 @@ class Finding(NamedTuple):
     source: Heard | None = None  # the message that the call is for
     merged: Sequence[Heard] = ()  # other questions from its chat, which the same call answers
     is_for_chat: bool = False  # and for none of its members
-    rivals: Sequence[Heard] = ()  # from several chats, between which nothing decides
+    rivals: Sequence[Heard] = ()  # the call may be for any of them, and nothing decides
     is_doubtful: bool = False  # only the time singles `source` out: enough to refuse it, and not to charge it
+
+    @property
+    def is_sure(self) -> bool:
+        return self.source is not None and not self.is_doubtful
+
+    @property
+    def candidates(self) -> list[Heard]:
+        return [self.source, *self.rivals] if self.source else [*self.rivals]
 
 
 class _Case:
@@ -86,18 +95,13 @@ class Matcher:
         brings: str | None = "",
     ) -> Heard:
         heard = Heard(message, texts, account, has_more, brings)
-        if (
-            self._triggers.newest
-            and not heard.is_ask
-            and any(map(self._triggers.get, map(hash, heard.heads)))
-        ):
-            message.has_prefix = True
-            return Heard(message, texts, account, has_more, brings)
+        if self._triggers.newest and any(map(self._triggers.get, map(hash, heard.heads))):
+            return Heard(replace(message, has_prefix=True), texts, account, has_more, brings)
         return heard
 
-    def wait(self, heard: Heard, now: int) -> int:
+    def wait(self, heard: Heard, now: int, waited: int = 0) -> int:
         """For how long to keep this message, or its call's answer, from the bot before asking again."""
-        return self.progress.wait(heard, self.memory.chats.get(heard.message.caller.chat), now)
+        return self.progress.wait(heard, self.memory.chats.get(heard.message.caller.chat), now, waited)
 
     def passed_on(self, heard: Heard, now: int) -> None:
         self.memory.add(heard, now)
@@ -123,7 +127,12 @@ class Matcher:
         if not cases:
             if not group:
                 self._phrasing.note_unprompted(prompt.turn)
-            return Finding()
+            # A bot may make anything of a word or two, such as its own name.
+            asks = [ask for ask in self.progress.in_hand(now) if ask.is_short and not ask.calls]
+            asks += [ask for ask in self.progress.outstanding.wordless() if misfit(ask, prompt) < 0]
+            return Finding(
+                rivals=[ask for ask in dict.fromkeys(asks) if group in ("", ask.message.caller.account)]
+            )
         if len(cases) > 1:
             cases = _by_words(cases)
         if len(cases) > 1:
@@ -145,11 +154,23 @@ class Matcher:
         self.progress.outstanding.tied(tied)
         if likely.source in left:
             # A refused question's retry is no reason to refuse a call that is more likely another's.
-            rivals = [one for one in tied if one is not likely.source and not one.refused_at]
+            rivals = [one for one in tied if one is not likely.source and not one.is_refused]
             return likely._replace(merged=(), rivals=rivals[:_MOST_RIVALS], is_doubtful=True)
         for case in cases:
             self._learn(case.foremost[-1], case)
         return Finding(rivals=tied[-_MOST_RIVALS:])
+
+    def under_stops(self, finding: Finding, stopped: list[Heard]) -> tuple[Finding, list[Heard]]:
+        """Stopped candidates get no benefit of the doubt, since nobody pays for a call that is refused.
+
+        Also returns those whose chats may hear of the refusal.
+        """
+        if finding.source in stopped:
+            return finding._replace(is_doubtful=False), stopped[:1]
+        self.progress.outstanding.tied(stopped)
+        if finding.source is None and stopped and len(stopped) == len(finding.rivals):
+            return Finding(stopped[-1]), stopped
+        return finding, stopped
 
     def called(self, heard: Heard, merged: Sequence[Heard], prompt: Prompt | None, now: int) -> None:
         is_step = not (prompt and (prompt.follows_tools or hash(prompt.near) == heard.last_request))
@@ -231,7 +252,9 @@ class Matcher:
         # A command's name, such as "news", may stand in any request.
         if (match := case.matches.get(ask)) and (ask.body or weight(match.words) >= TELLING):
             if weight(case.words) < CONVINCING and self._is_job(ask, prompt):
-                return finding._replace(is_doubtful=True)
+                return self._doubted(finding)
+            if match.head and not ask.is_vague and weight(match.words) >= TELLING:
+                self._triggers.put(hash(match.head), True)
             if match.is_exact and not match.words.isdisjoint(turn.words):
                 self._phrasing.note_wrapping(turn, case.words)
         elif not (weight(case.words) >= CONVINCING or self._fits(ask, prompt)):
@@ -241,9 +264,14 @@ class Matcher:
             )
             if not (ask.is_proven and goes_on):
                 self._phrasing.note_followed(ask, turn)
-                return finding._replace(is_doubtful=True)
+                return self._doubted(finding)
         ask.is_proven = True
         return finding
+
+    def _doubted(self, finding: Finding) -> Finding:
+        """The question's own call may be still to come."""
+        self.progress.outstanding.tied([finding.source] if finding.source else [])
+        return finding._replace(is_doubtful=True)
 
     def _gather(
         self,
@@ -332,6 +360,7 @@ class Matcher:
                     ask.running,
                     -ask.named_at(prompt.setting),
                     misfit(ask, prompt),
+                    self.progress.outstanding.has_had_its_calls(ask),
                     ask.since,
                     ask.number,
                 ),

@@ -4,6 +4,7 @@
 has made its usual calls and replied, or has shown that it left the question behind.
 """
 
+from collections import deque
 from collections.abc import Sequence
 from itertools import islice
 
@@ -17,6 +18,7 @@ _WAIT_MS, _TURN_MS = 200, 1000
 _TURNS_TO_TRUST, _TURNS_TO_REGAIN_TRUST = 2, 20
 _MOST_SEEN = 32
 _SAMPLES = 9
+_LOADS, _OFTEN = 50, 3
 _WORDLESS = ""
 
 
@@ -46,6 +48,8 @@ class Outstanding:
         self._retries: bool | None = None  # after a refusal. None: it has yet to show
         self._retries_later = False  # even once it has reported the refusal
         self._overhears = False
+        self._loads: deque[int] = deque(maxlen=_LOADS)
+        self.capacity = 1  # the most calls that it has lately made at once
         self._turns = 0  # how often it has taken a chat's questions one by one
         self._notices = _Usual(0.4, count=0)  # such as "thinking…", before it calls
 
@@ -56,11 +60,22 @@ class Outstanding:
             return heard.running < self._at_once.count
         if heard.is_merged or self._is_left(heard):
             return False
-        if heard.refused_at:
+        if heard.is_refused:
             return self._retries_later if _is_reported(heard) else self._retries is not False
-        if self._turns >= _TURNS_TO_TRUST and _is_behind_a_call(heard):
+        if self._turns >= _TURNS_TO_TRUST and self.capacity > 1 and _is_behind_a_call(heard):
             return False
         return not heard.is_settled or (not heard.is_tied and heard.steps < self._steps.count)
+
+    def note_load(self, running: int) -> None:
+        self._loads.append(running)
+        self.capacity = max(self._loads)
+
+    def is_full(self, running: int) -> bool:
+        """A bot that keeps reaching the same number of calls at once seems to allow no more."""
+        return running >= self.capacity and (running == 1 or self._loads.count(running) >= _OFTEN)
+
+    def has_had_its_calls(self, ask: Heard) -> bool:
+        return ask.is_refused or ask.steps >= self._steps.count
 
     def like(self, ask: Heard) -> list[Heard]:
         """The newest few open questions that end as this one does."""
@@ -123,6 +138,13 @@ class Outstanding:
         """The bot has reported a refusal."""
         chat.complained_at = now
         self._retries = bool(self._retries)
+        # As with replies, questions that a tie has mixed up are settled together.
+        tied = [ask for ask in self._unsettled(chat) if ask.refused_at]
+        chat.complaints += bool(tied and chat.refused and chat.refused.is_tied)
+        if chat.complaints >= len(tied) and not self._retries_later:
+            chat.complaints = 0
+            for ask in tied:
+                ask.is_settled = True
 
     def replied(self, chat: Chat, now: int) -> None:
         """Nothing says which question a reply is for, so those that it may be for are settled together."""
@@ -130,7 +152,7 @@ class Outstanding:
             return
         chat.replies += 1
         chat.moved_at = now
-        ready = unsettled = self._unsettled(chat)
+        ready = unsettled = [ask for ask in self._unsettled(chat) if not ask.refused_at]
         if not (is_tied := any(ask.is_tied for ask in unsettled)):
             ready = [ask for ask in unsettled if ask.calls and not ask.running]
             ready = [ask for ask in ready if ask.steps >= self._steps.count] or ready
@@ -141,7 +163,8 @@ class Outstanding:
         )
         each = max(self._replies.count, 1 + self._notices.count)
         due = (done + len(ready)) * each + self._notices.count * (len(unsettled) - len(ready))
-        due = max(due, ready[-1].replies_before + each) if ready else due
+        # No reply is for a question that came after it.
+        due = max([due, *(ask.replies_before + each * n for n, ask in enumerate(reversed(ready), 1))])
         if ready and ready[0].calls:  # also if the count falls short, or that would last for ever
             self._reach(ready[0].came_at, now)
         newest = chat.asks[-1]
@@ -172,7 +195,7 @@ class Outstanding:
         return [
             ask
             for ask in chat.asks
-            if not (ask.is_settled or ask.is_merged or ask.refused_at or self._is_left(ask))
+            if not (ask.is_settled or ask.is_merged or ask.is_refused or self._is_left(ask))
         ]
 
     def _is_left(self, heard: Heard) -> bool:
@@ -190,8 +213,8 @@ class Outstanding:
         for ask in [*islice(reversed(self._open[key]), _MOST_SEEN)]:
             if self.may_call(ask):
                 found.append(ask)
-            elif ask.is_settled or ask.is_merged or ask.refused_at:
-                if ask.refused_at and not ask.running:
+            elif ask.is_settled or ask.is_merged or ask.is_refused:
+                if ask.is_refused and not ask.running:
                     self._retries = bool(self._retries)  # a bot may give up in silence
                 self.close(ask)
         return found

@@ -5,7 +5,7 @@ question in hand when it gets the message or a call's answer, and puts it down w
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from ....common.recent import Recent
@@ -17,12 +17,12 @@ EXPECTED, OPEN, PAST = range(3)
 _HOLD_MS = 1000
 _MOMENT_MS = 300
 _POLL_MS = 50
+_LONGEST_WAIT_MS, _LONGEST_QUEUE_MS = 8000, 60_000
 _EXPECTED_MS = 5000
 _OPEN_MS = 120_000
 _SEGMENTS_MS = 10_000  # for so long, a bot may still be sending the pieces of one answer
 _MOST_IN_HAND = 2000
 _MOST_SEEN = 32
-_OFTEN = 3
 _HABITS = 2000
 _TO_REGAIN_TRUST = 20  # calls
 
@@ -33,7 +33,7 @@ class Progress:
         self._in_hand: dict[Heard, None] = {}  # oldest first
         self._running: dict[Heard, None] = {}
         self._returned_at = 0
-        self._reached = 0  # the latest `since` of any question that has had a call
+        self._reached = 0  # when the bot got the newest question that has had a call
         # What this bot has been seen to do.
         self._leads_to_call: Recent[int, bool] = Recent(_HABITS)
         self._trust: Recent[int, int] = Recent(_HABITS)  # above 0: it has lately ignored none of this sort
@@ -41,7 +41,6 @@ class Progress:
         self._chains = False  # it makes several calls for a question
         self._overlaps = False  # it last worked on two questions of one chat at once, not one by one
         self._follows_up = False  # it calls again once it has replied
-        self._held_up: deque[bool] = deque(maxlen=12)  # whether a question waited for another chat's call
 
     def is_free(self, heard: Heard) -> bool:
         """Whether such messages have never needed a model."""
@@ -75,30 +74,15 @@ class Progress:
                 self._put_down(heard)
         return [heard for heard in newest if heard in self._in_hand]
 
-    def wait(self, heard: Heard, chat: Chat | None, now: int) -> int:
+    def wait(self, heard: Heard, chat: Chat | None, now: int, waited: int) -> int:
         """For how long the bot should not be given this message, or the answer to its call."""
         if not heard.is_ask or self.is_free(heard):
             return 0
-        # An answer also sets the bot to the questions that it has queued in that chat.
-        ours = [heard, *self._queued(chat)] if chat and heard.running else [heard]
-        for other in self.in_hand(now):
-            if other.chat is chat:
-                # A refusal and an answer are kept apart, so that the complaint can be told from the reply.
-                clashes = heard.running and other.calls and bool(other.refused_at) != bool(heard.refused_at)
-            else:
-                clashes = any(map(other.looks_like, ours))
-            if not clashes or self.stage(other, now) != EXPECTED:
-                continue
-            # An answer cannot wait for a question that may itself be waiting for that answer.
-            if now < other.holds_until or (not heard.running and self._is_behind(other, now, _MOMENT_MS)):
-                return _POLL_MS
-        if self._chains and not heard.running and sum(self._held_up) >= _OFTEN:
-            # Its first call would come together with the other's next.
-            running = islice(reversed(self._running), _MOST_SEEN)
-            return _POLL_MS * any(
-                one.is_ask and one.chat is not chat and one.looks_like(heard) for one in running
-            )
-        return 0
+        if heard.running:
+            return _POLL_MS * (waited < _LONGEST_WAIT_MS and self._answer_waits(heard, now))
+        # Where the bot makes one call at a time, the message would spend that time in its queue anyway.
+        longest = _LONGEST_QUEUE_MS if self.outstanding.capacity == 1 else _LONGEST_WAIT_MS
+        return _POLL_MS * (waited < longest and self._message_waits(heard, chat, now))
 
     def passed_on(self, ask: Heard, now: int) -> None:
         self.outstanding.passed_on(ask)
@@ -112,7 +96,7 @@ class Progress:
         self.outstanding.called(heard, merged, now, is_step=is_step)
         if heard.is_ask and not (heard.refused_at or heard.is_tied):
             self._learn(heard, now)
-        self._reached = max(self._reached, heard.since) if heard.is_ask else self._reached
+        self.outstanding.note_load(len(self._running) + 1)
         self._running[heard] = None
         heard.refused_at = 0
         heard.calls += 1
@@ -120,6 +104,7 @@ class Progress:
         if not heard.chat.running:
             heard.chat.busy_since = now
         if heard.is_ask:
+            self._reached = max(self._reached, heard.came_at)
             heard.chat.running += 1
             heard.chat.served = max(heard.chat.served, heard.number)
         for other in merged:
@@ -168,6 +153,44 @@ class Progress:
                 return
             self._put_down(oldest)
 
+    def _message_waits(self, ask: Heard, chat: Chat | None, now: int) -> bool:
+        def alike(others: Iterable[Heard]) -> Iterator[Heard]:
+            return (one for one in others if one.is_ask and one.chat is not chat and one.looks_like(ask))
+
+        if any(self._is_awaited(other, now) for other in alike(self.in_hand(now))):
+            return True
+        rivals = self.outstanding.like(ask) + (self.outstanding.wordless() if ask.is_vague else [])
+        if any(self._will_close(other, now) for other in alike(rivals)):
+            return True
+        # Its first call would come together with the other's next.
+        return self._chains and self.outstanding.capacity == 1 and any(alike(self._running))
+
+    def _answer_waits(self, ask: Heard, now: int) -> bool:
+        ours = [ask, *self._queued(ask.chat)]  # it also sets the bot to the questions queued in that chat
+        # A bot with no call to spare gets to the other question only once it has this answer.
+        is_full = self.outstanding.is_full(len(self._running))
+        for other in self.in_hand(now):
+            if other.chat is ask.chat:
+                # A refusal and an answer are kept apart, so that the complaint can be told from the reply.
+                clashes = other.calls and bool(other.refused_at) != bool(ask.refused_at)
+            else:
+                clashes = any(map(other.looks_like, ours))
+            is_due = now < other.holds_until and not (is_full and now - other.since >= self._moment)
+            if clashes and is_due and self.stage(other, now) == EXPECTED:
+                return True
+        return False
+
+    def _is_awaited(self, ask: Heard, now: int) -> bool:
+        is_due = now < ask.holds_until or self._is_behind(ask, now, _HOLD_MS)
+        return is_due and self.stage(ask, now) == EXPECTED
+
+    def _will_close(self, ask: Heard, now: int) -> bool:
+        """Whether the bot is busy with its chat, so that this question will soon be nobody's rival."""
+        if ask.is_tied or self.is_free(ask):
+            return False
+        is_queued = ask.chat.running and not (ask.calls or ask.is_answered)
+        return is_queued or now - ask.chat.moved_at < self._moment
+
     def _learn(self, ask: Heard, now: int) -> None:
         """From a call that has just come for this question."""
         self.may_have_called(ask)
@@ -176,14 +199,8 @@ class Progress:
         if ask.calls:
             self._chains = True
             self._follows_up |= ask.is_answered
-        elif self._returned_at > ask.since:
-            was_held_up = now - ask.since > self._moment and now - self._returned_at < _MOMENT_MS
-            self._held_up.append(was_held_up and not ask.chat.running)
-        else:
-            if self._running:
-                self._held_up.append(False)
-            if not ask.is_vague:
-                self._lags.append(min(now - ask.since, _EXPECTED_MS))
+        elif self._returned_at <= ask.since and not ask.is_vague:  # it has waited for no other call
+            self._lags.append(min(now - ask.since, _EXPECTED_MS))
 
     def _is_in_hand(self, heard: Heard, now: int) -> bool:
         return now < heard.expected_until or self._is_behind(heard, now, self._window)

@@ -54,5 +54,6 @@ class Replies:
         if ask.running:
             return True
         if not ask.calls:
-            return now - ask.since < (_AT_ONCE_MS if ask.is_answered else _SOON_MS)
+            is_unlikely = ask.is_answered or ask.message.kind == "nudge"
+            return now - ask.since < (_AT_ONCE_MS if is_unlikely else _SOON_MS)
         return now - ask.since < _ANSWERING_MS and (not ask.is_answered or now < self._splits_until)

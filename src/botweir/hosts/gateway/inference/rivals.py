@@ -43,7 +43,10 @@ class Rivals:
                 could_be = self._may_make(other, leader, matches, prompt, now)
             else:  # we may be wrong to think that it is over
                 could_be = not is_named and other.is_ask and other.chat is not leader.chat
-                could_be = could_be and bool(self._shown_names(other, prompt, prompt.turn.text))
+                could_be = could_be and (
+                    _outdoes(other, leader, matches)
+                    or bool(self._shown_names(other, prompt, prompt.turn.text))
+                )
             return (
                 could_be
                 and _fits_as_well(other, leader, matches, prompt)
@@ -116,6 +119,12 @@ def misfit(ask: Heard, prompt: Prompt) -> int:
 
 def _is_under_way(ask: Heard) -> bool:
     return bool(ask.calls or ask.is_tied) and not ask.is_settled
+
+
+def _outdoes(other: Heard, leader: Heard, matches: Matches) -> bool:
+    """Whether `other` is there in full, and `leader` only by the words that the two share."""
+    theirs, ours = matches.get(other), matches.get(leader)
+    return bool(theirs and ours and theirs.is_exact and not ours.is_exact and ours.words < theirs.words)
 
 
 def _fits_as_well(other: Heard, leader: Heard, matches: Matches, prompt: Prompt) -> bool:

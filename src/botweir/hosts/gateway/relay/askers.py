@@ -16,7 +16,6 @@ from ..inference.notices import Notices
 from ..inference.replies import Replies
 from ..inference.words import Prompt
 
-_LONGEST_WAIT_MS = 8000
 _MOST_WAITING = 32
 _SWEEP_SECONDS = 30
 
@@ -100,6 +99,9 @@ class Askers:
         prompt = Prompt(request)
         return self._matcher.find(prompt, now, named.account if named.in_group else ""), prompt
 
+    def under_stops(self, finding: Finding, stopped: list[Heard]) -> tuple[Finding, list[Heard]]:
+        return self._matcher.under_stops(finding, stopped)
+
     def called(self, heard: Heard, merged: Sequence[Heard], prompt: Prompt | None) -> None:
         self.notices.called(heard)
         self._matcher.called(heard, merged, prompt, _now())
@@ -114,13 +116,13 @@ class Askers:
 
     # Taking turns
 
-    def _wait(self, heard: Heard) -> int:
+    def _wait(self, heard: Heard, waited: int = 0) -> int:
         can_wait = self.are_inferred and len(self._waiting) < _MOST_WAITING
-        return self._matcher.wait(heard, _now()) if can_wait else 0
+        return self._matcher.wait(heard, _now(), waited) if can_wait else 0
 
     async def await_turn(self, heard: Heard) -> None:
-        deadline = _now() + _LONGEST_WAIT_MS
-        while (wait := self._wait(heard)) and _now() < deadline:
+        since = _now()
+        while wait := self._wait(heard, _now() - since):
             self._waiting.append(woken := asyncio.Event())
             try:
                 with suppress(TimeoutError):

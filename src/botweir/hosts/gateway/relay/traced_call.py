@@ -34,17 +34,18 @@ class TracedCall:
         finding, prompt = self._askers.find(named, self._request)
         if finding.merged:
             finding = await self._with_payer(finding)
-        source = finding.source
-        # A stopped asker gets no benefit of the doubt. The call is refused, so nobody pays for it.
-        is_sure = source is not None and (not finding.is_doubtful or await self._is_stopped(source))
-        for rival in () if is_sure else finding.rivals:
-            if await self._is_stopped(rival):
-                self.may_be_stopped = True
-                self._askers.refuse(rival)
-        if source:
+        stopped = (
+            [] if finding.is_sure else [ask for ask in finding.candidates if await self._is_stopped(ask)]
+        )
+        finding, stopped = self._askers.under_stops(finding, stopped)
+        self.may_be_stopped = bool(stopped) and not finding.is_sure
+        for ask in stopped:
+            if ask is not finding.source:
+                self._askers.refuse(ask)
+        if source := finding.source:
             self._source, self._is_running = source, True
             self._askers.called(source, finding.merged, prompt)
-            if is_sure and not (named.user or (named.in_group and finding.is_for_chat)):
+            if finding.is_sure and not (named.user or (named.in_group and finding.is_for_chat)):
                 speaker = source.message.caller
                 group = speaker.account if speaker.in_group else ""
                 found = self._known(group, speaker.user, source.message.text)
