@@ -322,6 +322,14 @@ def test_an_answer_is_not_kept_from_a_bot_that_needs_it_to_go_on(bot, capacity):
     assert not waits
 
 
+def test_a_quiet_bot_is_not_taken_for_one_that_makes_one_call_at_a_time(bot):
+    heard = bot.hear(A, ANN, "你好")
+    bot.call("你好")
+    bot.end(heard, reply=False)
+    bot.call("你好")
+    assert not bot.waits(B, BOB, "你好")
+
+
 def test_a_members_first_call_is_not_taken_for_a_neighbours_second(bot):
     first = bot.hear(A, ANN, "你好")
     bot.call("你好")

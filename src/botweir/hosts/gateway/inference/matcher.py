@@ -85,6 +85,7 @@ class Matcher:
         self._phrasing = Phrasing()
         # The bot's name or command, where the settings do not list it. Hashed, since it outlasts the text.
         self._triggers: Recent[int, bool] = Recent(_TRIGGERS)
+        self._ask_triggers: Recent[int, bool] = Recent(_TRIGGERS)  # in messages that address it anyway
 
     def read(
         self,
@@ -95,7 +96,8 @@ class Matcher:
         brings: str | None = "",
     ) -> Heard:
         heard = Heard(message, texts, account, has_more, brings)
-        if self._triggers.newest and any(map(self._triggers.get, map(hash, heard.heads))):
+        triggers = self._ask_triggers if heard.is_ask else self._triggers
+        if triggers.newest and any(map(triggers.get, map(hash, heard.heads))):
             return Heard(replace(message, has_prefix=True), texts, account, has_more, brings)
         return heard
 
@@ -253,8 +255,8 @@ class Matcher:
         if (match := case.matches.get(ask)) and (ask.body or weight(match.words) >= TELLING):
             if weight(case.words) < CONVINCING and self._is_job(ask, prompt):
                 return self._doubted(finding)
-            if match.head and not ask.is_vague and weight(match.words) >= TELLING:
-                self._triggers.put(hash(match.head), True)
+            if match.head not in turn.line and not ask.is_vague and weight(match.words) >= TELLING:
+                self._ask_triggers.put(hash(match.head), True)
             if match.is_exact and not match.words.isdisjoint(turn.words):
                 self._phrasing.note_wrapping(turn, case.words)
         elif not (weight(case.words) >= CONVINCING or self._fits(ask, prompt)):

@@ -41,6 +41,7 @@ class Progress:
         self._chains = False  # it makes several calls for a question
         self._overlaps = False  # it last worked on two questions of one chat at once, not one by one
         self._follows_up = False  # it calls again once it has replied
+        self._holds_up = False  # a question has waited for another chat's call
 
     def is_free(self, heard: Heard) -> bool:
         """Whether such messages have never needed a model."""
@@ -163,7 +164,8 @@ class Progress:
         if any(self._will_close(other, now) for other in alike(rivals)):
             return True
         # Its first call would come together with the other's next.
-        return self._chains and self.outstanding.capacity == 1 and any(alike(self._running))
+        is_serial = self._holds_up and self.outstanding.capacity == 1  # and not merely quiet
+        return self._chains and is_serial and any(alike(self._running))
 
     def _answer_waits(self, ask: Heard, now: int) -> bool:
         ours = [ask, *self._queued(ask.chat)]  # it also sets the bot to the questions queued in that chat
@@ -199,7 +201,9 @@ class Progress:
         if ask.calls:
             self._chains = True
             self._follows_up |= ask.is_answered
-        elif self._returned_at <= ask.since and not ask.is_vague:  # it has waited for no other call
+        elif self._returned_at > ask.since:
+            self._holds_up |= now - ask.since > self._moment and ask.chat.moved_at < self._returned_at
+        elif not ask.is_vague:
             self._lags.append(min(now - ask.since, _EXPECTED_MS))
 
     def _is_in_hand(self, heard: Heard, now: int) -> bool:
