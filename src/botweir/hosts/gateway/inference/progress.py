@@ -23,6 +23,7 @@ _OPEN_MS = 120_000
 _SEGMENTS_MS = 10_000  # for so long, a bot may still be sending the pieces of one answer
 _MOST_IN_HAND = 2000
 _MOST_SEEN = 32
+_OFTEN = 3
 _HABITS = 2000
 _TO_REGAIN_TRUST = 20  # calls
 
@@ -41,7 +42,7 @@ class Progress:
         self._chains = False  # it makes several calls for a question
         self._overlaps = False  # it last worked on two questions of one chat at once, not one by one
         self._follows_up = False  # it calls again once it has replied
-        self._holds_up = False  # a question has waited for another chat's call
+        self._held_up: deque[bool] = deque(maxlen=12)  # whether a question waited for another chat's call
 
     def is_free(self, heard: Heard) -> bool:
         """Whether such messages have never needed a model."""
@@ -164,8 +165,8 @@ class Progress:
         if any(self._will_close(other, now) for other in alike(rivals)):
             return True
         # Its first call would come together with the other's next.
-        is_serial = self._holds_up and self.outstanding.capacity == 1  # and not merely quiet
-        return self._chains and is_serial and any(alike(self._running))
+        is_serial = sum(self._held_up) >= (1 if self.outstanding.capacity == 1 else _OFTEN)
+        return self._chains and is_serial and any(alike(islice(reversed(self._running), _MOST_SEEN)))
 
     def _answer_waits(self, ask: Heard, now: int) -> bool:
         ours = [ask, *self._queued(ask.chat)]  # it also sets the bot to the questions queued in that chat
@@ -202,9 +203,13 @@ class Progress:
             self._chains = True
             self._follows_up |= ask.is_answered
         elif self._returned_at > ask.since:
-            self._holds_up |= now - ask.since > self._moment and ask.chat.moved_at < self._returned_at
-        elif not ask.is_vague:
-            self._lags.append(min(now - ask.since, _EXPECTED_MS))
+            was_held_up = now - ask.since > self._moment and now - self._returned_at < _HOLD_MS
+            self._held_up.append(was_held_up and not ask.chat.running)
+        else:
+            if self._running:
+                self._held_up.append(False)
+            if not ask.is_vague:
+                self._lags.append(min(now - ask.since, _EXPECTED_MS))
 
     def _is_in_hand(self, heard: Heard, now: int) -> bool:
         return now < heard.expected_until or self._is_behind(heard, now, self._window)
