@@ -182,7 +182,9 @@ async def test_a_stop_holds_where_the_bot_takes_the_only_word_off():
 async def test_a_stopped_chat_hears_no_thinking_notice_and_keeps_its_commands():
     group = GROUPS[0]
     async with staged({"groups": [{"group_id": group, "daily_token_limit": 0}]}, thinks=True) as trial:
+        await trial.poke(group, 8)  # which the bot ignores
         await trial.ordinary(Score(), ONE_EACH[1:])
+        await asyncio.sleep(1)
         trial.bot.lag = 0.3
         await trial.qq.say(group, 7, "a question that nobody else has asked")
         await until(lambda: trial.bot.refusals)

@@ -29,6 +29,7 @@ class Notices:
             ask.notice = wording
         waiting = [ask for ask in chat.asks if ask.running or now - ask.since < _SOON_MS]
         waiting = [ask for ask in waiting if not (ask.is_settled or ask.refused_at)]
+        waiting = [ask for ask in waiting if ask.message.kind != "nudge"]  # most bots ignore pokes
         is_known = bool(waiting and self._known.get(wording))
         return is_known and all(self._stopped.get(ask.message.number) for ask in waiting)
 
