@@ -79,9 +79,12 @@ async def test_an_answer_is_still_booked_if_the_bot_leaves_among_the_blank_lines
 
 
 async def test_a_plain_answer_that_breaks_off_after_blank_lines_is_an_error_and_is_estimated(rig):
-    rig.vendor.raw = [Raw([b"\n", ANSWER[:9], DROP], JSON)]
-    with pytest.raises(aiohttp.ClientPayloadError):
-        await rig.post()
+    rig.vendor.raw = [Raw([b"\n", begun := asyncio.Event(), ANSWER[:9], DROP], JSON)]
+    async with post(rig) as response:
+        assert await response.content.readany() == b"\n"
+        begun.set()
+        with pytest.raises(aiohttp.ClientPayloadError):
+            await response.read()
     assert [line["estimated"] for line in await rig.lines()] == [True]
 
 
