@@ -159,8 +159,9 @@ class VirtualLoop(asyncio.SelectorEventLoop):
             return select(0)
         writers = (store.writer for store in self._stores if hasattr(store, "writer"))
         if timeout is None or self._jobs or any(writer._sent for writer in writers):
-            if events := select(_THREAD_SECONDS):
-                return events
+            for _ in range(10 * _THREAD_SECONDS):  # short waits outlive a wake-up that is lost or false
+                if (events := select(0.1)) or self._ready:
+                    return events
             raise TimeoutError("The simulation waits for something that does not come")
         self.now += timeout
         self._turns = 0
