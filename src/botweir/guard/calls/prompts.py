@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from ...budget.meters import NOT_TALK, Call, PromptSum, Purpose
+from ...common.compact import to_json
 from ...llm.cache import Conversations
 from ...llm.parts import Prompt
 from ...llm.request import Addition
 from ...llm.size import estimate
-from ...store.sqlite.records import to_json
 from ..core import Core
 from ..histories import ADVISED_CAP
 from .admission import Demand

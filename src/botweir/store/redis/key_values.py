@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
+from ...common.compact import to_json
 from ..base import Update, Value
 from ..sqlite.key_values import ABSENT, KeyValues
-from ..sqlite.records import to_json
 from .server import Script, Server
 
 _HASH = "cells"  # as every release has named it in Redis

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, get_args
 
 from ...budget.meters import Call
 from ...budget.periods import DAY_MS
+from ...common.compact import to_json
 from ...common.problems import Problems
 from ...common.text import Text
 from ...common.units import Unit
@@ -17,7 +18,7 @@ from ..base import HOLD_LIFE_MS
 from ..sqlite import copies, schema
 from ..sqlite.changes import apply, roll_up
 from ..sqlite.migrations import FORMAT
-from ..sqlite.records import Change, decode, detail_of, encode, to_json
+from ..sqlite.records import Change, decode, detail_of, encode
 from ..sqlite.writer import Writer
 from . import snapshots
 from .server import OutageError, Script, Server

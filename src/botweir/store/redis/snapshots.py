@@ -6,10 +6,11 @@ import zlib
 from collections.abc import Mapping
 from typing import Any
 
+from ...common.compact import to_json
 from ..sqlite import copies
 from ..sqlite.changes import MERGES, apply
 from ..sqlite.migrations import FORMAT
-from ..sqlite.records import decode, encode, to_json
+from ..sqlite.records import decode, encode
 from .server import OutageError, Script, Server
 
 # One step, so that an upload expires wherever it is cut short.

@@ -7,9 +7,9 @@ from pydantic_core import from_json
 
 from ...budget.lots import BAND_TOKENS, GUESS, LOT_AMOUNTS, LOT_KEY, LOT_MS, Lot, Priced
 from ...budget.periods import DAY_MS, HOUR_MS
+from ...common.compact import to_json
 from ..clean import SEPARATOR
 from . import rollups
-from .records import to_json
 from .schema import execute
 
 KEY = ", ".join(LOT_KEY)

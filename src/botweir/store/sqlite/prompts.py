@@ -3,8 +3,9 @@
 import sqlite3
 
 from ...budget.meters import PromptSum
+from ...common.compact import to_json
 from . import rollups
-from .records import COLUMNS, to_json
+from .records import COLUMNS
 from .schema import execute
 
 _KEY = "rollup, account, kind, plugin, model, seller"

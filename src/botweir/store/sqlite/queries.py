@@ -8,11 +8,12 @@ from typing import Any
 from pydantic_core import from_json
 
 from ...budget.meters import Meter
+from ...common.compact import to_json
 from ..base import Totals
 from ..clean import SEPARATOR
 from . import rollups
 from .changes import AMOUNTS, CALL_AMOUNTS, SUMS
-from .records import meter_key, to_json
+from .records import meter_key
 from .schema import execute
 
 _AMOUNT = {"tokens": "input + cached + output", "cost": "cost", "calls": "calls"}

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...budget.lots import LOT_AMOUNTS, LOT_KEY, Lot
 from ...budget.meters import Call, Meter
+from ...common.compact import to_json
 from ..base import ActivityLine, Totals
 from .migrations import FORMAT_1_CHANGES, FORMAT_1_TWINS
 
@@ -48,7 +49,6 @@ CALL, DETAIL = COLUMNS["settle"], COLUMNS["calls"]
 _DEFAULTS: dict[str, Any] = Totals._field_defaults | Call._field_defaults | ActivityLine._field_defaults
 
 detail_of = itemgetter(*map(Call._fields.index, FIELDS["calls"]))
-to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
 
 
 def encode(changes: Iterable[Change]) -> str:

@@ -12,11 +12,12 @@ from pydantic_core import from_json
 from ...budget.lots import Lot, Priced
 from ...budget.meters import Call, PromptSum
 from ...budget.periods import HOUR_MS
+from ...common.compact import to_json
 from ...common.problems import log
 from ..base import ActivityLine, Label, Order, Totals
 from ..clean import clamp, clean_text
 from . import faults, lots, prompts, queries, rollups, schema
-from .records import COLUMNS, DETAIL, FIELDS, to_json
+from .records import COLUMNS, DETAIL, FIELDS
 
 T = TypeVar("T")
 
